@@ -123,9 +123,9 @@ def alone(work: Callable[..., T], *arguments: Any) -> T:
 
 
 def history_table(count: int) -> str:
-    agreed, cores = check_agreement(), local_cores()
-    runs = [(count // 10, 0), (count, 0), (count, 1), (count, cores)]
-    small, large, one, every = costs = [alone(history_cost, *run) for run in runs]
+    agreed = check_agreement()
+    runs = [(count // 10, 0), (count, 0), (count, local_cores())]
+    small, large, theirs = costs = [alone(history_cost, *run) for run in runs]
     rows = [
         ["DuckDB" if threads else "dist-cs", threads or 1, f"{size:,}", cost.columns, *(f"{x:.2f}" for x in cost[1:])]
         for (size, threads), cost in zip(runs, costs, strict=True)
@@ -133,8 +133,7 @@ def history_table(count: int) -> str:
     return (
         f"The {agreed} columns without decay agree with DuckDB's on {_CHECKED:,} events.\n\n"
         f"{markdown(['Way', 'Threads', 'Events', 'Columns', 'Seconds', 'CPU seconds', 'Peak (GB)'], rows)}\n\n"
-        f"DuckDB takes {one.seconds / large.seconds:.1f}x as long on one thread, and "
-        f"{every.seconds / large.seconds:.1f}x on {cores}. "
+        f"DuckDB takes {theirs.seconds / large.seconds:.1f}x as long. "
         f"Ten times the events take {large.seconds / small.seconds:.1f}x the time."
     )
 
