@@ -84,6 +84,7 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         penalty_threshold: float | None = None,
         penalty_weight: float | None = None,
         train_tol: float | None = None,
+        half_precision: bool | None = None,
         loss: str | None = None,
         optimiser: str | None = None,
         learning_rate: float | None = None,

@@ -10,7 +10,7 @@ import numpy as np
 
 from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.gnn import kernels, penalty
-from dist_cs.gnn.forward import INPUTS, SCRATCH, current
+from dist_cs.gnn.forward import INPUTS, SCRATCH, Notes, current
 from dist_cs.gnn.network import Array
 from dist_cs.gnn.vectors import lanes
 
@@ -31,6 +31,7 @@ class _Adjoint:
     z: Array
     G: list[Array]
     """z V', times each node's factor for its arcs."""
+    by_P: Notes
     begun: dict[int, _Begun]
 
 
@@ -45,6 +46,7 @@ def begin(worker: PartitionWorker, rows: Array, by_margin: Array, penalised: boo
         z=run.shared,
         # A relation's targets are its reverse's sources, so that table has the right boundary rows in memory already.
         G=[bases.get(channel.relation.reverse, channel.base) for channel in run.channels],
+        by_P=Notes(worker, "by_P", run.channels),
         begun={},
     )
 
@@ -83,8 +85,10 @@ def sweep(worker: PartitionWorker) -> list[tuple[float, float]]:
 
     def update(block: Block) -> tuple[float, float]:
         new = adjoint.direct[block.rows].copy()
-        for channel, A, G in zip(run.channels, A_back, adjoint.G, strict=True):
-            kernels.affine(channel.pulled_back(G, block, form.smooth), A, new, new, 0, len(new), state)
+        for r, channel in enumerate(run.channels):
+            by_P = channel.pulled_back(adjoint.G[r], block, form.smooth)
+            kernels.affine(by_P, A_back[r], new, new, 0, len(new), state)
+            adjoint.by_P.write(r, block, by_P)
         return kernels.settle(new, adjoint.z[block.rows], 0, len(new), state)
 
     worker.each_stretch(project, [channel.relation.reverse for channel in run.channels])
@@ -97,13 +101,13 @@ def gradient(worker: PartitionWorker) -> list[Array]:
     form, w = run.network.form, run.w
 
     def work(block: Block) -> Array:
+        assert run.pulled is not None
         begun = adjoint.begun[block.number]
         grads = form.views(begun.flat)
         encoded, x, z = run.encoded_rows(block.rows), run.x[block.rows], adjoint.z[block.rows]
         by_encoded = np.zeros((len(encoded), form.encoder), x.dtype)
         for r, channel in enumerate(run.channels):
-            by_P = channel.pulled_back(adjoint.G[r], block, form.smooth)
-            by_Q = np.empty_like(by_P)
+            by_P, by_Q = adjoint.by_P.read(r, block), channel.room(block)
             kernels.pull_slopes(
                 *channel.arcs, channel.P, channel.Q, adjoint.G[r], by_Q,
                 block.low, block.high, lanes(form.hidden), form.smooth,
@@ -115,7 +119,7 @@ def gradient(worker: PartitionWorker) -> list[Array]:
             grads["B"][r] = encoded.T @ by_P
             grads["C"][r] = encoded.T @ by_Q
             grads["b"][r] = _column_sums(by_Q)
-            grads["V"][r] += channel.pulled(block, form.smooth).T @ z
+            grads["V"][r] += run.pulled.read(r, block).T @ z
             grads["v"][r] = worker.tables["mass"][block.rows, r] @ z
             if form.encoder:
                 by_encoded += by_P @ w["B"][r].T

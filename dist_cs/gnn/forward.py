@@ -12,7 +12,7 @@ from dist_cs.engine.wiring import Relation
 from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.gnn import kernels
 from dist_cs.gnn.network import Array, Network
-from dist_cs.gnn.vectors import lanes
+from dist_cs.gnn.vectors import HALF, lanes
 
 INPUTS = "inputs"
 SCRATCH = "gnn/"
@@ -39,13 +39,14 @@ class Channel(NamedTuple):
     P: Array
     Q: Array
 
-    def pulled(self, block: Block, smooth: bool) -> Array:
-        """Return the mean or the sum of the hidden units of the arcs into the block's rows.
+    def room(self, block: Block) -> Array:
+        """Return a buffer for the hidden units of the block's rows, in full precision."""
+        return np.empty((block.high - block.low, self.P.shape[1]), self.scale.dtype)
 
-        No table holds these, nor `pulled_back`: taking them again for the gradient costs less than their memory.
-        """
+    def pulled(self, block: Block, smooth: bool) -> Array:
+        """Return the mean or the sum of the hidden units of the arcs into the block's rows."""
         (starts, ends, weights), low = self.arcs, block.low
-        out = np.empty_like(self.Q[block.rows])
+        out = self.room(block)
         kernels.pull(
             starts[low:], ends, weights, self.scale[low:], self.P, self.Q[low:], out,
             0, len(out), lanes(out.shape[1]), smooth,
@@ -55,11 +56,30 @@ class Channel(NamedTuple):
     def pulled_back(self, G: Array, block: Block, smooth: bool) -> Array:
         """Return the gradient by the block's rows of P, given that by every row's pulled units."""
         (starts, ends, weights), low = self.reverse, block.low
-        out = np.empty_like(self.P[block.rows])
+        out = self.room(block)
         kernels.pull_back(
             starts[low:], ends, weights, self.P[low:], self.Q, G, out, 0, len(out), lanes(out.shape[1]), smooth
         )
         return out
+
+
+class Notes:
+    """For each channel, the units that the last sweep found for the own rows. The gradient needs them again."""
+
+    def __init__(self, worker: PartitionWorker, name: str, channels: list[Channel]) -> None:
+        self._channels = channels
+        self._tables = [
+            worker.table(relation_table(name, r), channel.P.shape[1], channel.P.dtype)
+            for r, channel in enumerate(channels)
+        ]
+
+    def write(self, r: int, block: Block, units: Array) -> None:
+        kernels.convert(units, self._tables[r][block.rows], lanes(units.shape[1]))
+
+    def read(self, r: int, block: Block) -> Array:
+        units = self._channels[r].room(block)
+        kernels.convert(self._tables[r][block.rows], units, lanes(units.shape[1]))
+        return units
 
 
 class Dropout(NamedTuple):
@@ -82,6 +102,8 @@ class Pass:
     """The own states, in the table of this solve's slot."""
     shared: Array
     """The states again, with the boundary's. The adjoint reuses the table."""
+    pulled: Notes | None = None
+    """Only a solve that a gradient may follow takes these."""
 
     def encoded_rows(self, rows: slice | Array) -> Array:
         return self.encoded[rows, : len(self.w["Gl"])]
@@ -126,8 +148,13 @@ def set_inputs(worker: PartitionWorker, rows: Array, column: int, values: Array)
     worker.tables[INPUTS][rows, column : column + values.shape[1]] = values
 
 
-def start(worker: PartitionWorker, network: Network, slot: str, cold: bool, dropout: Dropout | None) -> None:
-    """Take up a network and encode the own rows. States are kept per `slot`, to start the next solve from."""
+def start(
+    worker: PartitionWorker, network: Network, slot: str, cold: bool, dropout: Dropout | None, half: bool
+) -> None:
+    """Take up a network and encode the own rows. States are kept per `slot`, to start the next solve from.
+
+    With `half`, the channels' tables are rounded. A row is rounded alike by its owner and by every other reader.
+    """
     form, dtype = network.form, network.weights.dtype
     w = form.views(network.weights.copy())
     inputs = worker.tables[INPUTS]
@@ -139,7 +166,7 @@ def start(worker: PartitionWorker, network: Network, slot: str, cold: bool, drop
             worker.partition.arcs(relation.reverse),
             worker.tables[f"scale{r}"],
             **{
-                name: worker.table(relation_table(name, r), form.hidden, dtype, boundary=True)
+                name: worker.table(relation_table(name, r), form.hidden, HALF if half else dtype, boundary=True)
                 for name in ("base", "P", "Q")
             },
         )
@@ -170,6 +197,8 @@ def prepare(worker: PartitionWorker, both_ways: bool) -> None:
     run = current(worker)
     form, w = run.network.form, run.w
     units, nothing = lanes(form.hidden), np.zeros((1, form.hidden), run.x.dtype)
+    if both_ways:
+        run.pulled = Notes(worker, "pulled", run.channels)
 
     def at_source(r: int, low: int, high: int) -> None:
         if low < len(run.encoded):
@@ -203,8 +232,11 @@ def sweep(worker: PartitionWorker) -> list[tuple[float, float]]:
         _, low, high = block
         x = run.x[block.rows]
         kernels.affine(worker.tables["mass"][block.rows], run.w["v"], no_state, x, 0, len(x), state)
-        for channel, V in zip(run.channels, run.w["V"], strict=True):
-            kernels.affine(channel.pulled(block, form.smooth), V, x, x, 0, len(x), state)
+        for r, channel in enumerate(run.channels):
+            pulled = channel.pulled(block, form.smooth)
+            kernels.affine(pulled, run.w["V"][r], x, x, 0, len(x), state)
+            if run.pulled:
+                run.pulled.write(r, block, pulled)
         return kernels.settle(run.x, run.shared, low, high, state)
 
     worker.each_stretch(project, [channel.relation for channel in run.channels])

@@ -37,7 +37,7 @@ inline = njit(inline="always")
 
 # Arcs are counted without a sign, which spares every look-up Numba's test for a negative index.
 _NEXT = np.uint64(1)
-_AHEAD = np.uint64(12)  # arcs between asking for a row and using it
+_AHEAD = np.uint64(32)  # arcs between asking for a row and using it
 _HUGE = 1e15  # a denominator at which tanh is 1 to the last bit or two, and whose square is still a float32
 
 
@@ -154,6 +154,13 @@ def affine(X: Array, W: Array, base: Array, out: Array, low: int, high: int, lan
         for k in range(len(W)):
             a = fma(load(W, k, lanes), X[rest, k], a)
         store(out, rest, a)
+
+
+@kernel
+def convert(table: Array, out: Array, lanes: Lanes) -> None:
+    """Copy a table into one of the same shape. Either may be of half precision."""
+    for n in range(len(table)):
+        store(out, n, load(table, n, lanes))
 
 
 @kernel

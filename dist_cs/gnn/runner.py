@@ -33,6 +33,8 @@ class Runner:
         self.relations = relations
         self.max_sweeps = max_sweeps
         self.tally = Tally()
+        self.half = False
+        """Whether the rows that arcs gather are held in half precision. Fetching them is most of a sweep's time."""
         self._needed: dict[str, int] = {}
         group.submit(forward.install, width, relations, average, dtype, share=[f"scale{r}" for r in range(relations)])
 
@@ -57,7 +59,7 @@ class Runner:
         names = () if encoded else ("base", "Q") if both_ways else ("base",)
         terms = [relation_table(name, r) for name in names for r in range(self.relations)]
         cold = slot not in self._needed
-        self.group.submit(forward.start, network, slot, cold, dropout, share=encoded)
+        self.group.submit(forward.start, network, slot, cold, dropout, self.half, share=encoded)
         self.group.submit(forward.prepare, both_ways, share=[*terms, SHARED])
         return self._iterate(forward.sweep, slot, tol)
 

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 SPAN = 50
 """Warm starts are dropped every so many epochs, so that a run can be taken up there with the same result."""
 _VALIDATE_EVERY = 10
+_FINEST_FOR_HALF = 0.01  # half precision rounds by up to 0.4%, so a much finer solve would never settle
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class TrainingSettings:
     first_patience: int
     tol: float
     train_tol: float
+    half_precision: bool
 
 
 class Examples(NamedTuple):
@@ -90,6 +92,7 @@ class Trainer:
         """Train to the end, changing `progress` in place and yielding between spans."""
         settings = self.settings
         self.runner.forget()
+        self.runner.half = settings.half_precision and self._tol >= _FINEST_FOR_HALF
         while True:
             self._step(progress)
             last = progress.epoch >= settings.epochs
@@ -97,6 +100,7 @@ class Trainer:
                 self._validate(progress)
                 patience = min(settings.patience, settings.first_patience + progress.best_epoch // 4)
                 if last or progress.epoch - progress.best_epoch >= patience:
+                    self.runner.half = False
                     return
             if progress.epoch % SPAN == 0:
                 self.runner.forget()

@@ -3,6 +3,9 @@
 LLVM does not vectorise loops as short as a row, so rows are given an explicit vector type. The type is generic
 LLVM, not an instruction set: it becomes AVX-512, AVX2, SSE or NEON code, whichever the CPU has. A row's width must
 be known at compile time, so kernels take a `lanes` tuple whose *length* is the width.
+
+A table of type HALF holds the upper 16 bits of float32 numbers, which is bfloat16. `load` widens its rows and `store`
+rounds them, so every kernel takes such a table as it is, and still computes in float32.
 """
 
 import math
@@ -10,12 +13,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 Lanes = tuple[bool, ...]
+HALF = np.uint16
 
 intrinsic: Any = extending.intrinsic  # untyped, as callers leave out the first argument that Numba's types show
 
@@ -84,21 +89,39 @@ def _contiguous(table: Any) -> bool:
     return isinstance(table, types.Array) and table.layout == "C"
 
 
+def _computed_in(table: Any) -> Any:
+    return types.float32 if table.dtype == types.uint16 else table.dtype
+
+
+def _widened(builder: Any, halves: Any) -> Any:
+    bits = builder.zext(halves, ir.VectorType(_INDEX, halves.type.count))
+    upper = builder.shl(bits, ir.Constant(bits.type, 16))
+    return builder.bitcast(upper, ir.VectorType(ir.FloatType(), bits.type.count))
+
+
+def _rounded(builder: Any, floats: Any) -> Any:
+    bits = builder.bitcast(floats, ir.VectorType(_INDEX, floats.type.count))
+    upper = builder.lshr(builder.add(bits, ir.Constant(bits.type, 2**15)), ir.Constant(bits.type, 16))
+    return builder.trunc(upper, ir.VectorType(ir.IntType(16), bits.type.count))
+
+
 @intrinsic
 def load(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_row_pointer(context, builder, signature, args, len(lanes)), align=4)
+        held = builder.load(_row_pointer(context, builder, signature, args, len(lanes)), align=2)
+        return held if table.dtype == _computed_in(table) else _widened(builder, held)
 
-    return (Vector(table.dtype, len(lanes))(table, row, lanes), code) if _contiguous(table) else None
+    return (Vector(_computed_in(table), len(lanes))(table, row, lanes), code) if _contiguous(table) else None
 
 
 @intrinsic
 def store(typing: Any, table: Any, row: Any, value: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _row_pointer(context, builder, signature, args, value.width), align=4)
+        held = args[2] if table.dtype == value.dtype else _rounded(builder, args[2])
+        builder.store(held, _row_pointer(context, builder, signature, args, value.width), align=2)
         return context.get_dummy_value()
 
-    return (types.none(table, row, value), code) if _contiguous(table) and table.dtype == value.dtype else None
+    return (types.none(table, row, value), code) if _contiguous(table) and _computed_in(table) == value.dtype else None
 
 
 @intrinsic
@@ -118,12 +141,12 @@ def prefetch(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
 
 @intrinsic
 def zeros(typing: Any, table: Any, lanes: Any) -> Any:
-    """A row of zeros of the table's type."""
+    """A row of zeros, of the type that the table's rows are loaded as."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return ir.Constant(context.get_value_type(signature.return_type), None)
 
-    return Vector(table.dtype, len(lanes))(table, lanes), code
+    return Vector(_computed_in(table), len(lanes))(table, lanes), code
 
 
 @intrinsic

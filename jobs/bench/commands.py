@@ -83,9 +83,8 @@ class Side:
         before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
         environment = os.environ | {"PYTHONPATH": str(self.source)}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or no side's cache of bytecode would ever be warm
-        done = subprocess.run(line, cwd=self.source, env=environment, capture_output=True, text=True)
-        if done.returncode:
-            raise SystemExit(f"This failed: {' '.join(line)}\n{done.stderr}")
+        if subprocess.run(line, cwd=self.source, env=environment, stdout=sys.stderr).returncode:
+            raise SystemExit(f"This failed: {' '.join(line)}")
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         row = {"cpu": sum(after[:2]) - sum(before[:2]), "seconds": time.perf_counter() - began}
         if out is not None:
@@ -128,8 +127,9 @@ class Bench:
         row = side.run(*words, out=out, start=("-c", _CLOCKED))
         training = float(side.folder(f"{out}.seconds").read_text())
         stages = json.loads((side.folder(out) / "metrics.json").read_text())["stages"]
-        epochs = sum(stage["epochs"] or 0 for stage in stages)
-        return row | {"epochs": epochs, "epoch": training / epochs, "rest": row["cpu"] - training}
+        epochs, sweeps = (sum(stage[name] or 0 for stage in stages) for name in ("epochs", "sweeps"))
+        row |= {"epochs": epochs, "sweeps": sweeps / epochs}
+        return row | {"epoch": training / epochs, "rest": row["cpu"] - training}
 
     def _both(self, key: str, *words: object, out: str | None = None) -> list[Row]:
         """Measure a command on each side. A relative path among the words is a run of that side's own."""
@@ -188,9 +188,10 @@ def _quality(bench: Bench) -> str:
 
 def _growth(bench: Bench) -> str:
     small, large = (bench.ledger.once(partial(bench.uncut, times), uncut=times) for times in (1, 10))
-    titles = {"seconds": "Seconds", "epochs": "Epochs run", "epoch": "CPU s of an epoch", "rest": "CPU s of the rest"}
+    titles = {"seconds": "Seconds", "epochs": "Epochs run", "sweeps": "Sweeps in an epoch"}
+    titles |= {"epoch": "CPU s of an epoch", "rest": "CPU s of the rest"}
     lines = [
-        [title, f"{small[name]:.3g}", f"{large[name]:.3g}", f"{large[name] / small[name]:.1f}x"]
+        [title, f"{round(small[name], 2):g}", f"{round(large[name], 2):g}", f"{large[name] / small[name]:.1f}x"]
         for name, title in titles.items()
     ]
     return markdown(["An uncut default fit", "UK2007's size", "Ten times that", "Ratio"], lines)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from dist_cs.cascade.features.neighbourhood import summarise
 from dist_cs.gnn import kernels
-from dist_cs.gnn.vectors import lanes
+from dist_cs.gnn.vectors import HALF, lanes
 from tests.graphs import graphs
 
 quick = settings(max_examples=15, deadline=None, derandomize=True)
@@ -97,6 +97,18 @@ def test_affine_matches_numpy_and_gives_a_row_the_same_bits_in_any_stretch(width
     for low, high in ((0, cut), (cut, rows)):
         kernels.affine(X, W, base, pieces, low, high, lanes(width))
     assert np.array_equal(whole, pieces)
+
+
+@widths
+@quick
+@given(values=st.lists(st.floats(-(2.0**100), 2.0**100, width=32, allow_subnormal=False), min_size=32, max_size=32))
+def test_half_precision_rounds_as_numpy_does_to_eight_bits(width, values):
+    row = np.array([values[:width]], np.float32)
+    half, back = np.empty(row.shape, HALF), np.empty_like(row)
+    kernels.convert(row, half, lanes(width))
+    kernels.convert(half, back, lanes(width))
+    fraction, exponent = np.frexp(row.astype(np.float64))
+    assert np.array_equal(back, np.ldexp(np.trunc(fraction * 256 + np.sign(row) / 2) / 256, exponent))
 
 
 @widths

@@ -106,6 +106,22 @@ def test_gradients_equal_finite_differences(form, loss, dropout, penalty):
     np.testing.assert_allclose(gradient, differences, rtol=1e-5, atol=1e-6)
 
 
+def test_half_precision_moves_the_gradient_by_its_rounding_alone_and_alike_on_any_workers():
+    network = Network(DEFAULT, network_for(DEFAULT).weights.astype(np.float32))
+
+    def gradient(half, workers):
+        group = local_group(ARCS, workers=workers)
+        runner = Runner(group, width=WIDTH, relations=2, average=True, max_sweeps=100)
+        group.write(INPUTS, 0, lambda nodes: ROWS[nodes])
+        runner.half, chosen = half, group.select(TRAIN)
+        assert runner.solve(network, "x", 0.01, both_ways=True).status is Status.CONVERGED
+        return runner.gradient(chosen, LOSSES["log"](runner.margins(chosen), TARGETS, WEIGHTS)[1], 0.01)
+
+    full, half = gradient(False, 1), gradient(True, 1)
+    assert 0 < np.linalg.norm(half - full) < 0.02 * np.linalg.norm(full)
+    assert np.array_equal(half, gradient(True, 3))
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_bound_makes_scores_independent_of_the_start_whatever_the_hubs_and_weights(seed):
     weights = np.random.default_rng(seed).normal(0, 30, DEFAULT.size)

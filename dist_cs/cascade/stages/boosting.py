@@ -10,7 +10,8 @@ from dist_cs.cascade.folds import FOLDS, NO_FOLD, Known
 from dist_cs.gnn.network import Array
 from dist_cs.store.probe import Probe, misread
 
-_RATE = 0.05
+_RATE, _MOST_RATE = 0.05, 0.2
+_ROWS_AT_RATE = 6000
 _MOST_ROUNDS = 1000
 
 
@@ -30,9 +31,8 @@ class Forest:
         from dist_cs.boosting.growing import Examples, grow  # scoring does without XGBoost
 
         train, valid, share = Examples(rows, known.targets), Examples(valid_rows, valid_targets), known.targets.mean()
-        boosters, _ = grow(
-            train, known.folds, valid, FOLDS, rate=_RATE, rounds=_MOST_ROUNDS, seed=seed, threads=threads
-        )
+        rate = learning_rate(len(rows))
+        boosters, _ = grow(train, known.folds, valid, FOLDS, rate=rate, rounds=_MOST_ROUNDS, seed=seed, threads=threads)
         trees, width = ShallowTrees.of(boosters).cut_between(rows), rows.shape[1]
         base = float(np.log(share / (1 - share)))
         return cls(trees, width, boosters[0].num_boosted_rounds(), base, Probe.of(trees.margins, width))
@@ -48,6 +48,15 @@ class Forest:
     def from_state(cls, state: dict[str, Any]) -> Self:
         trees = ShallowTrees(**state["trees"]) if state["trees"] else _from_xgboost(state["models"], state["base"])
         return cls(trees, state["width"], state["rounds"], state["base"], state["probe"] and Probe(**state["probe"]))
+
+
+def learning_rate(rows: int) -> float:
+    """Return the share of its leaves' values that a tree adds, when it is grown from this many rows.
+
+    The noise in a leaf falls with the root of its rows, so the steps can grow as much. At one rate for all sizes, more
+    rows would also take more rounds.
+    """
+    return float(np.clip(_RATE * np.sqrt(rows / _ROWS_AT_RATE), _RATE, _MOST_RATE))
 
 
 def _from_xgboost(models: list[Array], base: float) -> ShallowTrees:
