@@ -8,6 +8,7 @@ import pytest
 from dist_cs import InputError
 from dist_cs.boosting.growing import Examples, grow
 from dist_cs.boosting.shallow import ShallowTrees
+from dist_cs.cascade.stages.boosting import learning_rate
 
 
 def grown(seed, rows=300):
@@ -43,3 +44,8 @@ def test_trees_that_point_outside_their_rows_are_refused():
     for damage in ({"columns": trees.columns + 12}, {"columns": trees.columns - 12}, {"leaves": trees.leaves[:, 1:]}):
         with pytest.raises(InputError, match="The model's trees"):
             replace(trees, **damage).margins(x)
+
+
+def test_the_learning_rate_follows_the_root_of_the_rows_between_its_bounds():
+    rates = [learning_rate(rows) for rows in (10, 6_000, 24_000, 96_000, 10**7)]
+    assert rates == pytest.approx([0.05, 0.05, 0.1, 0.2, 0.2])
