@@ -44,7 +44,10 @@ def moment_of(graph: Graph, moment: float) -> Moment:
     before, after = graph.labels_as_of(moment), graph.labels_as_of(moment + horizon)
     outcomes = np.where(before == 1, -1, after == 1).astype(np.int8)
     exists = graph.exists(moment)
-    return Moment(graph.as_of(moment), outcomes[exists], int(np.count_nonzero(outcomes[~exists] == 1)))
+    unreachable = ~exists & (outcomes == 1)
+    if graph.review.allowed is not None:
+        unreachable &= graph.review.allowed
+    return Moment(graph.as_of(moment), outcomes[exists], int(np.count_nonzero(unreachable)))
 
 
 def earlier_moments(graph: Graph, least: int, most: int) -> list[float]:

@@ -186,10 +186,13 @@ def _score(shared: tuple[Estimator, Table], period: _Period) -> _Scored:
         except InputError as error:
             raise InputError(f"{_cannot_train(line, period)} {error}") from None
         if data.timed:
-            scores = _rows_of(period, model, data)
+            scores, review = _rows_of(period, model, data), data.review.among(_within(data, period))
         else:
             moment = moment_of(cast(Graph, data), period.start)
             scores, unreachable = moment.judged(model.scores_), moment.unreachable
+            review = moment.graph.review.among(moment.outcomes >= 0)
+    if review.allowed is not None:  # a row that may not be queued is neither a catch nor a miss
+        scores = scores.filter(review.allowed)
     notes = [str(one.message) for one in caught if issubclass(one.category, DistCSWarning)]
     starts = line.clock.column(np.full(len(scores), period.start))
     return _Scored(scores.append_column("period", starts), unreachable, notes)

@@ -246,3 +246,17 @@ def test_the_bitcoin_accounts_have_163_reachable_cases(shared_data):
     options = {"time": "time", "label": "label", "label_time": "confirmed", "as_of": "2014-01-01", "horizon": "30d"}
     graph = Graph.read(None, folder / "edges.parquet", labels=folder / "cases.parquet", **options)
     assert sum((moment_of(graph, graph.now - back * 30 * 86_400).outcomes == 1).sum() for back in range(1, 13)) == 163
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_only_the_rows_that_may_be_queued_are_queued_and_judged(results, kind):
+    everyone = results[kind].scores
+    barred = everyone["id"].unique()[::2]
+    result = backtest(model(kind), read(kind, tables(), exclude=barred.to_pylist()), periods=2)
+    others = everyone.filter(pc.invert(pc.is_in(everyone["id"], barred)))
+    same = ["id", "period", "rank", "probability", "label"]
+    assert result.scores.select(same).equals(others.select(same))
+    for start, period in zip(STARTS, result.periods.to_pylist(), strict=True):
+        labels = of_period(others, start).sort_by("rank")["label"].to_numpy()
+        assert (period["queued"], period["caught"]) == (8, (labels[:8] == 1).sum())
+        assert period["positives"] == (labels == 1).sum()
