@@ -55,7 +55,7 @@ def lesson_of(table: Rows, seed: int) -> Lesson[Rows]:
             "label takes with --label-delay."
         )
     split, start = split_by_time(table)
-    past, parts = table.as_of(start), split[table.exists(start)]
+    past, parts = table.before(start), split[table.exists(start)]
     return Lesson(past, parts, split, split_warnings(past, parts) + _time_warnings(table))
 
 

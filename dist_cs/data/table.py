@@ -103,6 +103,11 @@ class Table:
             raise InputError("as_of needs times. Name their column with time= as the data is read.")
         if not isinstance(moment, float):  # a float is in the timeline's own unit already
             moment = self.timeline.clock.moment(moment, "--as-of", self.layout)
+        return self.before(moment)
+
+    def before(self, moment: float) -> Self:
+        """Do what `as_of` does, for a moment in the timeline's own unit."""
+        assert self.timeline is not None
         then = replace(self, labels=self.labels_as_of(moment), timeline=self.timeline.before(moment))
         return then._cut().among(self.exists(moment))
 

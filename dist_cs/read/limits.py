@@ -17,8 +17,8 @@ EXPANDED = 100_000_000  # bytes that any file may expand to
 def check_rows(name: str, count: int) -> None:
     if count > ROWS:
         raise InputError(
-            f"{name} has more than {ROWS:,} rows, which is the limit. Use a part of the data or, for a graph, "
-            "`dist-cs prepare`."
+            f"{name} has more than {ROWS:,} rows, which is the limit. Use a part of the data. For a graph, "
+            "`dist-cs prepare` takes more nodes, as Parquet or as a folder of smaller parts."
         )
 
 

@@ -32,6 +32,7 @@ class EdgePart(TypedDict):
     edges: int
     weighted: bool
     types: list[str]
+    only_later: list[str]  # those of them that have no edge before --as-of
     text: dict[str, bool | None]  # whether each edge column holds words, or None if it holds nothing
     dated: bool | None
     span: list[float]  # its first and last time
@@ -61,12 +62,16 @@ def read_part(plan: Plan, item: tuple[int, str, Part]) -> EdgePart:
         "edges": sum(map(len, sets)),
         "weighted": files.weighted,
         "types": [edges.name for edges in sets],
+        "only_later": [],
         "text": {},
         "dated": None if clock is None else clock.dated,
         "span": [],
         "found": {"weight_decimal": files.decimal, "time_order": clock and clock.order},
         "warnings": files.warnings,
     }
+    if clock is not None and plan.as_of is not None:
+        moment = clock.moment(plan.as_of, "--as-of", plan.layout)
+        found["only_later"] = [one.name for one in sets if one.times is not None and not (one.times < moment).any()]
     if found["edges"]:
         edges = EdgeSet.merged(sets)
         columns: dict[str, Any] = {NODE: edges.source, OTHER: edges.target, WEIGHT: edges.weights}
@@ -119,7 +124,7 @@ def deal_part(
         edges = edges.filter(pc.less(edges[TIME], time.as_of))
     shared_columns = {WEIGHT: edges[WEIGHT]} if facts.weighted else {}
     if facts.types:
-        places = np.array([facts.types.index(name) for name in types], np.int8)
+        places = np.array([facts.types.index(name) if name in facts.types else -1 for name in types], np.int8)
         shared_columns[TYPE] = places[edges[TYPE].to_numpy()]
     if time is not None:
         shared_columns[TIME] = edges[TIME]
@@ -133,7 +138,7 @@ def deal_part(
 def edge_facts(parts: Sequence[EdgePart], layout: Layout) -> EdgeFacts:
     """Settle what the parts say of the edges, and refuse them where they disagree. The counts come later."""
     parts = [part for part in parts if part["edges"]]
-    types = sorted({name for part in parts for name in part["types"]} - {""})
+    types = sorted({name for part in parts for name in part["types"] if name not in part["only_later"]} - {""})
     if len(types) > limits.EDGE_TYPES:
         raise too_many_types(parts[0]["name"], types)
     for name in parts[0]["text"]:

@@ -66,11 +66,7 @@ class PreparedGraph(Graph):
         **options: Any,
     ) -> "PreparedGraph":
         """Open a prepared folder. The options are those of `Graph.read` about labels, splits and the queue."""
-        prepared = Prepared.open(folder)
-        if like is None:
-            for link in prepared.links:
-                link.check(prepared.rows)
-        return cls.of(prepared, options, like, workers, address)._warned()
+        return cls.of(Prepared.open(folder), options, like, workers, address)._warned()
 
     @classmethod
     def of(
@@ -166,9 +162,11 @@ class PreparedGraph(Graph):
         return self.sampled_weights
 
     def as_of(self, moment: Any) -> Self:
-        if not self.timed:
-            raise InputError("The edges of a prepared graph are settled. Give --as-of to `dist-cs prepare`.")
-        return replace(super().as_of(moment), named=copy(self.named))  # to the workers, it is another graph
+        raise InputError("The rows and edges of a prepared graph are settled. Give --as-of to `dist-cs prepare`.")
+
+    def before(self, moment: float) -> Self:
+        """Return the past that a fit learns from. The workers keep the later rows, so it cannot be ranked."""
+        return replace(super().before(moment), named=copy(self.named))  # to the workers, it is another graph
 
     def among(self, kept: NDArray[np.bool_]) -> Self:
         if kept.all():

@@ -184,7 +184,7 @@ def _labelled(prepared: Prepared, found: pa.Table, reader: NodeReader) -> Table:
     if reader.occasion.labels is None:
         reader.layout = replace(reader.layout, label=None, label_time=None)
     if time is not None and time.as_of is not None:
-        reader.occasion = replace(reader.occasion, as_of=time.as_of)
+        reader.occasion = replace(reader.occasion, as_of=Clock(time.dated).column(np.array([time.as_of]))[0].as_py())
         if prepared.timed:  # the later rows are gone, but a file of labels may still name them
             reader.layout = replace(reader.layout, unknown_ids="skip")
     fields = reader.fields(Sheet(str(prepared.folder), {layout.id or "id": found["id"]}, range(1, len(found) + 1)))

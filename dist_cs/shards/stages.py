@@ -59,6 +59,8 @@ class Preparation:
             shared = plan, node_parts, len(edge_parts)
             stages.once("joining-the-ids", lambda: list(stages.tasks(edges.join_bucket, shared, range(plan.buckets))))
         buckets = stages.once("joining-the-links", lambda: self._join_links(node_parts)) if first["links"] else []
+        for link in links.link_facts(buckets):
+            link.check(rows)
         first_values, ties = np.cumsum([rows, *(one["shared"] for one in buckets)]), sum(one["ties"] for one in buckets)
         _check_size(first_values[-1])
 
