@@ -22,6 +22,7 @@ _GRAPHS = "graph_quality.py", "{data}/graphs", "--out", "{out}"
 TABLES = {
     "graphs": (*_GRAPHS, "--model", "default", "less networks", "TL", "XGBoost", "XGBGraph", "RFGraph"),
     "events": ("event_quality.py", "{data}", "--out", "{out}"),
+    "history": ("history_speed.py", "--only", "history"),
     "positives": ("positives_only.py", "{data}/graphs", "--out", "{out}"),
     "commands": (*_COMMANDS, "fits", "scoring", "table"),
     "reasons": ("reasons_cost.py", "--out", "{out}"),
