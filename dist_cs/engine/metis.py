@@ -1,7 +1,8 @@
-"""Call METIS so that Ctrl-C is heard.
+"""Call METIS so that Ctrl-C is heard, and so that no other thread changes its answer.
 
-It holds the interpreter until it is done, so a large graph is cut by another process, which runs this file as a
-script. The file therefore imports nothing from the package.
+It holds the interpreter until it is done. It also draws from the C library's one generator, as the threads of Ray and
+of gRPC do now and then. So all but small graphs are cut by another process, which runs this file as a script. The file
+therefore imports nothing from the package.
 """
 
 import os
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.integer]
 
-_LARGEST_IN_PROCESS = 2**21  # nodes plus link ends, which take METIS a second or two
+_LARGEST_IN_PROCESS = 2**18  # nodes plus link ends, which METIS cuts twice in the time that a process takes to start
 
 
 def cut(count: int, starts: Integers, ends: Integers, weights: Integers, ties: Integers | None = None) -> Integers:
@@ -25,7 +26,9 @@ def cut(count: int, starts: Integers, ends: Integers, weights: Integers, ties: I
     ChildProcessError means that the other process failed.
     """
     if len(weights) + len(ends) <= _LARGEST_IN_PROCESS:
-        return _cut_here(count, starts, ends, weights, ties)
+        parts, again = (_cut_here(count, starts, ends, weights, ties) for _ in range(2))
+        if np.array_equal(parts, again):  # so no thread came between its draws
+            return parts
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     command = [sys.executable, "-P", __file__]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as child:

@@ -1,9 +1,11 @@
-"""Graphs of very many components, and a cut that can be interrupted."""
+"""Graphs of very many components, and a cut that can be interrupted but not disturbed."""
 
+import ctypes
 import os
 import signal
 import threading
 
+import numba
 import numpy as np
 import psutil
 import pymetis
@@ -59,6 +61,26 @@ def test_another_process_cuts_the_same_blocks(monkeypatch):
     here = cut_blocks(arcs, False)
     monkeypatch.setattr(metis, "_LARGEST_IN_PROCESS", 0)
     np.testing.assert_array_equal(block_of(cut_blocks(arcs, False)), block_of(here))
+
+
+@pytest.mark.parametrize("nodes", [3000, 30_000])
+def test_a_thread_that_draws_from_the_c_librarys_generator_does_not_change_the_cut(nodes):
+    arcs, stop, rand = random_arcs(nodes, 7 * nodes, seed=0), np.zeros(1), ctypes.CDLL(None).rand
+    rand.argtypes = []
+
+    @numba.njit("void(float64[:])", nogil=True)
+    def draw(stop):
+        while not stop[0]:
+            rand()
+
+    quiet, thread = cut_blocks(arcs, False), threading.Thread(target=draw, args=[stop])
+    thread.start()
+    try:
+        disturbed = cut_blocks(arcs, False)
+    finally:
+        stop[0] = 1
+        thread.join()
+    np.testing.assert_array_equal(block_of(disturbed), block_of(quiet))
 
 
 def test_a_cut_that_dies_is_an_error(monkeypatch, tmp_path):
