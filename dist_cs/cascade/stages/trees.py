@@ -1,6 +1,8 @@
 """The tree stages: forests over neighbourhood features, without and with the neighbours' known labels."""
 
+import ctypes
 import logging
+import platform
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -39,8 +41,11 @@ class Trees:
         for name, width in zip(
             NAMES, (neighbourhood.label_free, rows.shape[1])[: 1 + neighbourhood.labels], strict=False
         ):
+            _release_freed_memory()
             log.info("Training %s on %d columns", name, width)
             forests.append(Forest.fit(rows[:, :width], known, valid_rows[:, :width], valid.targets, seed, threads))
+        del rows, valid_rows
+        _release_freed_memory()
         return cls(neighbourhood, forests)
 
     def keep_margins(self, group: Group, known: Known, folds: Array, tables: list[str]) -> None:
@@ -57,6 +62,12 @@ class Trees:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         return cls(Neighbourhood(**state["neighbourhood"]), [Forest.from_state(forest) for forest in state["forests"]])
+
+
+def _release_freed_memory() -> None:
+    """Hand back what glibc keeps for the threads that freed it, and which the next forest's threads cannot use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _most_useful(group: Group, wanted: Neighbourhood, most: int, known: Known, seed: int) -> Array:
