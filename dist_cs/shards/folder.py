@@ -118,6 +118,12 @@ class Prepared:
         del state["folder"]
         write_state(self.folder / INDEX, _KIND, state)
 
+    def remove_other_files(self) -> None:
+        """Remove what an earlier graph of the same input left in the subfolder, such as its labels."""
+        ours = {_file_name(name, checksum) for name, checksum in self.checksums.items()}
+        for name in set((self.folder / self.files).names()) - ours:
+            (self.folder / self.files / name).remove()
+
     @property
     def nodes(self) -> int:
         return int(self.starts[-1])

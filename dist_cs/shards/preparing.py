@@ -75,6 +75,7 @@ def prepare(
         for name in folder.names():
             if name == WORK or (_FILES.fullmatch(name) and name != prepared.files):
                 (folder / name).remove()
+        prepared.remove_other_files()
     for message in graph.warnings:
         warn(message, stacklevel=2)
     return graph

@@ -208,6 +208,15 @@ def test_a_preparation_that_was_cut_short_goes_on_and_leaves_the_old_graph_whole
     assert not (here / "new" / "work").exists()
 
 
+def test_a_graph_that_is_prepared_again_keeps_no_file_of_the_old_one(here):
+    succeed("prepare", *files(here), *READING, "--out", "prepared", "--overwrite")
+    (blocks,) = here.glob("prepared/blocks-*")
+    before = set(blocks.iterdir())
+    (blocks / "labels-0123456789ab.parquet").touch()
+    succeed("prepare", *files(here), *READING, "--out", "prepared", "--overwrite")
+    assert set(blocks.iterdir()) == before
+
+
 def test_a_damaged_block_is_found(here):
     (file,) = here.glob("prepared/*/2.edges-*")
     file.write_bytes(file.read_bytes()[::-1])
