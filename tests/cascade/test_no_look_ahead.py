@@ -161,4 +161,5 @@ def test_an_edge_tells_of_a_case_only_if_it_came_before_the_moment(offset, expec
     model = cascade().fit(Graph.read(None, edges, labels=labels, horizon=10, as_of=90, **DATED))
     tested = model.past_scores_.filter(pc.field("split") == "test")
     assert (len(tested), pc.sum(tested["label"]).as_py()) == (130, 10)
-    assert auroc(tested["probability"].to_numpy(), tested["label"].to_numpy()) == expected
+    scores = tested["probability"].to_numpy()
+    assert auroc(np.round(scores - scores[0], 6), tested["label"].to_numpy()) == expected  # like rows, as above
