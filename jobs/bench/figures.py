@@ -21,14 +21,11 @@ _PREPARED = "prepared_scale.py", "{data}/graphs", "--work", "{work}/prepared", "
 _GRAPHS = "graph_quality.py", "{data}/graphs", "--out", "{out}"
 TABLES = {
     "graphs": (*_GRAPHS, "--model", "default", "less networks", "TL", "XGBoost", "XGBGraph", "RFGraph"),
-    "networks": (*_GRAPHS, "--model", "default", "deep GCN", "GraphSAGE", "--splits", "1"),
     "events": ("event_quality.py", "{data}", "--out", "{out}"),
     "history": ("history_speed.py", "--only", "history"),
     "positives": ("positives_only.py", "{data}/graphs", "--out", "{out}"),
     "commands": (*_COMMANDS, "fits", "scoring", "table"),
-    "paired": (*_COMMANDS, "quality"),
     "growth": (*_COMMANDS, "growth"),
-    "epochs": ("speed.py", "{data}/graphs", "--out", "{out}", "--only", "epochs"),
     "reasons": ("reasons_cost.py", "--out", "{out}"),
     "memory": (*_PREPARED, "memory"),
     "generated": (*_PREPARED, "generated"),
