@@ -69,7 +69,7 @@ def prepare(
             for name, table in marks.tables().items():
                 prepared.checksums.update(write_table(folder / prepared.files, name, table))
         # This checks the labels' ids, and its messages name their own files.
-        graph = PreparedGraph.of(prepared, marks.sheets, None, stages.workers, address)
+        graph = PreparedGraph.of(prepared, {**marks.sheets, "split": marks.split}, None, stages.workers, address)
     prepared.save()
     with writing(folder):
         for name in folder.names():
