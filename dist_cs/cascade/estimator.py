@@ -68,6 +68,7 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         som_side: int | None = None,
         scaling: str | None = None,
         degrees: bool | None = None,
+        triangles: bool | None = None,
         trees: bool | None = None,
         neighbourhood: int | None = None,
         label_inputs: bool | None = None,

@@ -24,6 +24,7 @@ class Settings(TrainingSettings):
     som: bool
     som_side: int
     degrees: bool
+    triangles: bool
     trees: bool
     neighbourhood: int
     directions: str
@@ -52,6 +53,7 @@ DEFAULT = Settings(
     som=False,
     som_side=20,
     degrees=True,
+    triangles=True,
     trees=True,
     neighbourhood=32,
     directions="both",
@@ -96,6 +98,7 @@ PAPER = replace(
     DEFAULT,
     scaling="standard",
     degrees=False,
+    triangles=False,
     trees=False,
     directions="along",
     aggregate="sum",

@@ -36,12 +36,18 @@ def _from_1(kind: str, state: State) -> State:
 
 
 def _cascade_from_1(model: State) -> None:
-    model["settings"] |= {"first_patience": model["settings"]["patience"], "go_on": 0.0, "half_precision": False}
+    model["settings"] |= {
+        "first_patience": model["settings"]["patience"],
+        "go_on": 0.0,
+        "half_precision": False,
+        "triangles": False,
+    }
     model["features"]["derived"] = {"columns": []}
     model["recipe"] = {
         "edges": True,
         "types": [],
         "links": {},
+        "triangles": None,
         "edge_columns": None,
         "history": None,
         "looks_ahead": False,

@@ -134,5 +134,5 @@ def test_triangles_are_the_closed_paths_of_the_matrix_without_its_loops(seed):
     paths, either = joined @ joined, joined | joined.T
     expected = [(paths * joined.T).sum(axis=1), (paths * joined).sum(axis=1), (paths * joined).sum(axis=0)]
     np.testing.assert_array_equal(list(triangles(arcs, False).values()), expected)
-    undirected = triangles((arcs + arcs.T).tocsr(), True)["triangles"]
-    np.testing.assert_array_equal(undirected, np.diag(either @ either @ either) // 2)
+    for given in (arcs, (arcs + arcs.T).tocsr()):
+        np.testing.assert_array_equal(triangles(given, True)["triangles"], np.diag(either @ either @ either) // 2)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from dist_cs import CascadeGNN
 from dist_cs.data.splits import resolve_split
@@ -34,6 +35,22 @@ def test_shuffled_labels_give_chance(method):
 def test_links_add_to_features_on_a_directed_graph():
     graph = split_graph(4000, features=10)
     assert auroc_on(TEST, graph, epochs=60)[0] > auroc_on(TEST, graph, method="mlp", epochs=60)[0] + 0.05
+
+
+@pytest.mark.parametrize("undirected", [False, True])
+def test_triangles_tell_rings_of_three_from_longer_ones(undirected):
+    graph, rng = split_graph(1200, undirected=undirected), np.random.default_rng(1)
+    nodes = rng.permutation(len(graph))
+    rings, others = nodes[:300].reshape(-1, 3), nodes[300:].reshape(-1, 6)
+    following = np.concatenate([np.roll(cycles, 1, axis=1).ravel() for cycles in (rings, others)])
+    arcs = csr_array((np.ones(len(nodes), np.float32), (nodes, following)))
+    labels = np.isin(np.arange(len(graph)), rings).astype(np.int8)
+    graph = replace(graph, arcs=(arcs + arcs.T).tocsr() if undirected else arcs, labels=labels, split=None)
+    graph = replace(graph, split=resolve_split(graph, 0))
+    counted, model = auroc_on(TEST, graph, stages=0, label_inputs=False, neighbourhood=0)
+    assert counted == 1
+    assert model.explain(graph, [graph.ids[rings[0, 0]].as_py()])["name"][0].as_py() in ("rings of three", "triangles")
+    assert auroc_on(TEST, graph, stages=0, label_inputs=False, neighbourhood=0, triangles=False)[0] < 0.8
 
 
 @pytest.mark.parametrize(

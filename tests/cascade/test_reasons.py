@@ -55,7 +55,7 @@ def test_without_arcs_a_features_effect_is_exact():
 
 def test_a_neighbours_effect_is_near_that_of_removing_it():
     graph = split_graph(1500)
-    model = CascadeGNN(method="gnn", epochs=40).fit(graph)
+    model = CascadeGNN(method="gnn", epochs=40, triangles=False).fit(graph)
     said, real = [], []
     for reason in model.explain(graph, np.argsort(-model.margins_)[:12], top=1).to_pylist():
         if reason["kind"] == "neighbour":

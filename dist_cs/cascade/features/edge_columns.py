@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from dist_cs.cascade.features.derived import Derived, time_scales
 from dist_cs.cascade.features.scan import NEVER
-from dist_cs.cascade.features.triangles import triangles
 from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
 from dist_cs.errors import InputError
@@ -41,9 +40,7 @@ class EdgeColumns:
         return cls(numbers, FeatureEncoder.fit(edges.columns.select(texts)), scales, graph.undirected)
 
     def columns(self, graph: Graph, sets: Sequence[EdgeSet]) -> Iterator[Derived]:
-        """Yield the summaries of each of these sets, and the triangles of the first, which holds all the edges."""
-        for name, counts in triangles(sets[0].arcs(len(graph), self.undirected), self.undirected).items():
-            yield Derived(name, name, counts)
+        """Yield the summaries of each of these sets."""
         for edges in sets:
             numbers = {name: _numbers(edges, name) for name in self.numbers}
             shares = self.categories.transform(edges.columns).T if self.categories.names else ()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import combinations
 from operator import add
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from dist_cs.cascade.features.derived import Derived
 from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
 from dist_cs.cascade.features.entities import entity_arcs, link_columns
 from dist_cs.cascade.features.history import History, recent_arcs
+from dist_cs.cascade.features.triangles import triangles
 from dist_cs.cascade.settings import Settings
 from dist_cs.cases.in_memory import InMemory
 from dist_cs.cases.vicinity import Vicinity
@@ -106,6 +107,8 @@ class Recipe:
     types: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
     """The kind of each."""
+    triangles: Literal["directed", "undirected"] | None = None
+    """How the triangles among all the edges are counted, if they are."""
     edge_columns: EdgeColumns | None = None
     history: History | None = None
     """It is there if the rows are timed."""
@@ -118,10 +121,12 @@ class Recipe:
     def fit(cls, graph: Graph, settings: Settings) -> Self:
         if graph.timed and settings.som:
             raise InputError("The map of --som reads every neighbour, later rows too. Leave it out for timed rows.")
+        counts_triangles = settings.triangles and graph.has_edges and not graph.timed
         return cls(
             edges=graph.has_edges or not graph.links,
             types=[edges.name for edges in graph.edge_sets if edges.name],
             links={link.name: link.kind for link in graph.links},
+            triangles=("undirected" if graph.undirected else "directed") if counts_triangles else None,
             edge_columns=EdgeColumns.fit(graph) if graph.edge_sets else None,
             history=History.fit(graph, settings.label_inputs) if graph.timed else None,
             looks_ahead=graph.looks_ahead,
@@ -129,7 +134,7 @@ class Recipe:
 
     @property
     def plain(self) -> bool:
-        """Whether a scene holds nothing but the graph's own features and arcs."""
+        """Whether a scene's arcs are the graph's own, and nothing but those and the features goes into it."""
         return not self.links and self.edge_columns is None
 
     def in_force(self, settings: Settings) -> Settings:
@@ -172,6 +177,7 @@ class Recipe:
         if self.edges:
             everything = EdgeSet.merged(typed).arcs(len(graph), graph.undirected) if self.types else graph.arcs
             matrices = [everything, *(edges.arcs(len(graph), graph.undirected) for edges in typed if self._own_types)]
+        derived = [] if settings.directions == "none" else self._derived(graph, links, matrices)
         matrices = [_widened(arcs, nodes) for arcs in matrices] + list(by_link.values())
         for kind in self._shared_kinds:
             matrices.append(reduce(add, (by_link[link.name] for link in links if link.kind == kind)))
@@ -181,7 +187,6 @@ class Recipe:
             self.relations(undirected, settings.directions),
             "in order" if self.history else "metis" if self.whole_cut else "by size",
         )
-        derived = [] if settings.directions == "none" else self._derived(graph, links)
         return Scene(graph, self, wiring, {one.name: one for one in derived}, {link.name: link for link in links})
 
     def of_links(self, graph: Graph, links: list[Link], settled: dict[str, Array] | None = None) -> Iterator[Derived]:
@@ -263,8 +268,13 @@ class Recipe:
         none = graph.edge_sets[0].chosen(np.zeros(len(graph.edge_sets[0]), bool))
         return [given[name] if name in given else replace(none, name=name) for name in self.types]
 
-    def _derived(self, graph: Graph, links: list[Link]) -> list[Derived]:
-        derived = [*self.of_links(graph, links), *self.of_edges(graph)]
+    def _derived(self, graph: Graph, links: list[Link], edges: list[csr_array]) -> list[Derived]:
+        """The first of `edges` holds those of all types."""
+        derived = list(self.of_links(graph, links))
+        if self.triangles:
+            counts = triangles(edges[0], self.triangles == "undirected")
+            derived += [Derived(name, name, values) for name, values in counts.items()]
+        derived += self.of_edges(graph)
         if self.looks_ahead:
             derived += case_columns(graph)
         return derived

@@ -1,7 +1,7 @@
 """The triangles that each node is in. Money that goes round a ring is a classic sign of laundering."""
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
 from dist_cs.compiling import compiled
 from dist_cs.gnn.network import Array
@@ -12,19 +12,33 @@ _ALONG, _AGAINST = 1, 2  # the bits that say which way a pair of nodes is joined
 def triangles(arcs: csr_array, undirected: bool) -> dict[str, Array]:
     """Count each node's rings of three, and the arcs out and in that cut short a path of two. Weights are ignored.
 
-    Each pair is listed at its end with fewer neighbours, so a hub costs no more than its arcs.
+    Each pair is listed at its end with fewer arcs, so a hub costs no more than its arcs.
     """
-    joined = csr_array((np.full(arcs.nnz, _ALONG, np.int8), arcs.indices, arcs.indptr), shape=arcs.shape)
-    both = csr_array(joined + joined.T * np.int8(_AGAINST))
-    rank = np.argsort(np.argsort(np.diff(both.indptr), kind="stable"))
-    pairs = coo_array(both)
-    kept = rank[pairs.row] < rank[pairs.col]
-    upward = csr_array((pairs.data[kept], (pairs.row[kept], pairs.col[kept])), shape=arcs.shape)
-    counts = np.zeros((3, len(rank)), np.int64)
-    _count(upward.indptr.astype(np.int64), upward.indices.astype(np.int32), upward.data.astype(np.int8), counts)
+    upward = _upward(arcs)
+    if undirected:
+        upward.data[:] = _ALONG | _AGAINST
+    counts = np.zeros((3, arcs.shape[0]), np.int64)
+    _count(upward.indptr.astype(np.int64), upward.indices.astype(np.int32, copy=False), upward.data, counts)
     if undirected:
         return {"triangles": counts[0] // 2}
     return dict(zip(("rings of three", "shortcuts out", "shortcuts in"), counts, strict=True))
+
+
+def _upward(arcs: csr_array) -> csr_array:
+    """Return each joined pair once, in the row of its end with fewer arcs, with the bits of its ways. Loops go."""
+    nodes, sizes = arcs.shape[0], np.diff(arcs.indptr)
+    rank = np.argsort(np.argsort(sizes + np.bincount(arcs.indices, minlength=nodes), kind="stable")).astype(np.int32)
+    rise = rank[arcs.indices] - np.repeat(rank, sizes)
+    index = np.int32 if arcs.nnz < 2**31 else np.int64
+
+    def marked(chosen: Array, way: int) -> csr_array:
+        some = csr_array(
+            (chosen * np.int8(way), arcs.indices.astype(index), arcs.indptr.astype(index)), shape=arcs.shape
+        )
+        some.eliminate_zeros()
+        return some
+
+    return csr_array(marked(rise > 0, _ALONG) + marked(rise < 0, _AGAINST).T)
 
 
 @compiled(nogil=True)

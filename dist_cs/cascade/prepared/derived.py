@@ -51,7 +51,8 @@ class Deriving:
         group.submit(_allocate, dtypes)
         if self.recipe.edge_columns:
             group.submit(_summarise_edges, self.graph, self.recipe, self.dating and self.dating.without_verdicts())
-            count_triangles(group, self.graph, self.recipe.edge_columns.undirected, PREFIX)
+        if self.recipe.triangles:
+            count_triangles(group, self.graph, self.recipe.triangles == "undirected", PREFIX)
         if self.recipe.links:
             self._describe_links(group)
         if self.recipe.history and (settled := reads_back(self.recipe.links)):
@@ -78,7 +79,7 @@ def _summarise_edges(worker: PartitionWorker, graph: Prepared, recipe: Recipe, d
         own = block.high - block.low
         nodes = max(own, *(1 + int(ends.max(initial=0)) for edges in sets for ends in (edges.source, edges.target)))
         small = _bare_graph(nodes, timeline=line, undirected=graph.layout.undirected, edge_sets=sets)
-        for column in recipe.of_edges(small):  # it has no triangles, which are counted afterwards
+        for column in recipe.of_edges(small):
             worker.tables[PREFIX + column.name][block.rows, 0] = column.values[:own]
 
     worker.each_block(work)
