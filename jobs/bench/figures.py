@@ -21,10 +21,13 @@ _PREPARED = "prepared_scale.py", "{data}/graphs", "--work", "{work}/prepared", "
 _GRAPHS = "graph_quality.py", "{data}/graphs", "--out", "{out}"
 TABLES = {
     "graphs": (*_GRAPHS, "--model", "default", "less networks", "TL", "XGBoost", "XGBGraph", "RFGraph"),
+    "networks": (*_GRAPHS, "--model", "deep GCN", "GraphSAGE"),
     "events": ("event_quality.py", "{data}", "--out", "{out}"),
     "history": ("history_speed.py", "--only", "history"),
     "positives": ("positives_only.py", "{data}/graphs", "--out", "{out}"),
     "commands": (*_COMMANDS, "fits", "scoring", "table"),
+    "paired": (*_COMMANDS, "quality"),
+    "epochs": ("speed.py", "{data}/graphs", "--out", "{out}", "--only", "epochs"),
     "growth": (*_COMMANDS, "growth"),
     "reasons": ("reasons_cost.py", "--out", "{out}"),
     "memory": (*_PREPARED, "memory"),

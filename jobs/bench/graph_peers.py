@@ -173,7 +173,7 @@ def _residual_gcn(graph: Graph, seed: int, layers: int) -> tuple[float, np.ndarr
             return Spread.apply(given["x"])
 
     widths = [rows.shape[1] + 2, *[64] * (layers - 1)]
-    blocks = [
+    blocks: list[list[torch.nn.Module]] = [
         [Conv(width, 64, normalize=False), torch.nn.Linear(width, 64), torch.nn.BatchNorm1d(64)] for width in widths
     ]
     head = torch.nn.Linear(64, 1)
