@@ -40,6 +40,7 @@ UNDIRECTED = {
     "weibo": True,
 }
 SPLITS = 5
+REPEATS = 3  # of a command that is not part of a mean. One timing can be off by a quarter.
 
 # This runs a command, and writes beside its folder the CPU seconds in which networks were training.
 _CLOCKED = """
@@ -112,12 +113,14 @@ class Bench:
     def scoring(self) -> dict[str, list[Row]]:
         inputs = _generated(self.work, 1)
         found = {"fit": self._both("fit uk2007", "fit", *inputs, "--label", "label", "--cost", "5:20", out="uk2007")}
-        found["predict"] = self._both("predict", "predict", Path("uk2007"), *inputs, out="predicted")
+        found["predict"] = self._both("predict", "predict", Path("uk2007"), *inputs, out="predicted", repeats=REPEATS)
         node = pq.read_table(self.sides[0].folder("uk2007") / "scores.parquet").sort_by("rank")["id"][0]
-        return found | {"explain": self._both("explain", "explain", Path("uk2007"), *inputs, "--node", node)}
+        found["explain"] = self._both("explain", "explain", Path("uk2007"), *inputs, "--node", node, repeats=REPEATS)
+        return found
 
     def table(self) -> list[Row]:
-        return self._both("table", "fit", _table(self.work, 200_000), "--label", "label", "--cost", "5:20", out="table")
+        words = "fit", _table(self.work, 200_000), "--label", "label", "--cost", "5:20"
+        return self._both("table", *words, out="table", repeats=REPEATS)
 
     def uncut(self, times: int) -> Row:
         """Measure a default fit of `times` UK2007's size, with its networks' epochs apart from the rest."""
@@ -131,14 +134,18 @@ class Bench:
         row |= {"epochs": epochs, "sweeps": sweeps / epochs}
         return row | {"epoch": training / epochs, "rest": row["cpu"] - training}
 
-    def _both(self, key: str, *words: object, out: str | None = None) -> list[Row]:
-        """Measure a command on each side. A relative path among the words is a run of that side's own."""
+    def _both(self, key: str, *words: object, out: str | None = None, repeats: int = 1) -> list[Row]:
+        """Return each side's median run of a command. A relative path among the words is a run of that side's own."""
 
         def measure(side: Side) -> Row:
             _warm(side)
             return side.run(*(side.work / side.name / w if isinstance(w, Path) else w for w in words), out=out)
 
-        return [self.ledger.once(partial(measure, side), command=key, side=side.name) for side in self.sides]
+        turns = [
+            [self.ledger.once(partial(measure, side), command=key, side=side.name, turn=turn) for side in self.sides]
+            for turn in range(repeats)
+        ]
+        return [sorted(rows, key=lambda row: row["cpu"])[repeats // 2] for rows in zip(*turns, strict=True)]
 
 
 @cache
