@@ -14,6 +14,7 @@ from dist_cs.cascade.prepared.scene import PreparedScene
 from dist_cs.cascade.settings import Settings
 from dist_cs.cascade.stages.trees import Trees
 from dist_cs.data.graph import Graph
+from dist_cs.engine.keeping import keep_workers
 from dist_cs.engine.kept_cut import KeptCut
 from dist_cs.gnn.network import Array, Form, Network
 from dist_cs.shards.graph import PreparedGraph
@@ -61,7 +62,8 @@ class Cascade:
         return min(most, max(_FEWEST_SUMMARISED, 2 * most // max(self.relations, 1)))
 
     def scene(self, graph: Graph) -> Scene:
-        return _scene(self.recipe, graph, self.undirected, self.settings)
+        with keep_workers() as keeper:
+            return keeper.made_from((self, graph), lambda: _scene(self.recipe, graph, self.undirected, self.settings))
 
     @property
     def degree_column(self) -> int:

@@ -7,6 +7,7 @@ That one variable is all the state there is, and it is read in this file alone.
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from operator import is_
 from typing import Protocol, Self, TypeVar, cast
 
 
@@ -19,6 +20,7 @@ class Keepable(Protocol):
 
 
 Kept = TypeVar("Kept", bound=Keepable)
+Made = TypeVar("Made")
 
 
 class Keeper(ExitStack):
@@ -29,6 +31,7 @@ class Keeper(ExitStack):
         self._workers: Keepable | None = None
         self._graph: object = None
         self._terms: object = None
+        self._made: tuple[tuple[object, ...], object] | None = None
 
     def hold(self, graph: object, terms: object, start: Callable[[], Kept]) -> Kept:
         """The workers that are held, if they are for this very object and for equal terms. Otherwise new ones."""
@@ -37,6 +40,13 @@ class Keeper(ExitStack):
             self.close()
             self._workers, self._graph, self._terms = self.enter_context(start()), graph, terms
         return cast(Kept, self._workers)
+
+    def made_from(self, sources: tuple[object, ...], make: Callable[[], Made]) -> Made:
+        """Return what was made last, if it was made from these very objects. Otherwise let it go, and make another."""
+        if self._made is None or not all(map(is_, self._made[0], sources)):
+            self._made = None
+            self._made = sources, make()
+        return cast(Made, self._made[1])
 
     def release_actors(self) -> None:
         if self._workers is not None:

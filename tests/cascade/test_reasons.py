@@ -8,6 +8,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from dist_cs import CascadeGNN, InputError
+from dist_cs.cascade.driver import keep_workers
 from dist_cs.cascade.reasons.effects import effects
 from dist_cs.read.parts import TRAIN
 from tests.graphs import real_graph, split_graph
@@ -65,6 +66,15 @@ def test_a_neighbours_effect_is_near_that_of_removing_it():
     assert len(said) >= 10
     # The neighbours' own states are held as they were, so it is not exact.
     np.testing.assert_allclose(said, real, rtol=0.25, atol=0.05)
+
+
+def test_models_and_graphs_that_take_turns_on_kept_workers_get_their_own_scores():
+    graphs = [split_graph(400, seed=seed) for seed in (0, 1)]
+    models = [CascadeGNN(stages=0, triangles=counted).fit(graphs[0]) for counted in (True, False)]
+    turns = [(models[model], graphs[graph]) for model, graph in ((0, 0), (0, 0), (1, 0), (1, 1), (0, 1), (0, 0))]
+    alone = [model.margins(graph) for model, graph in turns]
+    with keep_workers():
+        np.testing.assert_array_equal([model.margins(graph) for model, graph in turns], alone)
 
 
 def test_an_unknown_id_is_refused():
