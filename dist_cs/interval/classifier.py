@@ -57,6 +57,7 @@ class Fit:
     decider: Decider
     stages: list[dict[str, Any]]
     held_out: Floats | None = None  # a margin for each known entry, from a fit that did not see it
+    margins: Floats | None = None  # what the scorer gives each distinct row, if that is known already
 
 
 # A dataclass only for the sake of its constructor, which stores each keyword untouched as scikit-learn asks.
@@ -133,9 +134,10 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
                 assert fit.held_out is not None
                 self._held_out = HeldOut.of(rows.x, rows.known, fit.held_out)
                 self.decider_ = _listed_decider(fit.held_out, rows.known, lesson.kept, table.split is not None)
-            if learnt.features is not table.features:
-                points = Points.of(encoder.transform(table.features))
-            self.margins_ = self._point_margins(points)
+            if learnt.features is table.features:
+                self.margins_ = self._point_margins(points, fit.margins)
+            else:
+                self.margins_ = self._point_margins(Points.of(encoder.transform(table.features)))
         self.classes_, self.costly_class_ = classes, (table.classes or (0, 1))[1]
         self._trained_cost, self.reliance_ = trained_cost, self._reliance(lesson)
         self._set_columns(table.features.column_names, has_names(X))
@@ -222,9 +224,10 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         points = Points.of(encoded)
         return self.scorer_.margins(points.x)[points.of_row]
 
-    def _point_margins(self, points: Points) -> Floats:
+    def _point_margins(self, points: Points, margins: Floats | None = None) -> Floats:
         """Return the margins of rows to decide on. Rows that stood in for the other class get held-out ones."""
-        margins = self.scorer_.margins(points.x)
+        if margins is None:
+            margins = self.scorer_.margins(points.x)
         if self._held_out is not None:
             margins = self._held_out.replacing(points.x, margins)
         return margins[points.of_row]

@@ -14,7 +14,7 @@ from dist_cs.decision.costs import Cost, optional_cost
 from dist_cs.decision.estimator import Estimator
 from dist_cs.errors import InputError
 from dist_cs.interval.classifier import Fit, TableClassifier, calibrated, stage
-from dist_cs.interval.default.ensemble import MEMBERS, Ensemble, blend
+from dist_cs.interval.default.ensemble import MEMBERS, Ensemble, blend, fitted_margins
 from dist_cs.interval.published.cddl import CddlLearner
 from dist_cs.interval.published.cihl import HypergraphLearner, fixed_cost
 from dist_cs.interval.published.cisldm import CisldmLearner
@@ -81,7 +81,8 @@ class CIHL(_Hypergraph):
             stage(name, member.held_out, rows.known, rows.valid, member.point, float(weight))
             for name, member, weight in zip(MEMBERS, members, scorer.weights, strict=True)
         ]
-        return Fit(scorer, calibrated(held_out, rows.known, "held-out training and validation"), stages, held_out)
+        decider = calibrated(held_out, rows.known, "held-out training and validation")
+        return Fit(scorer, decider, stages, held_out, fitted_margins(members, scorer.weights, rows.x))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -143,7 +143,7 @@ def test_the_forest_learns_an_interaction_and_its_held_out_margins_know_no_noise
     x, noise = blobs(600, 3, gap=0)
     for y, (low, high) in ((noise, (0.4, 0.6)), ((x[:, 0] * x[:, 1] > 0).astype(np.int8), (0.95, 1))):
         rows = rows_of(x, y)
-        scorer, held_out = grow_forest(rows.x, rows.known, 60, 0)
+        scorer, held_out, _ = grow_forest(rows.x, rows.known, 60, 0)
         assert low < auroc(held_out, rows.known.y) <= high
         assert auroc(scorer.margins(rows.x[rows.known.point]), rows.known.y) > 0.9
 

@@ -58,6 +58,10 @@ class Member:
     scorer: RowScorer
     held_out: Floats  # a margin for each known entry
     point: Point  # the settings that it chose
+    margins: Floats | None = None  # of every row, if its fit gave those too
+
+    def margins_of(self, every_row: Floats) -> Floats:
+        return self.scorer.margins(every_row) if self.margins is None else self.margins
 
 
 class Ensemble:
@@ -85,7 +89,8 @@ class Ensemble:
 
     def member(self, name: str) -> Member:
         if name == "forest":
-            return Member(*grow_forest(self.x, self.known, self._trees, self._seed), {})
+            forest, held_out, margins = grow_forest(self.x, self.known, self._trees, self._seed)
+            return Member(forest, held_out, {}, margins)
         if name == "boosted":
             return Member(*boost(self.x, self.known, self._learning, self._seed), {})
         spread = float(self.x.var(axis=0).sum())
@@ -139,3 +144,9 @@ def blend(members: Sequence[Member], known: Labelled) -> tuple[BlendScorer, Floa
     held_out = np.array([member.held_out for member in members])
     weights = fit_blend(held_out, known.y, known.count)
     return BlendScorer([member.scorer for member in members], weights), mix(held_out, weights)
+
+
+def fitted_margins(members: Sequence[Member], weights: Floats, every_row: Floats) -> Floats:
+    """Return what the blend gives the rows of its fit, without scoring again what a member has scored."""
+    used = [member.margins_of(every_row) for member, weight in zip(members, weights, strict=True) if weight]
+    return weights[weights != 0] @ np.array(used)

@@ -32,10 +32,10 @@ class ForestScorer(Trees, RowScorer):
 
 def grow_forest(
     x: Floats, known: Labelled, trees: int, seed: int, tried_share: float = 1 / 3, shrinkage: float = 2.0
-) -> tuple[ForestScorer, Floats]:
-    """Return the forest, and each entry's margin from the trees that were grown without one of its copies."""
+) -> tuple[ForestScorer, Floats, Floats]:
+    """Return the forest, each entry's margin from the trees that lack one of its copies, and each row's from all."""
     rng = np.random.default_rng(seed)
-    x = x[known.point]
+    every_row, x = x, x[known.point]
     share = min(IN_BAG, MOST_IN_BAG / len(x))
     tried = int(np.ceil(min(tried_share * x.shape[1], 3 * np.sqrt(x.shape[1]))))
     repeated, each = np.flatnonzero(known.copies > 1), known.count / known.copies
@@ -54,8 +54,10 @@ def grow_forest(
         own[bag] += taken[bag] * Trees(np.zeros(1, np.int32), *grown[-1]).total(rows)
         votes[bag] -= taken[bag]
     forest = ForestScorer(*joined(grown))
+    total = forest.total(every_row)
     # An entry that every tree happened to take gets the base rate.
-    return forest, _logit(np.divide(forest.total(x) - own, votes, out=np.full(len(x), prior), where=votes > 0))
+    held_out = np.divide(total[known.point] - own, votes, out=np.full(len(x), prior), where=votes > 0)
+    return forest, _logit(held_out), _logit(total / trees)
 
 
 def _logit(share: Floats) -> Floats:
