@@ -57,7 +57,7 @@ def graph_flags(files):
 @pytest.fixture(scope="session")
 def fit(example, graph_flags):
     """A lone network, so that every score depends on every epoch. It logs "epoch 50" and takes a checkpoint there."""
-    return example("fit", *graph_flags, "--method", "gnn", "--epochs", 90)
+    return example("fit", *graph_flags, "--method", "gnn", "--epochs", 90, "--set", "patience=80")
 
 
 @pytest.fixture(scope="session")
