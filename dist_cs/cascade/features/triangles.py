@@ -6,7 +6,11 @@ from scipy.sparse import csr_array
 from dist_cs.compiling import compiled
 from dist_cs.gnn.network import Array
 
-_ALONG, _AGAINST = 1, 2  # the bits that say which way a pair of nodes is joined
+ALONG, AGAINST = 1, 2
+"""The bits that say which way a pair of nodes is joined."""
+
+_NAMES = ("rings of three", "shortcuts out", "shortcuts in")
+KINDS = len(_NAMES)
 
 
 def triangles(arcs: csr_array, undirected: bool) -> dict[str, Array]:
@@ -16,12 +20,30 @@ def triangles(arcs: csr_array, undirected: bool) -> dict[str, Array]:
     """
     upward = _upward(arcs)
     if undirected:
-        upward.data[:] = _ALONG | _AGAINST
-    counts = np.zeros((3, arcs.shape[0]), np.int64)
-    _count(upward.indptr.astype(np.int64), upward.indices.astype(np.int32, copy=False), upward.data, counts)
+        upward.data[:] = ALONG | AGAINST
+    counts = np.zeros((KINDS, arcs.shape[0]), np.int64)
+    add_triangles(upward, upward, counts)
+    return named(counts, undirected)
+
+
+def named(counts: Array, undirected: bool) -> dict[str, Array]:
+    """Return the columns of these counts. An undirected triangle has been counted as a ring each way round."""
     if undirected:
         return {"triangles": counts[0] // 2}
-    return dict(zip(("rings of three", "shortcuts out", "shortcuts in"), counts, strict=True))
+    return dict(zip(_NAMES, counts, strict=True))
+
+
+def add_triangles(upward: csr_array, onward: csr_array, counts: Array) -> None:
+    """Count, at all three nodes, each triangle that two pairs from one row of `upward` make with a pair of `onward`."""
+    _count(*_arrays(upward), *_arrays(onward), counts)
+
+
+def marked(arcs: csr_array, chosen: Array, way: int) -> csr_array:
+    """Return the chosen arcs, with the bit of their way for a weight."""
+    index = np.int32 if arcs.nnz < 2**31 else np.int64
+    some = csr_array((chosen * np.int8(way), arcs.indices.astype(index), arcs.indptr.astype(index)), shape=arcs.shape)
+    some.eliminate_zeros()
+    return some
 
 
 def _upward(arcs: csr_array) -> csr_array:
@@ -29,20 +51,17 @@ def _upward(arcs: csr_array) -> csr_array:
     nodes, sizes = arcs.shape[0], np.diff(arcs.indptr)
     rank = np.argsort(np.argsort(sizes + np.bincount(arcs.indices, minlength=nodes), kind="stable")).astype(np.int32)
     rise = rank[arcs.indices] - np.repeat(rank, sizes)
-    index = np.int32 if arcs.nnz < 2**31 else np.int64
+    return csr_array(marked(arcs, rise > 0, ALONG) + marked(arcs, rise < 0, AGAINST).T)
 
-    def marked(chosen: Array, way: int) -> csr_array:
-        some = csr_array(
-            (chosen * np.int8(way), arcs.indices.astype(index), arcs.indptr.astype(index)), shape=arcs.shape
-        )
-        some.eliminate_zeros()
-        return some
 
-    return csr_array(marked(rise > 0, _ALONG) + marked(rise < 0, _AGAINST).T)
+def _arrays(pairs: csr_array) -> tuple[Array, Array, Array]:
+    return pairs.indptr.astype(np.int64), pairs.indices.astype(np.int32, copy=False), pairs.data
 
 
 @compiled(nogil=True)
-def _count(starts: Array, ends: Array, ways: Array, counts: Array) -> None:
+def _count(
+    starts: Array, ends: Array, ways: Array, next_starts: Array, next_ends: Array, next_ways: Array, counts: Array
+) -> None:
     to_first = np.zeros(len(starts) - 1, np.int8)
     for a in range(len(to_first)):
         for arc in range(starts[a], starts[a + 1]):
@@ -50,10 +69,10 @@ def _count(starts: Array, ends: Array, ways: Array, counts: Array) -> None:
         for arc in range(starts[a], starts[a + 1]):
             b = ends[arc]
             ab, ba = ways[arc] & 1, ways[arc] >> 1
-            for onward in range(starts[b], starts[b + 1]):
-                c = ends[onward]
+            for onward in range(next_starts[b], next_starts[b + 1]):
+                c = next_ends[onward]
                 if to_first[c]:
-                    bc, cb, ac, ca = ways[onward] & 1, ways[onward] >> 1, to_first[c] & 1, to_first[c] >> 1
+                    bc, cb, ac, ca = next_ways[onward] & 1, next_ways[onward] >> 1, to_first[c] & 1, to_first[c] >> 1
                     rings = ab * bc * ca + ac * cb * ba
                     _add(counts, a, rings, ab * ac * (bc + cb), ba * ca * (bc + cb))
                     _add(counts, b, rings, ba * bc * (ac + ca), ab * cb * (ac + ca))

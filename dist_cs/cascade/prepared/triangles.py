@@ -1,12 +1,18 @@
-"""Count triangles on the workers. Besides its own arcs, a worker needs those between two rows of its boundary."""
+"""Count triangles on the workers. Each is found by the owner of its node with the fewest arcs.
+
+That worker needs the pairs that lead upward from the triangle's middle node. Its peers send theirs in turns, so that
+it holds about as many of them at a time as a worker has of its own, however badly the graph cuts.
+"""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from math import ceil
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dist_cs.cascade.features.triangles import triangles
+from dist_cs.cascade.features.triangles import AGAINST, ALONG, KINDS, add_triangles, marked, named
 from dist_cs.engine.group import Group
 from dist_cs.engine.partition import Arcs
 from dist_cs.engine.worker import PartitionWorker
@@ -14,56 +20,88 @@ from dist_cs.gnn.network import Array
 from dist_cs.shards.folder import Prepared
 from dist_cs.shards.rows import places_among
 
-_POSITIONS = "positions"
+_RANKS = "ranks"  # a node's arcs in the high bits and its position in the low ones, which orders all nodes
+_POSITIONS = 2**31
+_PAIRS = 2**20  # that a worker may be sent in a turn, even if it has fewer of its own
+
+_Pairs = tuple[Array, Array, Array]  # the positions of the lower and the upper ends, and the bits of the ways
 
 
 def count_triangles(group: Group, graph: Prepared, undirected: bool, prefix: str) -> None:
     """Write the counts of the first set of arcs into the tables whose names start with `prefix`."""
-    group.submit(_write_positions, graph.starts, share=[_POSITIONS])
-    group.shuffle(_send_boundary, _choose_arcs)
-    group.shuffle(_send_arcs, _count, undirected, prefix)
-    group.drop(_POSITIONS)
+    group.submit(_write_ranks, graph.starts, share=[_RANKS])
+    own, sent = map(np.array, zip(*group.collect(group.submit(_count_own, undirected)), strict=True))
+    turns = ceil(max(sent.sum(axis=0).max(), sent.sum(axis=1).max()) / max(own.max(), _PAIRS))
+    for turn in range(turns):
+        group.shuffle(_send_pairs, _count_crossing, slice(turn, None, turns))
+    group.shuffle(_send_counts, _take_counts, undirected, prefix)
+    group.drop(_RANKS)
 
 
-def _write_positions(worker: PartitionWorker, starts: Array) -> None:
+def _write_ranks(worker: PartitionWorker, starts: Array) -> None:
     part = worker.partition
-    worker.table(_POSITIONS, 1, np.int32, boundary=True)[: part.own, 0] = starts[part.first_block] + np.arange(part.own)
+    arcs = sum(np.diff(way.starts) for way in part.sets[0])
+    positions = starts[part.first_block] + np.arange(part.own)
+    worker.table(_RANKS, 1, np.int64, boundary=True)[: part.own, 0] = arcs * _POSITIONS + positions
 
 
-def _send_boundary(worker: PartitionWorker) -> list[Array]:
-    boundary = worker.tables[_POSITIONS][worker.partition.own :, 0]
-    return [boundary if len(rows) else boundary[:0] for rows in worker.partition.sends]
+def _count_own(worker: PartitionWorker, undirected: bool) -> tuple[int, list[int]]:
+    """Count the triangles whose two lower nodes are here. Return how many pairs are here, and due to each peer."""
+    part, ranks = worker.partition, worker.tables[_RANKS][:, 0]
+    upward, wanted = csr_array((part.own, part.rows), dtype=np.int8), np.zeros(0, np.int64)
+    for way, arcs in ((ALONG, part.sets[0].outgoing), (AGAINST, part.sets[0].incoming)):
+        rise = ranks[arcs.ends] - np.repeat(ranks[: part.own], np.diff(arcs.starts))
+        upward += marked(_pattern(arcs, part.rows), rise > 0, way)
+        down = np.flatnonzero((rise < 0) & (arcs.ends >= part.own))
+        peers = part.boundary_starts.searchsorted(arcs.ends[down], "right") - 1
+        wanted = np.union1d(wanted, peers * part.own + arcs.starts.searchsorted(down, "right") - 1)
+    if undirected:
+        upward.data[:] = ALONG | AGAINST
+    upward.resize(part.rows, part.rows)
+    counts = np.zeros((KINDS, part.rows), np.int64)
+    add_triangles(upward, upward, counts)
+
+    peers, rows = np.divmod(wanted, part.own)
+    middles = np.split(rows, peers.searchsorted(np.arange(1, len(part.sends))))
+    worker.memory["triangles"] = upward, middles, counts
+    sizes = np.diff(upward.indptr)
+    return upward.nnz, [int(sizes[rows].sum()) for rows in middles]
 
 
-def _choose_arcs(worker: PartitionWorker, boundaries: Sequence[Array]) -> None:
-    """For each peer, find the arcs from here that start and end on its boundary, as places in that."""
-    positions, arcs = (
-        worker.tables[_POSITIONS][:, 0],
-        _pattern(worker.partition.sets[0].outgoing, worker.partition.rows),
-    )
+def _send_pairs(worker: PartitionWorker, turn: slice) -> list[_Pairs]:
+    (upward, middles, _), positions = worker.memory["triangles"], _positions(worker)
     letters = []
-    for boundary, rows in zip(boundaries, worker.partition.sends, strict=True):
-        places = places_among(boundary, positions).astype(np.int32)
-        place, ends = arcs[rows].nonzero()
-        theirs = places[ends] < len(boundary)
-        letters.append((places[rows[place[theirs]]], places[ends[theirs]]))
-    worker.memory["arcs"] = letters
+    for rows in middles:
+        pairs = upward[rows[turn]]
+        letters.append((np.repeat(positions[rows[turn]], np.diff(pairs.indptr)), positions[pairs.indices], pairs.data))
+    return letters
 
 
-def _send_arcs(worker: PartitionWorker, *_: object) -> Any:
-    return worker.memory.pop("arcs")
+def _count_crossing(worker: PartitionWorker, letters: Sequence[_Pairs], turn: slice) -> None:
+    (upward, _, counts), positions = worker.memory["triangles"], _positions(worker)
+    lower, upper, ways = map(np.concatenate, zip(*letters, strict=True))
+    upper = places_among(positions, upper)
+    near = upper < len(positions)  # any other node is no neighbour of one that is here
+    ends = places_among(positions, lower[near]), upper[near]
+    add_triangles(upward, csr_array((ways[near], ends), shape=upward.shape), counts)
 
 
-def _count(worker: PartitionWorker, letters: Sequence[tuple[Array, Array]], undirected: bool, prefix: str) -> None:
-    part = worker.partition
-    target, source = _pattern(part.sets[0].incoming, part.rows)[:, part.own :].nonzero()
-    pairs = [_pattern(part.sets[0].outgoing, part.rows).nonzero(), (source + part.own, target)]
-    pairs += [(one + part.own, other + part.own) for one, other in letters]
-    source, target = map(np.concatenate, zip(*pairs, strict=True))
-    arcs = csr_array((np.ones(len(source), bool), (source, target)), shape=(part.rows, part.rows))
-    for name, counts in triangles(arcs, undirected).items():
-        worker.tables[prefix + name][:, 0] = counts[: part.own]
+def _send_counts(worker: PartitionWorker, *_: Any) -> list[Array]:
+    counts = worker.memory["triangles"][-1]
+    return [counts[:, low:high] for low, high in pairwise(worker.partition.boundary_starts)]
+
+
+def _take_counts(worker: PartitionWorker, letters: Sequence[Array], undirected: bool, prefix: str) -> None:
+    counts = worker.memory.pop("triangles")[-1][:, : worker.partition.own]
+    for rows, found in zip(worker.partition.sends, letters, strict=True):
+        counts[:, rows] += found
+    for name, values in named(counts, undirected).items():
+        worker.tables[prefix + name][:, 0] = values
+
+
+def _positions(worker: PartitionWorker) -> Array:
+    return (worker.tables[_RANKS][:, 0] % _POSITIONS).astype(np.int32)
 
 
 def _pattern(arcs: Arcs, rows: int) -> csr_array:
-    return csr_array((np.ones(len(arcs.ends), bool), arcs.ends, arcs.starts), shape=(len(arcs.starts) - 1, rows))
+    return csr_array((arcs.weights, arcs.ends, arcs.starts), shape=(len(arcs.starts) - 1, rows))
