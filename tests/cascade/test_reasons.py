@@ -1,5 +1,6 @@
 """Reasons against what really happens when a feature is changed or a neighbour is removed."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pytest
 from scipy.sparse import csr_array
 
-from dist_cs import CascadeGNN, InputError
+from dist_cs import CascadeGNN, Graph, InputError
 from dist_cs.cascade.driver import keep_workers
 from dist_cs.cascade.reasons.effects import effects
 from dist_cs.read.parts import TRAIN
@@ -75,6 +76,22 @@ def test_models_and_graphs_that_take_turns_on_kept_workers_get_their_own_scores(
     alone = [model.margins(graph) for model, graph in turns]
     with keep_workers():
         np.testing.assert_array_equal([model.margins(graph) for model, graph in turns], alone)
+
+
+@pytest.mark.parametrize("name", ["triangles", "arcs out"])
+def test_a_column_with_the_name_of_a_derived_one_keeps_its_own_effect(name):
+    rng = np.random.default_rng(0)
+    edges, noise = rng.integers(600, size=(2, 5000)), rng.normal(1000, 1, (600, 1))
+    joined = (Graph.from_edge_index(edges, None, None, undirected=True).arcs.toarray() > 0).astype(float)
+    telling = np.diag(joined @ joined @ joined) if name == "triangles" else joined.sum(axis=1)
+    graph = Graph.from_edge_index(edges, noise, (telling > np.median(telling)) * 1, undirected=True)
+    found = []
+    for column in ("noise", name):
+        named = replace(graph, features=graph.features.rename_columns([column]))
+        model = CascadeGNN(stages=0).fit(named)
+        found.append(json.dumps([model.explain(named, range(20)).to_pylist(), model.reliance_]))
+    assert f'"{name} (derived)"' in found[1]
+    assert found[1] == found[0].replace(f'"{name}', f'"{name} (derived)').replace("noise", name)
 
 
 def test_an_unknown_id_is_refused():

@@ -1,6 +1,6 @@
 """What is known of a node before any stage has run: its scaled features and its degrees."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -31,9 +31,9 @@ class Features:
     def __len__(self) -> int:
         return len(self.kept)
 
-    def sources(self, scene: Scene) -> list[str]:
-        """Return for each column the user's name for it or, if it is derived, its subject."""
-        sources = [*self.encoder.sources, *(scene.derived[name].subject for name in self.derived.sources)]
+    def sources(self, scene: Scene, shown: Callable[[str], str]) -> list[str]:
+        """Return for each column the user's name for it or, if it is derived, its subject as that is `shown`."""
+        sources = [*self.encoder.sources, *(shown(scene.derived[name].subject) for name in self.derived.sources)]
         return [sources[column] for column in self.kept]
 
     def of(self, scene: Scene, nodes: Array) -> Array:

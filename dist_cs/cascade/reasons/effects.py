@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from dist_cs.cascade.folds import NO_FOLD
-from dist_cs.cascade.reasons.measures import Measure, Measures
+from dist_cs.cascade.reasons.measures import Measure, Measures, shown_names
 from dist_cs.cascade.reasons.stand_ins import Surroundings, Views
 from dist_cs.cascade.scoring import Scorer
 from dist_cs.decision.blend import mix
@@ -72,9 +72,10 @@ def arcs_at(scorer: Scorer, nodes: Array) -> list[csr_array]:
 
 def input_sources(scorer: Scorer) -> Array:
     """Return the name under which each input that no stage has made is taken away. The map's have none."""
-    model = scorer.model
+    model, shown = scorer.model, shown_names(scorer.model, scorer.scene)
     coordinates = [""] * (model.degree_column - len(model.features))
-    return np.array([*model.features.sources(scorer.scene), *coordinates, *model.degrees.names(model.recipe.sets)], "O")
+    degrees = map(shown, model.degrees.names(model.recipe.sets))
+    return np.array([*model.features.sources(scorer.scene, shown), *coordinates, *degrees], "O")
 
 
 class _Trials:

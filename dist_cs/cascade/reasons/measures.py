@@ -1,5 +1,6 @@
 """The values behind the inputs that the cascade makes itself: degrees, and summaries of edges."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +21,17 @@ class Measure(NamedTuple):
     usual: float | str
 
 
+def shown_names(model: Cascade, scene: Scene) -> Callable[[str], str]:
+    """Return what names a degree or a subject. It marks a name that a column of the user's has too, unless a link's."""
+    taken = {*model.features.encoder.sources, *scene.graph.features.column_names} - set(model.recipe.link_subjects)
+    return lambda name: f"{name} (derived)" if name in taken else name
+
+
 class Measures:
     """Reads a node's degrees back from its inputs, and finds the most unusual column of each subject."""
 
     def __init__(self, model: Cascade, scene: Scene) -> None:
-        self._model, self._scene = model, scene
+        self._model, self._scene, self._shown = model, scene, shown_names(model, scene)
         self._derived = [one for one in scene.derived.values() if one.name in model.features.derived.is_text]
         rows = np.linspace(0, len(scene.graph) - 1, min(SAMPLE, len(scene.graph))).astype(np.int64)
         self._samples = [np.sort(one.values[rows]) for one in self._derived]
@@ -46,7 +53,7 @@ class Measures:
                 if measure.value != measure.usual:  # as they are written
                     oddest[column.subject], measures[column.subject] = oddness, measure
                 measures.setdefault(column.subject, measure)
-        return measures
+        return {self._shown(key): one._replace(name=self._shown(one.name)) for key, one in measures.items()}
 
     def _readable(self, column: Derived, value: float, usual: float) -> Measure:
         """Give the ages of timed edges their unit, and a count of recent edges its span."""
