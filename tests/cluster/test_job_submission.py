@@ -51,9 +51,9 @@ def test_an_output_that_would_vanish_fails_the_job_before_any_work(cluster, fit)
     assert "Attaching to Ray" not in log
 
 
-def test_a_stopped_job_releases_its_workers_and_keeps_its_checkpoint(cluster, fit, tmp_path):
-    endless = ("--epochs", 10**6, "--set", "patience=1000000")
-    job = cluster.submit("--submission-id", "endless", "--", *DIST_CS, *fit.words, *endless, "--out", tmp_path)
+def test_a_stopped_job_releases_its_workers_and_keeps_its_checkpoint(cluster, graph_flags, tmp_path):
+    endless = ("fit", *graph_flags, "--method", "gnn", "--epochs", 10**6, "--set", "patience=1000000")
+    job = cluster.submit("--submission-id", "endless", "--", *DIST_CS, *endless, "--out", tmp_path)
     job.reach("epoch 100")
     assert "\x1b" not in job.output.partition("Attaching to Ray")[2]
     assert len(cluster.processes("PartitionActor")) == 2
