@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dist_cs.shards.graph import PreparedGraph
     from dist_cs.shards.preparing import prepare
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CDDL",

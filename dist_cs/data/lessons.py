@@ -54,6 +54,7 @@ def lesson_of(table: Rows, seed: int) -> Lesson[Rows]:
             "--horizon is for timed edges, and for the periods of `dist-cs backtest`. For timed rows, say how long a "
             "label takes with --label-delay."
         )
+    table = replace(table, timeline=table.timeline and table.timeline.settled())
     split, start = split_by_time(table)
     past, parts = table.before(start), split[table.exists(start)]
     return Lesson(past, parts, split, split_warnings(past, parts) + _time_warnings(table))

@@ -165,8 +165,7 @@ class Table:
             last = line.clock.words(table.times.max())
             raise InputError(f"No row is from --from {occasion.from_} on: the last is of {last}.")
         notes = late_labels(line, table.timeline) if as_of is None else []
-        layout = table.layout.updated(cases_only=table.timeline.cases_only)
-        return replace(table, layout=layout, warnings=(*table.warnings, *notes))
+        return replace(table, warnings=(*table.warnings, *notes))
 
     def describe(self) -> str:
         """Say what was understood, in a few lines."""

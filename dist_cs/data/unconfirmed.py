@@ -23,7 +23,7 @@ def with_stand_ins(table: Rows, seed: int) -> Rows:
     if table.looks_ahead:  # the outcomes of each earlier moment do this already
         return table
     if table.timed and line is not None and line.verdicts is not None:
-        line = replace(line, delay=line.delay or 0.0, fitted_on_cases=True, positives_only=False)
+        line = replace(line, delay=line.delay or 0.0, unlabelled="innocent", positives_only=False)
         return replace(table, timeline=line, labels=line.final_labels(table.labels, table.split))
     split = _dealt(table, seed)
     if split is not None and not (table.labels[split == VALID] == 1).any():

@@ -55,6 +55,7 @@ class NodeReader:
     links: tuple[Link, ...] = ()
     saved_encoding: bool = False  # whether the encoding is left to the model
     frame_index: Any = None  # if the nodes are a pandas data frame
+    has_labels: bool = True  # whether any file has a column of labels
     numbered: bool = False  # whether their ids are only row numbers
 
     @classmethod
@@ -67,6 +68,11 @@ class NodeReader:
             layout = layout.updated(label=name if isinstance(name, str) and name != (layout.id or "id") else "label")
         if like is not None and layout.positives_only != like.layout_.positives_only:
             raise InputError("The model was fitted without --positives-only. Leave it out, or fit again with it.")
+        if like is not None and like.layout_.unlabelled not in (None, layout.unlabelled):
+            raise InputError(
+                f"The model was fitted with unlabelled rows as {like.layout_.unlabelled}, and its inputs depend on "
+                "that. Leave out --unlabelled, or fit again with it."
+            )
         reader = cls(layout, occasion, like)
         reader.saved_encoding = like is not None and options.get("encoding") is None
         if options.get("positive") is not None and (classes := reader._model_classes()):
@@ -114,7 +120,7 @@ class NodeReader:
         if self.like is None:
             orders = (part and part.clock.order for part in (self.timed, self.dated))
             layout = layout.updated(**dict(zip(("time_order", "label_time_order"), orders, strict=True)))
-        timeline = timeline_of(layout, self.occasion, self.timed, self.dated, labels)
+        timeline = timeline_of(layout, self.occasion, self.timed, self.dated, labels if self.has_labels else None)
         return {"layout": layout, "timeline": timeline, "no_test": bool(self.occasion.no_test)}
 
     def _links_and_times(self, sheet: Sheet, taken: set[str | None]) -> set[str | None]:
@@ -166,6 +172,7 @@ class NodeReader:
         # A later file may lack the fit's label column, but not one that was named for it.
         optional = self.like is not None and match(self.like.layout_.label or "", [label or ""]) is not None
         if label is None or (optional and own is None and self.occasion.labels is None):
+            self.has_labels = False
             return np.full(len(ids), -1, np.int8), classes, None
         remedy = "Name the column of labels with --label"
         if self.occasion.labels is None:

@@ -47,6 +47,7 @@ class Layout:
     negative: tuple[str, ...] = option("VALUE...", "The other class. With --positive, the rest are unlabelled.", ())
     positives_only: bool = option("", "The labels list confirmed cases. The rest are unknown, not innocent.", False)
     drop: tuple[str, ...] = option("COL...", "Columns that are not features.", ())
+    trust: tuple[str, ...] = option("COL...", "Inputs to use although they seem to give the label away.", ())
     category: tuple[str, ...] = option("COL...", "Columns of categories, even if they are numbers.", ())
     encoding: str | None = option("NAME", "The encoding of text files.  [default: utf-8]")
     decimal: str | None = option("MARK", "The decimal mark in text files: . or ,")
@@ -69,6 +70,7 @@ class Layout:
     time: str | None = option("COL", "The time of each row or of each edge. No score then sees its future.")
     label_time: str | None = option("COL", "The column beside the label that says when it became known.")
     label_delay: str | float | None = option("D", "How long after its row a label is known, such as 7d.")
+    unlabelled: str | None = option("unknown|innocent", "What a timed row with no label is once its delay has passed.")
     horizon: str | float | None = option("D", "With timed edges: find the nodes that will be confirmed within D.")
 
     # The rest are no options. They are what the fit found in its files.
@@ -76,7 +78,6 @@ class Layout:
     date_orders: tuple[str, ...] = ()  # for each of those, an order of read/dates.py, or "" if it showed none
     time_order: str | None = None  # the order of day and month that the times showed
     label_time_order: str | None = None
-    cases_only: bool = False  # all labels were of the costly class, so the delay settled the other rows
     feature_decimal: str | None = None  # the decimal mark that the features showed
     weight_decimal: str | None = None  # the one that the edges' weights showed
     verbatim_frames: bool = False  # the model is from before a data frame's words for a gap were read as gaps
@@ -86,6 +87,8 @@ class Layout:
             raise InputError(f'--decimal is "{self.decimal}". Give a point or a comma.')
         if self.unknown_ids not in (None, "error", "skip"):
             raise InputError(f'--unknown-ids is "{self.unknown_ids}". Give error or skip.')
+        if self.unlabelled not in (None, "unknown", "innocent"):
+            raise InputError(f'--unlabelled is "{self.unlabelled}". Give unknown or innocent.')
         try:
             " ".encode(self.encoding or "utf-8")
         except LookupError:

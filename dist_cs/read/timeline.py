@@ -53,23 +53,32 @@ class Timeline:
     delay: float | None = None
     horizon: float | None = None
     start: float | None = None  # only the rows from here on are ranked
-    fitted_on_cases: bool = False  # the model that these rows are read for was fitted on costly labels alone
+    unlabelled: str | None = None  # what a row with no label is after the delay, once that has been settled
     positives_only: bool = False  # a row that is not confirmed stays unlabelled, whatever the delay
-    of_cases: bool | None = None  # what `cases_only` is for all the rows, where these are only some of them
 
     @property
-    def cases_only(self) -> bool:
-        """Say whether a row that is not confirmed within the delay is taken for one of the other class."""
-        if self.of_cases is not None:
-            return self.of_cases
-        if self.positives_only or self.delay is None or self.verdicts is None or not len(self.verdicts.codes):
+    def innocent_by_default(self) -> bool:
+        """Say whether a row that has no label when its delay has passed is taken for one of the other class.
+
+        Until a flag or a fit has settled that, it is so if all the labels that are known by now are cases.
+        """
+        if self.positives_only or self.delay is None:
             return False
-        return self.fitted_on_cases or bool(self.verdicts.codes.all())
+        if self.unlabelled is not None:
+            return self.unlabelled == "innocent"
+        codes = () if self.verdicts is None else self.verdicts.before(self.now).codes
+        return len(codes) > 0 and bool(np.all(codes))
+
+    def settled(self) -> Timeline:
+        """Return this timeline with the present meaning of a missing label, which other labels then cannot change."""
+        if self.delay is None or self.positives_only:
+            return self
+        return replace(self, unlabelled="innocent" if self.innocent_by_default else "unknown")
 
     @cached_property
     def known(self) -> Verdicts | None:
         """Return the verdicts that were given, and those that follow from a delay that passed without one."""
-        if self.verdicts is None or self.times is None or self.delay is None or not self.cases_only:
+        if self.verdicts is None or self.times is None or self.delay is None or not self.innocent_by_default:
             return self.verdicts
         given, due = self.verdicts, self.times + self.delay
         silent = due < self.now
@@ -95,7 +104,7 @@ class Timeline:
             lines = [f"Time: rows from {words(self.times.min())} to {words(self.times.max())}"]
             if self.delay is not None:
                 lines[0] += f"; a label is due {span(self.delay)} after its row"
-            if self.cases_only:
+            if self.innocent_by_default:
                 lines.append("A row that was not confirmed within that delay counts as one of the other class")
             return lines
         if self.on_edges:

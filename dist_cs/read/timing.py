@@ -36,9 +36,12 @@ class DatedLabels(NamedTuple):
 
 
 def timeline_of(
-    layout: Layout, occasion: Occasion, timed: Timed | None, dated: DatedLabels | None, labels: NDArray[np.int8]
+    layout: Layout, occasion: Occasion, timed: Timed | None, dated: DatedLabels | None, labels: NDArray[np.int8] | None
 ) -> Timeline | None:
-    """Return the timeline of all that was read, if there is one. It ends just after the last row or edge."""
+    """Return the timeline of all that was read, if there is one. It ends just after the last row or edge.
+
+    `labels` is None if no file has a column of them.
+    """
     _check_options(layout, occasion, timed)
     if timed is None:
         if dated is None:
@@ -52,7 +55,7 @@ def timeline_of(
     verdicts = None
     if dated is not None:
         verdicts = _verdicts(dated, timed, delay, layout)
-    elif times is not None and delay is not None:
+    elif times is not None and delay is not None and labels is not None:
         rows = np.flatnonzero(labels >= 0)
         verdicts = Verdicts.of(rows, times[rows] + delay, labels[rows])
     return Timeline(
@@ -64,7 +67,7 @@ def timeline_of(
         delay=delay,
         horizon=horizon,
         start=None if occasion.from_ is None else clock.moment(occasion.from_, "--from", layout),
-        fitted_on_cases=layout.cases_only,
+        unlabelled=layout.unlabelled,
         positives_only=layout.positives_only,
     )
 
@@ -87,6 +90,13 @@ def _check_options(layout: Layout, occasion: Occasion, timed: Timed | None) -> N
             "--label-delay counts from a row's own time, so it needs --time to name a column of the rows. With timed "
             "edges, give each label its date with --label-time."
         )
+    if layout.unlabelled is not None and (layout.positives_only or not on_rows):
+        raise InputError(
+            "--unlabelled is about timed rows and their --label-delay, and does not go with --positives-only. Without "
+            'times, a blank label is unknown, unless --negative "" makes it the other class.'
+        )
+    if layout.unlabelled == "innocent" and layout.label_delay is None:
+        raise InputError("--unlabelled innocent needs --label-delay, to say when a row with no label becomes innocent.")
     if occasion.from_ is not None and not on_rows:
         raise InputError("--from picks rows by their own time, so it needs a fit with --time on a column of the rows.")
     if layout.horizon is not None and timed is None:

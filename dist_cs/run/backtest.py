@@ -166,8 +166,7 @@ def _within(data: Table, period: _Period) -> np.ndarray:
 def _known_at(data: Table, moment: float) -> Table:
     """Return what `fit --as-of` would read. For timed rows the horizon is only a period's length, so it goes."""
     then = data.as_of(moment)
-    line = _timeline(then)
-    layout = replace(then.layout, cases_only=line.cases_only)
+    line, layout = _timeline(then), then.layout
     if data.timed:
         line, layout = replace(line, horizon=None), replace(layout, horizon=None)
     return replace(then, timeline=line, layout=layout, no_test=True, warnings=())
@@ -201,7 +200,7 @@ def _score(shared: tuple[Estimator, Table], period: _Period) -> _Scored:
 def _rows_of(period: _Period, model: Estimator, data: Table) -> pa.Table:
     """Score a period's rows as they came in, and add the labels of those whose delay has passed by now."""
     then = data.as_of(period.end)
-    line = replace(_timeline(then), start=period.start, horizon=None, fitted_on_cases=model.layout_.cases_only)
+    line = replace(_timeline(then), start=period.start, horizon=None, unlabelled=model.layout_.unlabelled)
     # Earlier labels arrive through the timeline. A row's own comes after its review, so it makes no row known.
     scores = model.score_table(replace(then, timeline=line, labels=np.full(len(then), -1, np.int8)))
     own = _within(data, period)

@@ -35,10 +35,13 @@ MOST_LABELLED = 100_000  # rows that train, validate, calibrate and test
 SAMPLE = 100_000  # rows from which the scaling is learnt, unless they have more than _SAMPLE_CELLS
 _SAMPLE_CELLS = 2**22
 
-_OF_LABELS = ("label", "positive", "negative", "label_time", "label_delay", "labels", "splits", "split", "no_test")
+_OF_LABELS = (
+    *("label", "positive", "negative", "label_time", "label_delay", "unlabelled", "trust"),
+    *("labels", "splits", "split", "no_test"),
+)
 _OF_FILES = ("encoding", "decimal", "date_format", "unknown_ids")
 _OF_THE_QUEUE = ("only", "keep", "exclude", "since", "from_")
-_INHERITED = ("positive", "negative", "label_delay", "drop", "only", "keep", "cases_only")
+_INHERITED = ("positive", "negative", "label_delay", "drop", "only", "keep", "unlabelled")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +107,9 @@ def name_rows(scanner: Scanner, options: Mapping[str, Any], like: Fitted | None)
             "favours the rarer class is used. The probabilities and the figures are corrected for that."
         )
         table = replace(table, warnings=(*table.warnings, warning))
-    line = table.timeline and replace(table.timeline, times=None, verdicts=None, of_cases=table.timeline.cases_only)
+    line = table.timeline and replace(table.timeline.settled(), times=None, verdicts=None)
+    if line is not None and not reader.has_labels:
+        line = replace(line, unlabelled="unknown")
     exclude = None if occasion.exclude is None else pa.table({"id": excluded})
     maker, positions = RowMaker(prepared, table.layout, occasion.split, exclude, line), found["position"].to_numpy()
     return Named(table, positions, np.sort(positions[core]), (float(other), float(costly)), maker, occasion.since)
@@ -195,9 +200,9 @@ def _labelled(prepared: Prepared, found: pa.Table, reader: NodeReader) -> Table:
     if time is not None and table.timeline is not None:
         table = replace(table, timeline=replace(table.timeline, now=table.timeline.clock.after(time.last)))
     table = table.at_its_moment(reader.occasion)
-    shown = {name: getattr(table.layout, name) for name in ("label_time_order", "cases_only")}
+    layout = layout.updated(label_time_order=table.layout.label_time_order)
     unheld = digest([pa.array([checksum for name, checksum in prepared.checksums.items() if name[0].isdigit()])])
-    return replace(table, layout=layout.updated(**shown), numbered=prepared.numbered, unheld=unheld)
+    return replace(table, layout=layout, numbered=prepared.numbered, unheld=unheld)
 
 
 def _labelled_sample(classes: list[Array]) -> list[Array]:

@@ -79,7 +79,7 @@ class RowMaker:
         line = self.line
         if line is not None and self.prepared.timed:
             line = replace(line, times=rows[TIME].to_numpy())
-            if line.cases_only:
+            if line.innocent_by_default:
                 labels = np.where((labels < 0) & line.ripe(line.now), np.int8(0), labels)
         return Table(
             ids=rows["id"].combine_chunks(),

@@ -8,7 +8,7 @@ default: an old model must keep meaning what it meant.
 from collections.abc import Callable
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 State = dict[str, Any]
 
@@ -72,5 +72,16 @@ def _estimator_from_1(state: State) -> None:
         profile["weights"] = None
 
 
+def _from_2(kind: str, state: State) -> State:
+    if kind in ("cascade", "table", "prepared graph"):
+        _layout_from_2(state["layout"])
+    return state
+
+
+def _layout_from_2(layout: State) -> None:
+    # A model that was not fitted on cases alone went by the labels of each later file, as one with None still does.
+    layout["unlabelled"] = "innocent" if layout.pop("cases_only", False) else None
+
+
 #: Under each older version, the function that brings a state of some kind one version forward.
-MIGRATIONS: dict[int, Callable[[str, Any], Any]] = {1: _from_1}
+MIGRATIONS: dict[int, Callable[[str, Any], Any]] = {1: _from_1, 2: _from_2}

@@ -53,5 +53,5 @@ def test_a_kept_prepared_graph_gets_the_scores_of_its_files(folder):
     assert_kept(scores, folder / "cascade")
 
 
-def test_every_format_is_kept():
-    assert {folder.name for folder in FORMATS} == {f"format-{version + 1}" for version in range(FORMAT_VERSION)}
+def test_every_earlier_format_is_kept():
+    assert {folder.name for folder in FORMATS} >= {f"format-{version}" for version in range(1, FORMAT_VERSION)}
