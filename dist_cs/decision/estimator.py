@@ -175,7 +175,7 @@ class Estimator:
 
     def _remember(self, table: Table, lesson: Lesson[Any]) -> list[str]:
         """Decide on the fitted rows, and keep their layout, split and profile. Return any warnings about the scores."""
-        unlabelled = table.timeline and table.timeline.settled().unlabelled
+        unlabelled = None if table.timeline is None else table.timeline.settled().unlabelled
         self.layout_, self.split_ = replace(table.layout, unlabelled=unlabelled), lesson.split
         self._kept_split = kept = KeptSplit.of(table, lesson, self.encoder_.is_text)
         self.scores_, leads = self._fitted_leads(table)
