@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from dist_cs.cascade.features.leaks import derived_leaks
 from dist_cs.cascade.features.scene import Scene
 from dist_cs.cascade.fitting import FitState, Fitting
 from dist_cs.cascade.model import scene_to_fit
@@ -16,6 +17,8 @@ from dist_cs.cascade.settings import Settings
 from dist_cs.cascade.sizing import check_machine
 from dist_cs.data.digests import beyond_arcs, dated_labels, digest
 from dist_cs.data.graph import Graph
+from dist_cs.data.leaks import judge
+from dist_cs.data.lessons import Lesson
 from dist_cs.engine.checkpoints import Checkpoints
 from dist_cs.engine.group import Group
 from dist_cs.engine.keeping import keep_workers as keep_workers  # programs import it from here
@@ -53,20 +56,33 @@ def workers_for(
         )
 
 
+class Fitted(NamedTuple):
+    state: FitState
+    lesson: Lesson[Graph]
+    """With its rows in the order in which they were fitted."""
+    margins: Array
+    """A row for each kept stage."""
+    run: dict[str, int]
+    warnings: list[str]
+
+
 def fit_cascade(
-    graph: Graph,
-    split: Array,
+    lesson: Lesson[Graph],
     settings: Settings,
     seed: int,
     resources: Resources,
     *,
     checkpoint: Place | None = None,
     resume: bool = False,
-) -> tuple[FitState, Array, dict[str, int]]:
-    """The finished state, a row of margins for each kept stage, and the workers' summary."""
+) -> Fitted:
+    """Fit a cascade to a lesson, unless an input that is derived from its links or edges gives the label away."""
     if resume and checkpoint is None:
         raise InputError("resume=True needs the folder to resume from. Give it as checkpoint.")
-    on_disk = None if checkpoint is None else Checkpoints(checkpoint, _identity(graph, split, settings, seed))
+    on_disk = (
+        None if checkpoint is None else Checkpoints(checkpoint, _identity(lesson.rows, lesson.parts, settings, seed))
+    )
+    lesson, warnings = lesson.in_order(), []
+    graph, split = lesson.rows, lesson.parts
     saved = on_disk.load() if on_disk and resume else None
     if resume:
         log.info("Resuming from %s" if saved else "There is no checkpoint in %s, so the fit starts afresh", checkpoint)
@@ -88,11 +104,12 @@ def fit_cascade(
         workers.restarts, workers.resumed = saved["restarts"] if saved else 0, bool(saved)
         if not saved:
             whole = workers.run(scene.completed) if graph.unheld else scene
+            warnings = judge(derived_leaks(whole, split), graph.layout.trust)
             latest = FitState.start(whole, split, settings, seed).to_state()
         check_machine(scene, FitState.from_state(latest).model, resources.address)
         state, margins = workers.run(attempt)
         state.model.cut = workers.kept_cut()
-        return state, margins, workers.summary()
+        return Fitted(state, lesson, margins, workers.summary(), warnings)
 
 
 def _identity(graph: Graph, split: Array, settings: Settings, seed: int) -> dict[str, Any]:

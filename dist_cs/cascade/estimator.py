@@ -134,8 +134,8 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         self.warnings_ = list(graph.warnings)
         self._warn(*lesson.warnings)
         with threadpool_limits(1):
-            state, margins, self.run_ = fit_cascade(
-                lesson.rows, lesson.parts, settings, seed, resources, checkpoint=checkpoint, resume=resume
+            state, lesson, margins, self.run_, warnings = fit_cascade(
+                lesson, settings, seed, resources, checkpoint=checkpoint, resume=resume
             )
             self._model, self.reliance_ = state.model, state.reliance
             self.margins_ = mix(margins, state.model.weights)
@@ -146,7 +146,7 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         self.stages_ = [asdict(stage) for stage in state.stages]
         if graph.timed or graph.looks_ahead:
             self._score_after(lesson, graph)
-        self._warn(*stage_warnings(state.stages, settings), *self._remember(graph, lesson))
+        self._warn(*warnings, *stage_warnings(state.stages, settings), *self._remember(graph, lesson))
         self.against_ = None if rival is None else rival.compared(self, graph)
         return self
 

@@ -137,6 +137,10 @@ class FittedCascade(Estimator):
         return (timed or model.settings.label_inputs) and model.relations > 0
 
     @property
+    def reads_history_(self) -> bool:
+        return self._model.relations > 0
+
+    @property
     def encoder_(self) -> FeatureEncoder:
         return self._model.features.encoder
 
@@ -202,6 +206,7 @@ class FittedCascade(Estimator):
         recalled = self._recall(graph)
         self._check_policy(graph)
         self._check_tests(graph)
+        self._check_known(graph)
         return recalled
 
     def _prepared_leads(self, graph: PreparedGraph, folder: Location | None) -> Leads:

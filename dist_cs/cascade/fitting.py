@@ -98,7 +98,8 @@ class Fitting:
         self._state, self._model, self._settings = state, state.model, state.model.settings
         self._seed, self._threads = seed, threads
         shown, trained_in = np.flatnonzero(split == TRAIN), np.full(len(scene.graph), NO_FOLD, np.int8)
-        trained_in[shown] = state.model.roster.folds
+        roster = state.model.roster
+        trained_in[shown] = roster.folds_of(scene.graph.ids.take(shown)) if scene.graph.timed else roster.folds
         self._scorer = Scorer(group, scene, state.model, shown, trained_in, self._settings.stages)
         self._train = self._scorer.known
         nodes = np.flatnonzero(split == VALID)

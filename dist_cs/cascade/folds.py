@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dist_cs.data.graph import Graph
 from dist_cs.data.kept_split import look_up
+from dist_cs.data.ordering import counting_order
 from dist_cs.gnn.network import Array
 from dist_cs.store.codec import pack_texts, unpack_texts
 
@@ -58,7 +58,7 @@ class Roster:
         folds = trained_in[nodes]
         new = np.flatnonzero(folds == NO_FOLD)
         if not self.turns_by_row:
-            new = new[_counting_order(graph.ids.take(nodes[new]))]
+            new = new[counting_order([graph.ids.take(nodes[new]).cast(pa.large_string())])]
         folds[new] = np.arange(len(new)) % FOLDS
         return Known(nodes, (graph.labels[nodes] == 1).astype(np.float64), folds)
 
@@ -68,10 +68,3 @@ class Roster:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         return cls(unpack_texts(state), state["folds"], state["turns_by_row"])
-
-
-def _counting_order(ids: pa.Array) -> Array:
-    """Sort shorter ids first, so that 9 comes before 10 whether they are numbers or text."""
-    texts = ids.cast(pa.large_string())
-    keys = pa.table({"length": pc.utf8_length(texts), "text": texts})
-    return np.asarray(pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]))

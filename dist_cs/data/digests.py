@@ -11,6 +11,7 @@ import pyarrow as pa
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.read.columns import is_text
+from dist_cs.read.hashing import Hashes, scrambled, text_hashes
 from dist_cs.read.names import match
 
 Column: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray
@@ -49,6 +50,21 @@ def _content(table: Table, features: Iterable[str]) -> Iterator[Column]:
         yield table.arcs.indices.astype(np.int64, copy=False)
         yield table.arcs.data
     yield from beyond_arcs(table)
+
+
+def row_hashes(table: Table, features: Iterable[str]) -> Hashes:
+    """Return a hash of these features and of the time of each row."""
+    columns = [table.features[found] for name in features if (found := match(name, table.features.column_names))]
+    hashes = scrambled(table.times.view(np.uint64)) if table.timed else np.zeros(len(table), np.uint64)
+    for column in columns:
+        if is_text(column):
+            cells = text_hashes(column)
+        else:  # in single precision, which an export to text and back keeps
+            with np.errstate(over="ignore"):
+                numbers = column.cast(pa.float64(), safe=False).to_numpy().astype(np.float32)
+            cells = np.where(np.isnan(numbers), np.float32(np.nan), numbers).view(np.uint32)
+        hashes = scrambled(hashes ^ cells)
+    return hashes
 
 
 def dated_labels(table: Table) -> list[Column]:

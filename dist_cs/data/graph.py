@@ -6,14 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
+from dist_cs.data.kinds import of_labelled_kind, other_roles
+from dist_cs.data.ordering import in_order_of_time
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
 from dist_cs.read import objects
-from dist_cs.read.edge_sets import EdgeSet
+from dist_cs.read.clock import Times
+from dist_cs.read.edge_sets import EdgeSet, Roles, roles_in
 from dist_cs.read.graphs import graph_fields
 from dist_cs.read.links import Link, check_links
 from dist_cs.read.nodes import Fitted, NodeReader
@@ -43,10 +47,20 @@ class Graph(Table):
         be left out. Edges of several types are a dict of sources by type, or a list of texts such as "pays=tx.csv".
         """
         reader = NodeReader.of(like, options, graph=True)
-        graph = cls(**graph_fields(reader, nodes, edges)).at_its_moment(reader.occasion)
+        fields = graph_fields(reader, nodes, edges)
+        roles = fields.pop("roles")
+        graph = cls(**fields).at_its_moment(reader.occasion)
         if like is None:
             check_links(graph.links)
-        return graph._warned()
+        return graph.of_labelled_kind(roles or roles_in(graph.edge_sets, len(graph)), settle=like is None)._warned()
+
+    def of_labelled_kind(self, roles: Roles, *, settle: bool) -> Self:
+        """Keep nodes of another kind than the labelled ones out of the queue, unless --only says who may be in it."""
+        layout = replace(self.layout, other_roles=other_roles(roles, self.labels >= 0)) if settle else self.layout
+        if not layout.other_roles or layout.only:
+            return replace(self, layout=layout)
+        allowed = of_labelled_kind(roles, layout.other_roles, len(self))
+        return replace(self, layout=layout, review=self.review.narrowed(allowed))
 
     @classmethod
     def from_scipy(cls, adjacency: Any, features: Any = None, labels: Any = None, **options: Any) -> Graph:
@@ -103,6 +117,22 @@ class Graph(Table):
         """The weight of each arc."""
         return self.arcs.data
 
+    @property
+    def event_times(self) -> Times | None:
+        times = [edges.times for edges in self.edge_sets if edges.times is not None]
+        return np.concatenate(times) if times else super().event_times
+
+    def edges_at_rows(self) -> EdgeSet:
+        """Return the edges of all types. An end that is not among these rows has the number after the last."""
+        return EdgeSet.merged(self.edge_sets)
+
+    def with_link_values(self) -> Self:
+        """Return these rows with the values of their links, which a graph in memory always has."""
+        return self
+
+    def _contents(self) -> list[pa.Array | pa.ChunkedArray]:
+        return [*(pa.array(link.codes) for link in self.links), *super()._contents()]
+
     def exists(self, moment: float) -> NDArray[np.bool_]:
         """Return which nodes there were before a moment. With timed edges, a node needs an edge or a known label."""
         if self.timeline is None or not self.timeline.on_edges:
@@ -128,6 +158,16 @@ class Graph(Table):
             edge_sets=tuple(edges for edges in sets if len(edges)),
             links=tuple(link.among(kept) for link in self.links),
         )
+
+    def reordered(self, order: NDArray[np.intp]) -> Self:
+        """Return the nodes in another order, with timed edges in order of time."""
+        graph = replace(
+            super().reordered(order), links=tuple(replace(one, codes=one.codes[order]) for one in self.links)
+        )
+        if not self.edge_sets:
+            return replace(graph, arcs=self.arcs[order][:, order].sorted_indices())
+        sets = tuple(_in_order(edges.renumbered(np.argsort(order))) for edges in self.edge_sets)
+        return replace(graph, edge_sets=sets, arcs=EdgeSet.merged(sets).arcs(len(self), self.undirected))
 
     def _cut(self) -> Self:
         if self.timeline is None or not self.timeline.on_edges:
@@ -162,3 +202,13 @@ class Graph(Table):
         if loops:
             size += f", {loops:,} of them loops"
         return f"Nodes: {len(self):,}, {len(self) - np.count_nonzero(linked):,} of them isolated\nEdges: {size}"
+
+
+def _in_order(edges: EdgeSet) -> EdgeSet:
+    if edges.times is None:
+        return edges
+    ties = [*map(pa.array, (edges.source, edges.target, edges.weights)), *edges.columns.columns]
+    order = in_order_of_time(edges.times, ties)
+    columns = edges.columns.take(order) if edges.columns.num_columns else edges.columns
+    source, target = edges.source[order], edges.target[order]
+    return EdgeSet(edges.name, source, target, edges.weights[order], edges.times[order], columns)

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_cs.data.digests import content_digest, digest
+from dist_cs.data.digests import content_digest, digest, row_hashes
+from dist_cs.data.graph import Graph
 from dist_cs.data.lessons import Lesson
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
@@ -18,6 +19,7 @@ from dist_cs.read.parts import LATER, NONE, TEST
 from dist_cs.store.codec import pack_texts, unpack_texts
 
 _STAND_IN = 8  # added to the part of an unconfirmed row, which it keeps only until it gets a label
+_UNLABELLED = 16  # added to the part of a given test row that had no label
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class KeptSplit:
     drawn: bool  # whether dist-cs made the split
     until: float | None  # where the split is by time: the fit learnt nothing from this moment on
     queued: pa.LargeStringArray  # the fit's leads. Labels that these get later are no fair sample.
+    cells: np.ndarray | None  # a hash of each of the `ids`' rows, if those ids only count the rows of a plain table
 
     @classmethod
     def of(cls, table: Table, lesson: Lesson[Any], features: Iterable[str]) -> KeptSplit:
@@ -51,12 +54,29 @@ class KeptSplit:
         elif table.looks_ahead:
             until = table.now if lesson.test is None else lesson.test.graph.now
         chosen, names = (split != NONE) | (table.labels >= 0), list(features)
+        unconfirmed = (table.labels < 0) & ((split != TEST) | (table.split is None))
         if table.layout.positives_only:
-            unconfirmed = (table.labels < 0) & ((split != TEST) | (table.split is None))
             chosen, split = np.ones(len(table), bool), np.where(unconfirmed, split + _STAND_IN, split)
+        split = np.where((table.labels < 0) & (split == TEST), TEST + _UNLABELLED, split).astype(np.int8)
         ids = table.ids.filter(chosen).cast(pa.large_string())
         content = content_digest(table, names)
-        return cls(ids, split[chosen], table.numbered, chosen, names, content, table.split is None, until, ids[:0])
+        cells = row_hashes(table.among(chosen), names) if _only_counts(table) else None
+        drawn = table.split is None
+        return cls(ids, split[chosen], table.numbered, chosen, names, content, drawn, until, ids[:0], cells)
+
+    @property
+    def labelled_ids(self) -> pa.Array:
+        return self.ids.filter(self.parts < _STAND_IN)
+
+    def labelled(self, table: Table) -> np.ndarray:
+        """Mark the rows whose label the fit knew. The next export may count its own rows with the same numbers."""
+        if self.numbered or table.numbered:
+            return np.zeros(len(table), bool)
+        places = pc.index_in(table.ids.cast(pa.large_string()), self.ids).fill_null(len(self.ids)).to_numpy()
+        known = np.append(self.parts < _STAND_IN, False)[places]
+        if self.cells is not None:
+            known[known] = self.cells[places[known]] == row_hashes(table.among(known), self.features)
+        return np.asarray(known)
 
     def with_queue(self, ids: pa.Array) -> KeptSplit:
         return replace(self, queued=ids.cast(pa.large_string()))
@@ -72,7 +92,7 @@ class KeptSplit:
         if table.split is not None or ids is None:
             return Recalled(ids, table.split)
         parts = look_up(ids, self.ids, self.parts, LATER)
-        parts[(parts >= _STAND_IN) & (table.labels >= 0)] = LATER
+        parts[(parts // _STAND_IN == 1) & (table.labels >= 0)] = LATER
         return Recalled(ids, parts % _STAND_IN)
 
     def _fitted_ids(self, table: Table) -> pa.Array | None:
@@ -106,6 +126,9 @@ class RedrawnSplit:
             return None
         return resolve_split(replace(table, split=None), self.seed)
 
+    def labelled(self, table: Table) -> np.ndarray:
+        return np.zeros(len(table), bool)
+
     def recall(self, table: Table) -> Recalled:
         return Recalled(table.ids, self.parts_of(table) if table.split is None else table.split)
 
@@ -117,6 +140,14 @@ def split_from_state(state: dict[str, Any]) -> KeptSplit | RedrawnSplit:
     if "redrawn" in state:
         return RedrawnSplit(**state["redrawn"])
     return KeptSplit(**state | {name: unpack_texts(state[name]) for name in ("ids", "queued")})
+
+
+def _only_counts(table: Table) -> bool:
+    """Tell whether the ids of rows that no edge refers to are 0 or 1 and the numbers after it."""
+    if table.numbered or not pa.types.is_integer(table.ids.type) or (isinstance(table, Graph) and table.has_edges):
+        return False
+    low, high = pc.min_max(table.ids).as_py().values()
+    return bool(low in (0, 1) and high - low + 1 == len(table))
 
 
 def look_up(ids: pa.Array, kept: pa.LargeStringArray, codes: np.ndarray, missing: int) -> np.ndarray:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar, cast
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dist_cs.data.checks import split_warnings
 from dist_cs.data.graph import Graph
+from dist_cs.data.leaks import Leak, judge, leaks_in, leaks_in_edges
 from dist_cs.data.moments import MOST_MOMENTS, Moment, earlier_moments, moment_of, side_by_side
-from dist_cs.data.periods import split_by_time, validation_start
+from dist_cs.data.ordering import in_order_of_time
+from dist_cs.data.periods import labels_to_learn, split_by_time, validation_start
+from dist_cs.data.spellings import spelling_warnings
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
 from dist_cs.data.unconfirmed import thinned, with_stand_ins
@@ -37,9 +42,67 @@ class Lesson(Generic[Rows]):
     # Under --positives-only, the unconfirmed among the rows have the other class's label.
     kept: float = 1.0  # the share of those that train or validate, of all that could
 
+    def in_order(self) -> Lesson[Rows]:
+        """Put timed rows and edges in order of time, so that the order of their files leaves no trace in a fit."""
+        if self.moments is not None:
+            order = in_order_of_time(self.moments, [self.rows.ids])
+            return replace(self, rows=self.rows.reordered(order), parts=self.parts[order], moments=self.moments[order])
+        if not self.rows.timed or (np.diff(order := self.rows.order) > 0).all():
+            return self
+        return replace(self, rows=self.rows.reordered(order), parts=self.parts[order])
 
-def lesson_of(table: Rows, seed: int) -> Lesson[Rows]:
-    """Split a table or a graph, or refuse one that cannot be split."""
+
+def lesson_of(table: Rows, seed: int, *, refuse_leaks: bool = True) -> Lesson[Rows]:
+    """Split a table or a graph, or refuse one that cannot be split, or whose inputs give the label away."""
+    check_unlabelled(table)
+    _refuse_known_outcomes(table)
+    lesson = _split(table, seed)
+    warnings = judge(_leaks(table, lesson), table.layout.trust, refuse=refuse_leaks)
+    warnings += spelling_warnings(lesson.rows) if isinstance(lesson.rows, Graph) and lesson.moments is None else []
+    return replace(lesson, warnings=warnings + lesson.warnings)
+
+
+def check_unlabelled(table: Table) -> None:
+    """Refuse timed rows whose labels do not show what a missing one means."""
+    if not table.timed or table.layout.unlabelled is not None or table.layout.positives_only:
+        return
+    rows, cleared, cases = table.label_counts()
+    if 0 < cleared < cases and 2 * (cleared + cases) < rows:
+        delay = "" if table.layout.label_delay is not None else " and --label-delay"
+        raise InputError(
+            f"Only {cases + cleared:,} rows have a label: {cases:,} cases and {cleared:,} cleared. What is a row with "
+            f"no label? If a case would have been reported by now, give --unlabelled innocent{delay}. If the labelled "
+            "rows are a fair sample, give --unlabelled unknown."
+        )
+
+
+def _refuse_known_outcomes(table: Table) -> None:
+    line = table.timeline
+    if line is not None and line.on_edges and line.verdicts is not None and not table.looks_ahead:
+        raise InputError(
+            "The edges and the labels are dated, but without --horizon a case would be scored on all that it did, even "
+            "after it was caught, which gives it away. Give --horizon, such as 30d, to ask which nodes will be "
+            "confirmed next."
+        )
+
+
+def _leaks(table: Table, lesson: Lesson[Rows]) -> Iterator[Leak]:
+    rows = lesson.rows
+    yield from leaks_in(rows, lesson.parts, rows.times if rows.timed else lesson.moments)
+    if not isinstance(table, Graph):
+        return
+    if not table.looks_ahead:
+        seen = np.where(np.isin(lesson.parts, (TRAIN, VALID)), rows.labels, np.int8(-1))
+        yield from leaks_in_edges(cast(Graph, rows), seen)
+    elif table.verdicts is not None:
+        # A column that was filled in afterwards marks every case, and not only those of the next horizon.
+        labels, times = table.verdicts.latest(len(table))
+        yield from leaks_in_edges(table, (labels == 1).astype(np.int8), np.where(labels == 1, times, np.inf))
+        ever = pc.is_in(rows.ids, table.ids.filter(labels == 1)).to_numpy(zero_copy_only=False)
+        yield from leaks_in(replace(rows, labels=ever.astype(np.int8)), lesson.parts, lesson.moments)
+
+
+def _split(table: Rows, seed: int) -> Lesson[Rows]:
     if table.no_test and table.split is not None:
         raise InputError("--no-test is about the split that dist-cs makes, but a split was given. Leave out one.")
     if table.layout.positives_only:
@@ -56,14 +119,17 @@ def lesson_of(table: Rows, seed: int) -> Lesson[Rows]:
         )
     table = replace(table, timeline=table.timeline and table.timeline.settled())
     split, start = split_by_time(table)
-    past, parts = table.before(start), split[table.exists(start)]
+    earlier = table.exists(start)
+    past, parts = replace(table.before(start), labels=labels_to_learn(table, start)[earlier]), split[earlier]
     return Lesson(past, parts, split, split_warnings(past, parts) + _time_warnings(table))
 
 
 def _of_confirmed(table: Rows, seed: int) -> Lesson[Rows]:
-    lesson = lesson_of(with_stand_ins(table, seed), seed)
-    parts, kept = thinned(lesson.rows.labels, lesson.parts, seed)
-    rows, split = lesson.rows, parts
+    lesson = _split(with_stand_ins(table, seed), seed)
+    rows = lesson.rows
+    order = rows.order if rows.timed else np.arange(len(rows))
+    split = parts = np.empty_like(lesson.parts)
+    parts[order], kept = thinned(rows.labels[order], lesson.parts[order], seed)
     if table.looks_ahead:
         split = lesson.split
     elif table.timed:
@@ -100,11 +166,6 @@ def _time_warnings(table: Table) -> list[str]:
         warnings.append(
             "No label is an input to later rows, since nothing says when it became known. Known cases on the same "
             "link are often the best evidence: allow them with --label-delay or --label-time."
-        )
-    if line.on_edges and not table.looks_ahead and line.verdicts is not None and isinstance(table, Graph):
-        warnings.append(
-            "The labels are dated, but without --horizon a case is scored on all that it did, even after it was "
-            "caught, which can give it away. To ask which nodes will be confirmed next, give --horizon."
         )
     if line.on_edges and not table.looks_ahead and table.split is None:
         warnings.append(

@@ -28,8 +28,9 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
         tested = table.split == TEST
         _refuse_against_time(table, table.split)
     start = float(times[tested].min()) if tested.any() else line.now
-    labels = table.labels_as_of(start)
-    usable = line.ripe(start) & (labels >= 0) & ~tested
+    labels = labels_to_learn(table, start)
+    due = line.ripe(start) | _due_at(table, start)
+    usable = due & (labels >= 0) & ~tested
     if table.split is not None:
         usable &= np.isin(table.split, (TRAIN, VALID))
     split = np.where(tested, TEST, NONE).astype(np.int8)
@@ -47,6 +48,18 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
         split[usable] = np.where(times[usable] < cut, TRAIN, VALID)
     split[(split == NONE) & (table.labels >= 0)] = LATER  # such a label is only an input, and needs no review
     return split, start
+
+
+def labels_to_learn(table: Table, start: float) -> NDArray[np.int8]:
+    """Return the labels from before the test period, and those whose delay ends just as it starts."""
+    labels, due = table.labels_as_of(start), _due_at(table, start)
+    return np.where(due, table.labels_as_of(np.nextafter(start, np.inf)), labels) if due.any() else labels
+
+
+def _due_at(table: Table, start: float) -> NDArray[np.bool_]:
+    """Mark the rows whose label is about the time up to this very moment, as last month's question is."""
+    assert table.timeline is not None
+    return (table.times < start) & (table.times + (table.timeline.delay or 0.0) == start) & (start < table.now)
 
 
 def validation_start(times: Times, labels: NDArray[np.int8], what: str) -> float:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dist_cs.data.ordering import in_order_of_time
 from dist_cs.errors import InputError, warn
 from dist_cs.messages import counted, listed, shown
 from dist_cs.read import parts
 from dist_cs.read.clock import Times
 from dist_cs.read.columns import is_text, no_columns
+from dist_cs.read.names import fold
 from dist_cs.read.nodes import Fitted, NodeReader
 from dist_cs.read.options import Classes, Layout, Occasion, Source, takes_options
 from dist_cs.read.review import Review
@@ -38,6 +41,7 @@ class Table:
     numbered: bool = False  # the file had no ids, so they are row numbers
     warnings: tuple[str, ...] = ()
     timeline: Timeline | None = None
+    reviewed: NDArray[np.bool_] | None = None  # rows with a dated verdict, which may not be in `labels` yet
     no_test: bool = False  # a fit that makes its own split holds out no test rows
     earlier_parts: NDArray[np.int8] | None = None  # in a fit that this one will be compared with
     unheld: str = ""  # a digest of the whole prepared graph, if these are only some of its rows
@@ -94,6 +98,41 @@ class Table:
         """The labels with the times at which they became known, if they have any."""
         return None if self.timeline is None else self.timeline.known
 
+    @property
+    def event_times(self) -> Times | None:
+        """The times of the rows, or else of the edges, if either have any."""
+        return self.times if self.timed else None
+
+    @property
+    def time_name(self) -> str:
+        """The column that --time names."""
+        return self.layout.time or ""
+
+    @property
+    def trusts_times(self) -> bool:
+        return fold(self.time_name) in map(fold, self.layout.trust)
+
+    @cached_property
+    def order(self) -> NDArray[np.intp]:
+        """Timed rows in order of time. Ids settle ties, or else cells, so the order of the file does not count."""
+        return in_order_of_time(self.times, self._contents() if self.numbered else [self.ids])
+
+    def _contents(self) -> list[pa.Array | pa.ChunkedArray]:
+        return [*self.features.columns, pa.array(self.labels)]
+
+    @property
+    def has_verdict(self) -> NDArray[np.bool_]:
+        """Which rows somebody has decided on, even if the verdict does not yet count as an input."""
+        return self.labels >= 0 if self.reviewed is None else (self.labels >= 0) | self.reviewed
+
+    def label_counts(self) -> tuple[float, int, int]:
+        """Count the timed rows whose delay has passed, and the cleared rows and the cases that are known by now."""
+        assert self.timeline is not None
+        given = self.timeline.verdicts
+        labels = self.labels if given is None else given.before(self.now).latest(len(self))[0]
+        _, cleared, cases = np.bincount(labels + 1, minlength=3).tolist()
+        return float(self.timeline.ripe(self.now).sum()), cleared, cases
+
     def as_of(self, moment: Any) -> Self:
         """Return what was known before a moment: the earlier rows and edges, and the labels that had arrived.
 
@@ -108,7 +147,8 @@ class Table:
     def before(self, moment: float) -> Self:
         """Do what `as_of` does, for a moment in the timeline's own unit."""
         assert self.timeline is not None
-        then = replace(self, labels=self.labels_as_of(moment), timeline=self.timeline.before(moment))
+        line = self.timeline.before(moment)
+        then = replace(self, labels=self.labels_as_of(moment), timeline=line, reviewed=line.reviewed(len(self)))
         return then._cut().among(self.exists(moment))
 
     def labels_as_of(self, moment: float) -> NDArray[np.int8]:
@@ -138,7 +178,23 @@ class Table:
             aside={name: column.filter(kept) for name, column in self.aside.items()},
             earlier_parts=None if self.earlier_parts is None else self.earlier_parts[kept],
             review=self.review.among(kept),
+            reviewed=None if self.reviewed is None else self.reviewed[kept],
             timeline=self.timeline and self.timeline.among(kept),
+        )
+
+    def reordered(self, order: NDArray[np.intp]) -> Self:
+        """Return what a fit reads of these rows, in another order."""
+        return replace(
+            self,
+            ids=self.ids.take(order),
+            features=self.features.take(order) if self.features.num_columns else self.features,
+            labels=self.labels[order],
+            split=None if self.split is None else self.split[order],
+            timeline=self.timeline and self.timeline.reordered(order),
+            aside={},
+            earlier_parts=None,
+            review=Review(),
+            reviewed=None,
         )
 
     def _cut(self) -> Self:
@@ -164,8 +220,12 @@ class Table:
         if line.start is not None and not (table.times >= line.start).any():
             last = line.clock.words(table.times.max())
             raise InputError(f"No row is from --from {occasion.from_} on: the last is of {last}.")
-        notes = late_labels(line, table.timeline) if as_of is None else []
-        return replace(table, warnings=(*table.warnings, *notes))
+        if as_of is not None:
+            return table
+        reviewed = line.reviewed(len(self))
+        if reviewed is not None and len(table) < len(self):
+            reviewed = reviewed[self.exists(line.now)]
+        return replace(table, reviewed=reviewed, warnings=(*table.warnings, *late_labels(line, table.timeline)))
 
     def describe(self) -> str:
         """Say what was understood, in a few lines."""
@@ -179,6 +239,7 @@ class Table:
             only = [option for option in self.layout.only if option]
             lines.append(f"May be queued: {counted(np.count_nonzero(self.review.allowed), 'row')}")
             lines[-1] += f" (only {listed(only)})" if only else ""
+            lines[-1] += " (only those of the labelled kind)" if self.layout.other_roles and not only else ""
         return "\n".join(lines)
 
     def _labels_line(self, unlabelled: int, other: int, costly: int) -> str:

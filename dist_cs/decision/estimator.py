@@ -13,8 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from dist_cs.data.encoding import FeatureEncoder
+from dist_cs.data.graph import Graph
 from dist_cs.data.kept_split import KeptSplit, RedrawnSplit
 from dist_cs.data.lessons import Lesson, Rows, lesson_of
+from dist_cs.data.spans import Span
+from dist_cs.data.spellings import check_spellings
 from dist_cs.data.table import Table
 from dist_cs.decision.comparison import Against
 from dist_cs.decision.costs import CostLike, optional_cost
@@ -26,10 +29,13 @@ from dist_cs.decision.policy import Policy
 from dist_cs.decision.profile import Profile, drift_warnings, sample_warnings
 from dist_cs.decision.reliance import Reliance
 from dist_cs.errors import InputError, warn
-from dist_cs.messages import shown
+from dist_cs.messages import counted, shown
 from dist_cs.read.options import Label, Layout
 from dist_cs.read.parts import TEST, TRAIN, VALID
 from dist_cs.store.location import Place
+
+_FEWEST_CASES = 5
+_LOST = 0.1  # with a smaller share of the fit's cases, the labels are taken to be missing, and not to be overturned
 
 
 class Estimator:
@@ -140,12 +146,14 @@ class Estimator:
 
     def leads(self, table: Table, scores: pa.Table) -> Leads:
         """Return the queue that follows from the scores which this model gave these rows."""
-        return Leads(table.among(ranked_rows(table)), scores, self._rehearsal(table))
+        return Leads(self._with_memory(table).among(ranked_rows(table)), scores, self._rehearsal(table))
 
     def _rehearsal(self, table: Table) -> Rehearsal | None:
         """Say why rows with labels would be queued, if they would. The fit's own split, handed back, is not named."""
         ranked = ranked_rows(table)
-        if (table.labels[ranked] >= 0).all():
+        if table.layout.other_roles and not table.layout.only and table.review.allowed is not None:
+            ranked = ranked & table.review.allowed
+        if table.has_verdict[ranked].all():
             return "every row labelled"
         if table.split is None or not (tested := (table.split == TEST) & (table.labels >= 0) & ranked).any():
             return None
@@ -165,9 +173,9 @@ class Estimator:
         """Refuse, before the work starts, whatever would stop these rows from being decided."""
         self._asked_policy().row_costs(table)
 
-    def _lesson(self, table: Rows, seed: int) -> Lesson[Rows]:
+    def _lesson(self, table: Rows, seed: int, *, refuse_leaks: bool = True) -> Lesson[Rows]:
         """Return what the fit learns from, or refuse a base rate that the confirmed cases rule out."""
-        lesson = lesson_of(table, seed)
+        lesson = lesson_of(table, seed, refuse_leaks=refuse_leaks)
         if table.layout.positives_only:
             others, cases = np.bincount(lesson.rows.labels[np.isin(lesson.parts, (TRAIN, VALID))])
             check_base_rate(self.base_rate, cases / (cases + others / lesson.kept))
@@ -180,7 +188,9 @@ class Estimator:
         self._kept_split = kept = KeptSplit.of(table, lesson, self.encoder_.is_text)
         self.scores_, leads = self._fitted_leads(table)
         self._kept_split = kept.with_queue(leads.rows.ids.filter(leads.queued & (leads.rows.labels < 0)))
-        self.decider_ = replace(self.decider_, profile=Profile.of(lesson.rows))
+        profile = Profile.of(table if table.looks_ahead else lesson.rows)
+        share = float(np.mean(table.labels[table.labels >= 0])) if (table.labels >= 0).any() else 0.0
+        self.decider_ = replace(self.decider_, profile=replace(profile, span=Span.of(table), costly_share=share))
         if table.layout.positives_only:  # its labels are no sample of the rows, and do not count the catches
             return bound_warnings(self.base_rate)
         if table.looks_ahead:
@@ -195,9 +205,65 @@ class Estimator:
         return scores, self.leads(table, scores)
 
     def _drift(self, table: Table) -> list[str]:
-        """Return warnings about rows that are far from the fitted ones, and about scores that are only bounds."""
-        bounds = bound_warnings(self.base_rate) if self.decider_.listing else []
-        return bounds + (drift_warnings(self.decider_.profile, table) if self.decider_.profile else [])
+        """Return warnings about rows that are far from the fitted ones, and about scores that are only bounds.
+
+        Times, links and labels that would give the model other inputs than the fit's are refused.
+        """
+        bounds, profile = bound_warnings(self.base_rate) if self.decider_.listing else [], self.decider_.profile
+        if profile is None:
+            return bounds
+        new = ranked_rows(table)
+        if profile.span is not None and table.timed and (later := new & (table.times > profile.span.last)).any():
+            new = later
+        if self.reads_history_ and profile.span is not None:
+            profile.span.check(table)
+            self._check_cases(table, profile)
+        if isinstance(table, Graph) and table.links and profile.costly_share is not None:
+            check_spellings(table.with_link_values(), new if table.timed else ~self._kept_split.labelled(table))
+        return bounds + drift_warnings(profile, table, np.flatnonzero(new))
+
+    @property
+    def reads_history_(self) -> bool:
+        """Whether a score depends on earlier rows or edges."""
+        return False
+
+    def _check_cases(self, table: Table, profile: Profile) -> None:
+        """Refuse rows that have lost the cases which the fit knew among them, since those are inputs."""
+        if not self.uses_labels_ or not (table.timed or table.looks_ahead) or self._predates_fit(table):
+            return
+        known = self._kept_split.labelled(table)
+        expected = (profile.costly_share or 0) * known.sum()
+        found = np.count_nonzero(known & (table.labels_as_of(table.now) == 1))
+        if expected >= _FEWEST_CASES and found < _LOST * expected:
+            raise InputError(
+                f"The fit knew about {expected:,.0f} cases among these {'rows' if table.timed else 'nodes'}, but "
+                f"{found:,} are labelled so now, and the scores rest on them. Give all the labels so far with --labels."
+            )
+
+    def _predates_fit(self, table: Table) -> bool:
+        """Say whether this is the data of an earlier day, on which some of the fit's labels had not yet arrived."""
+        span = self.decider_.profile and self.decider_.profile.span
+        return bool(span and table.verdicts is not None and table.now <= span.last)
+
+    def _forgotten(self, table: Table) -> np.ndarray:
+        """Mark the rows that have no verdict here, though they had a label in the fit."""
+        undecided = ~table.has_verdict
+        if not hasattr(self, "_kept_split") or not undecided.any() or self._predates_fit(table):
+            return np.zeros(len(table), bool)
+        return undecided & self._kept_split.labelled(table)
+
+    def _with_memory(self, table: Table) -> Table:
+        """Return the rows, of which none whose label the fit knew may be queued."""
+        forgotten = self._forgotten(table)
+        return replace(table, review=table.review.narrowed(~forgotten)) if forgotten.any() else table
+
+    def _check_known(self, table: Table) -> None:
+        if count := np.count_nonzero(self._forgotten(table) & ranked_rows(table)):
+            warn(
+                f"{counted(count, 'row')} had a label in the fit and none here. They are scored, but not queued. To "
+                "give their labels, use --labels.",
+                stacklevel=3,
+            )
 
     def _probability(self, table: Table, margins: np.ndarray) -> np.ndarray:
         if self.decider_.listing is not None:
@@ -207,7 +273,9 @@ class Estimator:
     def _scores(self, table: Table, margins: np.ndarray, split: np.ndarray | None) -> pa.Table:
         ranked, rehearsal = ranked_rows(table), self._rehearsal(table) is not None
         split = None if split is None else split[ranked]
-        return self.decider_.decide(table.among(ranked), margins[ranked], split, self.policy(), rehearsal=rehearsal)
+        return self.decider_.decide(
+            self._with_memory(table).among(ranked), margins[ranked], split, self.policy(), rehearsal=rehearsal
+        )
 
     def _check_tests(self, table: Table) -> None:
         """Warn if rows that are given as test rows are ones that the fit learnt from."""

@@ -76,7 +76,7 @@ class Leads:
         return scores if self.figured is None else scores.take(self.figured)
 
     def _candidates(self) -> np.ndarray:
-        return candidates(self.rows.labels, self.scores["known"].to_numpy(), rehearsal=self.rehearsal is not None)
+        return candidates(self.rows, self.scores["known"].to_numpy(), rehearsal=self.rehearsal is not None)
 
 
 def kept_columns(table: Table) -> dict[str, pa.ChunkedArray]:

@@ -12,14 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.data.graph import Graph
+from dist_cs.data.spans import Span
 from dist_cs.data.table import Table
+from dist_cs.errors import InputError
 from dist_cs.read.columns import is_text
+from dist_cs.read.edge_sets import EdgeSet
 
 SAMPLE = 4_000  # rows that are looked at
 MARKED = 0.25  # the share of rows that must have moved, over and above what chance could explain
 CHANCE = 0.01  # of sampling noise passing its allowance in any column
 _DECILES = np.arange(1, 10) / 10
 _COMMONEST = 9
+_GROUPS = ("features", "degrees", "edge_columns")
 _NAMED = 5  # columns that a warning lists
 
 
@@ -68,15 +72,15 @@ class _Weights:
 
     def warnings(self, graph: Graph) -> list[str]:
         if self.given and not _is_weighted(graph):
-            return [
-                "The model was fitted with edge weights, but these edges have none, so the probabilities may be wrong. "
-                "Add the column of weights, or name it with --weight."
-            ]
+            raise InputError(
+                "The model was fitted with edge weights, but these edges have none. Add the column of weights, or name "
+                "it with --weight."
+            )
         if _is_weighted(graph) and not self.given:
-            return [
-                "The model was fitted without edge weights, but these edges have some, so the probabilities may be "
-                "wrong. Leave out the column of weights, or fit again with them."
-            ]
+            raise InputError(
+                "The model was fitted without edge weights, but these edges have some. Leave out the column of "
+                "weights, or fit again with them."
+            )
         sample = _sampled_weights(graph)
         if self.column.distance(sample) > MARKED + _noise(1, len(sample), self.arcs):
             return [_drifted("edges", "their weights")]
@@ -96,12 +100,28 @@ class Profile:
     features: dict[str, _Column]
     degrees: dict[str, _Column]
     weights: _Weights | None  # None without arcs, and in models of format 1
+    edge_columns: dict[str, _Column]
+    span: Span | None = None  # of the times of the rows or the edges
+    costly_share: float | None = None  # of the rows that had a label
 
     @classmethod
     def of(cls, table: Table, rows: np.ndarray | None = None) -> "Profile":
         count, *groups = _sample(table, rows)
         features, degrees = ({name: _Column.of(values) for name, values in group.items()} for group in groups)
-        return cls(count, features, degrees, _Weights.of(table) if rows is None else None)
+        if rows is not None:
+            return cls(count, features, degrees, None, {})
+        edge_columns = {name: _Column.of(values) for name, values in _edge_sample(table, -np.inf).items()}
+        return cls(count, features, degrees, _Weights.of(table), edge_columns)
+
+    def unlike_edges(self, table: Table) -> list[str]:
+        """The edge columns that differ markedly, among the edges that are later than the fit's if there are any."""
+        sample = _edge_sample(table, self.span.last if self.span else -np.inf)
+        return [
+            f'"{name}"'
+            for name, column in self.edge_columns.items()
+            if name in sample
+            and column.distance(sample[name]) > MARKED + _noise(len(sample), len(sample[name]), self.rows)
+        ]
 
     def unlike(self, table: Table, rows: np.ndarray | None = None) -> list[str]:
         """The columns and degrees in which these rows differ markedly, named for a message, the worst first."""
@@ -121,18 +141,16 @@ class Profile:
         return column.marks[0 if column.text else len(column.marks) // 2] if column.marks else None
 
     def to_state(self) -> dict[str, Any]:
-        features, degrees = (
-            {name: vars(one) for name, one in group.items()} for group in (self.features, self.degrees)
-        )
-        weights = self.weights and self.weights.to_state()
-        return {"rows": self.rows, "features": features, "degrees": degrees, "weights": weights}
+        groups = {key: {name: vars(one) for name, one in getattr(self, key).items()} for key in _GROUPS}
+        weights, span = self.weights and self.weights.to_state(), self.span and vars(self.span)
+        return {**vars(self), **groups, "weights": weights, "span": span}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Profile":
-        features, degrees = (
-            {name: _Column(**one) for name, one in state[key].items()} for key in ("features", "degrees")
-        )
-        return cls(state["rows"], features, degrees, state["weights"] and _Weights.from_state(state["weights"]))
+        parts: dict[str, Any] = {key: {name: _Column(**one) for name, one in state[key].items()} for key in _GROUPS}
+        parts["weights"] = state["weights"] and _Weights.from_state(state["weights"])
+        parts["span"] = state["span"] and Span(**state["span"])
+        return cls(**state | parts)
 
 
 def sample_warnings(table: Table) -> list[str]:
@@ -150,11 +168,13 @@ def sample_warnings(table: Table) -> list[str]:
     ]
 
 
-def drift_warnings(profile: Profile, table: Table) -> list[str]:
-    """Whether rows to be scored are far from those that the model was fitted on."""
+def drift_warnings(profile: Profile, table: Table, scored: np.ndarray | None = None) -> list[str]:
+    """Whether the `scored` rows, or the edges, are far from those that the model was fitted on."""
     messages = []
-    if names := profile.unlike(table):
+    if names := profile.unlike(table, scored):
         messages.append(_drifted("rows", _listed(names)))
+    if names := profile.unlike_edges(table):
+        messages.append(_drifted("edges", _listed(names)))
     if profile.weights and isinstance(table, Graph) and len(table.weights):
         messages += profile.weights.warnings(table)
     return messages
@@ -181,6 +201,17 @@ def _sampled_weights(graph: Graph) -> pa.ChunkedArray:
     if len(weights) > SAMPLE:
         weights = weights[np.random.default_rng(0).integers(len(weights), size=SAMPLE)]
     return pa.chunked_array([weights])
+
+
+def _edge_sample(table: Table, after: float) -> dict[str, pa.ChunkedArray]:
+    """Return the columns of some edges, which are from after a moment if any are."""
+    if not isinstance(table, Graph) or not table.edge_sets or not table.edge_sets[0].columns.num_columns:
+        return {}
+    edges = EdgeSet.merged(table.edge_sets)
+    later = np.ones(len(edges), bool) if edges.times is None else edges.times > after
+    rows = np.flatnonzero(later) if later.any() else np.arange(len(edges))
+    sample = edges.columns.take(rows[:: 1 + len(rows) // SAMPLE])
+    return dict(zip(sample.column_names, sample.columns, strict=True))
 
 
 def _sample(table: Table, rows: np.ndarray | None) -> tuple[int, dict[str, Any], dict[str, Any]]:

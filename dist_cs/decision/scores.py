@@ -25,9 +25,9 @@ def known_rows(labels: np.ndarray, split: np.ndarray | None) -> np.ndarray:
     return labelled if split is None else labelled & np.isin(split, (TRAIN, VALID, LATER))
 
 
-def candidates(labels: np.ndarray, known: np.ndarray, *, rehearsal: bool) -> np.ndarray:
-    """Mark the rows that could be leads: those with no label or, in a rehearsal, all that are not known."""
-    return ~known if rehearsal else labels < 0
+def candidates(table: Table, known: np.ndarray, *, rehearsal: bool) -> np.ndarray:
+    """Mark the rows that could be leads: those with no verdict or, in a rehearsal, all that are not known."""
+    return ~known if rehearsal else ~table.has_verdict
 
 
 def last_lead(rank: np.ndarray, budget: int) -> int:
@@ -40,9 +40,13 @@ def within_budget(rank: np.ndarray, known: np.ndarray, last: int) -> np.ndarray:
     return np.asarray(~known & (rank <= last))
 
 
-def ranks(margins: np.ndarray, savings: np.ndarray | None = None) -> np.ndarray:
-    """Rank from 1, by the largest saving, if there are any, and then by margin. Equals keep their input order."""
-    order = np.argsort(-margins, kind="stable") if savings is None else np.lexsort((-margins, -savings))
+def ranks(margins: np.ndarray, savings: np.ndarray | None = None, ties: np.ndarray | None = None) -> np.ndarray:
+    """Rank from 1, by the largest saving, if there are any, and then by margin.
+
+    Equals keep the order in which `ties` lists the rows, or else that of the input.
+    """
+    order = np.arange(len(margins)) if ties is None else ties
+    order = order[np.lexsort([-margins[order]] if savings is None else [-margins[order], -savings[order]])]
     result = np.empty(len(margins), dtype=np.int64)
     result[order] = np.arange(1, len(margins) + 1)
     return result
@@ -77,11 +81,14 @@ def score_table(
         middle = costs[0] + (costs[1] - costs[0]) / 2
         # A review saves the cost of a miss if the row is costly, and is a false alarm if not.
         own = {"cost": middle, "expected_saving": probabilities * (1 + middle) - 1}
-    rank = ranks(margins, own.get("expected_saving")) if placing is None else placing.rank
+    if placing is None:
+        rank = ranks(margins, own.get("expected_saving"), table.order if table.timed else None)
+    else:
+        rank = placing.rank
     if policy.budget is not None and placing is not None:
         flags = within_budget(rank, known, placing.last)
     elif policy.budget is not None:
-        open_rows = candidates(table.labels, known, rehearsal=rehearsal)
+        open_rows = candidates(table, known, rehearsal=rehearsal)
         if table.review.allowed is not None:
             open_rows &= table.review.allowed
         flags = within_budget(rank, known, last_lead(rank[open_rows], policy.budget))

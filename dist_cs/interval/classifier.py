@@ -112,7 +112,10 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
             table = rival.fenced(table)
         self._check_policy(table)
         weights = None if sample_weight is None else checked_weights(sample_weight, table)
-        lesson = self._lesson(table if weights is None else without_weightless_labels(table, weights), self.seed)
+        labelled = table if weights is None else without_weightless_labels(table, weights)
+        lesson = self._lesson(labelled, self.seed, refuse_leaks=isinstance(X, Table))
+        if weights is None:
+            lesson = lesson.in_order()
         trained_cost = self._training_cost()
         notes = list(lesson.warnings)
         learnt, parts = lesson.rows, lesson.parts
@@ -209,6 +212,7 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         table = self._table(X)
         self._check_policy(table)
         self._check_tests(table)
+        self._check_known(table)
         return self._scores(table, self._margins(table), self._kept_split.recall(table).split)
 
     def explain(self, X: Any, ids: Sequence[Any], *, top: int = 10) -> pa.Table:

@@ -101,6 +101,9 @@ class Clock:
             return pa.array(moments, pa.float64())
         return pa.array(np.round(moments * 1e6).astype(np.int64), pa.timestamp("us"))
 
+    def local(self, moments: Times) -> Times:
+        return moments
+
     def after(self, moment: float) -> float:
         """Return the moment just after this one."""
         return max(moment + 1e-6, np.nextafter(moment, np.inf)) if self.dated else float(np.nextafter(moment, np.inf))

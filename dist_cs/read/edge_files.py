@@ -18,7 +18,7 @@ from dist_cs.messages import listed
 from dist_cs.read import limits
 from dist_cs.read.clock import Clock, Times, blank_from, read_times
 from dist_cs.read.columns import blank, first_true, is_text
-from dist_cs.read.edge_sets import EdgeSet, to_arcs
+from dist_cs.read.edge_sets import EdgeSet, Roles, roles_of, to_arcs
 from dist_cs.read.edges import EdgeList
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import id_column
@@ -54,6 +54,7 @@ class Edges(NamedTuple):
     arcs: sparse.csr_array  # of all types together
     sets: tuple[EdgeSet, ...]  # none, if the arcs say all that there is to say
     timed: Timed | None
+    roles: Roles | None = None  # if there are no sets to tell them
 
 
 @dataclass
@@ -113,7 +114,8 @@ class EdgeFiles:
         if not (self.lists[0].type or layout.edge_type or layout.edge_features or layout.time):
             (only,) = self.lists
             source, target = only.located(ids, home, remedy)
-            return Edges(to_arcs(len(ids), source, target, only.weights, layout.undirected), (), None)
+            arcs = to_arcs(len(ids), source, target, only.weights, layout.undirected)
+            return Edges(arcs, (), None, roles_of("", source, target, len(ids)))
         sets, clock = self.sets(ids, home, remedy, as_of)
         merged = EdgeSet.merged(sets)
         if not len(merged):

@@ -13,6 +13,9 @@ from scipy import sparse
 
 from dist_cs.read.clock import Times
 
+Roles = dict[str, NDArray[np.bool_]]
+"""Which nodes are a source, and which a target, of the edges of each type."""
+
 
 @dataclass(frozen=True, eq=False)
 class EdgeSet:
@@ -57,6 +60,16 @@ class EdgeSet:
 
     def arcs(self, nodes: int, undirected: bool) -> sparse.csr_array:
         return to_arcs(nodes, self.source, self.target, self.weights, undirected)
+
+
+def roles_of(name: str, source: NDArray[Any], target: NDArray[Any], nodes: int) -> Roles:
+    """Return the roles in some edges of one type."""
+    ends = {"source": source, "target": target}
+    return {f"{name} {end}".strip(): np.bincount(some, minlength=nodes) > 0 for end, some in ends.items()}
+
+
+def roles_in(sets: Sequence[EdgeSet], nodes: int) -> Roles:
+    return {role: some for one in sets for role, some in roles_of(one.name, one.source, one.target, nodes).items()}
 
 
 def to_arcs(

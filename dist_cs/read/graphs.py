@@ -16,7 +16,7 @@ from dist_cs.read.room import check_room
 
 
 def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None) -> dict[str, Any]:
-    """Return the arguments of a Graph."""
+    """Return the arguments of a Graph, and the `roles` of its nodes if its edges are not kept one by one."""
     check_room(nodes, edges)
     if edges is None:
         return _linked_rows(reader, nodes)
@@ -43,7 +43,7 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
     remedy = "Add those nodes, or delete their edges, as --unknown-ids skip does."
     if not fields["features"].num_columns:
         remedy += " If that file only holds labels, give it as --labels and leave out the node file."
-    arcs, sets, reader.timed = files.edges(fields["ids"], sheet.name, remedy, reader.occasion.as_of)
+    arcs, sets, reader.timed, roles = files.edges(fields["ids"], sheet.name, remedy, reader.occasion.as_of)
     if reader.like is None:
         reader.layout = reader.layout.updated(weight_decimal=files.decimal)
     warnings = [*reader.warnings, *dict.fromkeys(files.warnings)]
@@ -56,6 +56,7 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
         "undirected": reader.layout.undirected,
         "counted": not files.weighted,
         "edge_sets": sets,
+        "roles": roles,
         "links": reader.links,
         "warnings": tuple(warnings),
     }
@@ -73,6 +74,7 @@ def _linked_rows(reader: NodeReader, nodes: Source | None) -> dict[str, Any]:
         **reader.timing(fields["labels"]),
         "arcs": sparse.csr_array((len(fields["ids"]),) * 2, dtype=np.float32),
         "counted": True,
+        "roles": None,
         "links": reader.links,
         "warnings": tuple(reader.warnings),
     }

@@ -78,6 +78,7 @@ class Layout:
     date_orders: tuple[str, ...] = ()  # for each of those, an order of read/dates.py, or "" if it showed none
     time_order: str | None = None  # the order of day and month that the times showed
     label_time_order: str | None = None
+    other_roles: tuple[str, ...] = ()  # in the edges, of nodes that are not of the labelled kind
     feature_decimal: str | None = None  # the decimal mark that the features showed
     weight_decimal: str | None = None  # the one that the edges' weights showed
     verbatim_frames: bool = False  # the model is from before a data frame's words for a gap were read as gaps

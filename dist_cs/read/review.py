@@ -37,6 +37,10 @@ class Review:
     earlier: Mask | None = None  # the rows that an earlier run queued
     earlier_count: int = 0  # the length of that queue, some of whose rows may be gone
 
+    def narrowed(self, allowed: Mask) -> Review:
+        """Return this, with only those of its rows in the queue that are `allowed` too."""
+        return replace(self, allowed=allowed if self.allowed is None else self.allowed & allowed)
+
     def among(self, rows: Mask) -> Review:
         return replace(
             self,

@@ -34,6 +34,10 @@ class Verdicts:
         mine = kept[self.rows]
         return Verdicts((np.cumsum(kept) - 1)[self.rows[mine]], self.times[mine], self.codes[mine])
 
+    def reordered(self, order: NDArray[np.intp]) -> Verdicts:
+        """Return these under the numbers that the rows have once they are put in this order."""
+        return Verdicts.of(np.argsort(order)[self.rows], self.times, self.codes)
+
     def latest(self, count: int) -> tuple[NDArray[np.int8], Times]:
         """Return the label of each of `count` rows and when it became known, or -1 and NaN."""
         last = np.full(count, -1)
@@ -97,6 +101,15 @@ class Timeline:
             labels[unsettled if split is None else unsettled & (split != TEST)] = -1
         return labels
 
+    def reviewed(self, count: int) -> NDArray[np.bool_] | None:
+        """Mark those of `count` rows that have a verdict. That a node was cleared holds for one horizon."""
+        if self.verdicts is None:
+            return None
+        rows = self.verdicts.rows
+        if self.on_edges and self.horizon is not None:
+            rows = rows[self.verdicts.times >= self.now - self.horizon]
+        return np.bincount(rows, minlength=count) > 0
+
     def describe(self) -> list[str]:
         """Say what was understood, in a line or two."""
         words, span = self.clock.words, self.clock.span_words
@@ -119,6 +132,10 @@ class Timeline:
 
     def before(self, moment: float) -> Timeline:
         return replace(self, now=moment, verdicts=self.verdicts and self.verdicts.before(moment))
+
+    def reordered(self, order: NDArray[np.intp]) -> Timeline:
+        times = None if self.times is None else self.times[order]
+        return replace(self, times=times, verdicts=self.verdicts and self.verdicts.reordered(order))
 
     def among(self, kept: NDArray[np.bool_]) -> Timeline:
         times = None if self.times is None else self.times[kept]

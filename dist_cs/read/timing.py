@@ -79,7 +79,8 @@ def late_labels(read: Timeline, kept: Timeline) -> list[str]:
     count = len(read.verdicts.times) - len(kept.verdicts.times)
     return [
         f"The data ends with its last edge, of {read.clock.words(read.now)}, which leaves out "
-        f"{counted(count, 'label')} from after that. To count such labels, give a later --as-of."
+        f"{counted(count, 'label')} from after that. Their nodes are not queued. To count such labels as inputs, "
+        "give a later --as-of."
     ]
 
 

@@ -63,4 +63,6 @@ def _split_in_scores(run: Place) -> KeptSplit | None:
     ids = scores["id"].cast(pa.large_string()).combine_chunks()
     parts = pc.index_in(scores["split"], pa.array(NAMES)).fill_null(NONE).to_numpy().astype(np.int8)
     queued = ids.filter(pc.and_(scores["flag"], scores["label"].is_null()).combine_chunks())
-    return KeptSplit(ids, parts, False, np.ones(len(ids), bool), [], "", drawn=False, until=None, queued=queued)
+    return KeptSplit(
+        ids, parts, False, np.ones(len(ids), bool), [], "", drawn=False, until=None, queued=queued, cells=None
+    )

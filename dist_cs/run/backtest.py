@@ -13,7 +13,7 @@ import pyarrow as pa
 from sklearn.base import clone
 
 from dist_cs.data.graph import Graph
-from dist_cs.data.lessons import lesson_of
+from dist_cs.data.lessons import check_unlabelled, lesson_of
 from dist_cs.data.moments import moment_of
 from dist_cs.data.table import Table
 from dist_cs.decision.costs import optional_cost
@@ -109,6 +109,7 @@ def _plan(data: Table, count: int, seed: int) -> list[_Period]:
     """Return the periods in order, or refuse a backtest that could not be finished."""
     line = _timeline(data)
     _check(data, count)
+    check_unlabelled(data)
     assert line.horizon is not None
     periods: list[_Period] = []
     for back in range(count):
@@ -202,7 +203,7 @@ def _rows_of(period: _Period, model: Estimator, data: Table) -> pa.Table:
     then = data.as_of(period.end)
     line = replace(_timeline(then), start=period.start, horizon=None, unlabelled=model.layout_.unlabelled)
     # Earlier labels arrive through the timeline. A row's own comes after its review, so it makes no row known.
-    scores = model.score_table(replace(then, timeline=line, labels=np.full(len(then), -1, np.int8)))
+    scores = model.score_table(replace(then, timeline=line, labels=np.full(len(then), -1, np.int8), reviewed=None))
     own = _within(data, period)
     labels, ripe = data.labels[own], _timeline(data).ripe(data.now)[own]
     if data.layout.positives_only:  # a review of a row that was never confirmed counts as a miss

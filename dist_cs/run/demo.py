@@ -1,7 +1,6 @@
 """The demo: a generated graph and generated card transactions, each with and without links, then a small real table."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from dist_cs.datasets.generate import web_graph, write_graph
-from dist_cs.datasets.transactions import card_transactions
+from dist_cs.datasets.generate import web_graph
+from dist_cs.datasets.transactions import CONFIRMED_WITHIN, card_transactions
 from dist_cs.report.record import DemoMetrics, Metrics
 from dist_cs.run.folder import MODEL, RESULTS, OutputFolder
 from dist_cs.run.inputs import Inputs
@@ -26,7 +25,7 @@ PARTS = {"train": 0.12, "valid": 0.06, "test": 0.5, None: 0.32}
 COST = (5, 20)
 BRIEF = {"stages": 1, "epochs": 50}  # on so small a graph, Ray spends most of an epoch passing messages
 TRANSACTIONS = 8_000
-_FILES = ("nodes.csv", "edges.csv", "splits.csv", "tx.csv", "wdbc.csv")
+_FILES = ("nodes.csv", "edges.csv", "labels.csv", "splits.csv", "table.csv", "tx.csv", "wdbc.csv")
 _SITES, _CARDS = "a generated graph with link farms", "generated card transactions"
 
 
@@ -63,21 +62,34 @@ def demo_job(out: str | None, *, overwrite: bool = False) -> DemoMetrics:
 
 
 def write_sites(folder: Path, seed: int = 0) -> Inputs:
-    """Write the graph with link farms, and its split. The demo's has the seed 0."""
+    """Write the graph with link farms, its labels and its split, and its nodes as a table. The demo's seed is 0."""
     graph = web_graph(SITES, LINKS, FEATURES, labelled=1.0, seed=seed)
     parts = pa.array(list(PARTS)).take(np.random.default_rng(1).choice(len(PARTS), SITES, p=list(PARTS.values())))
-    ids = pa.array([f"site-{row}.example" for row in range(SITES)])
-    labels = np.where(parts.is_valid(), graph.labels, -1).astype(np.int8)
-    nodes, edges = write_graph(replace(graph, ids=ids, labels=labels), folder, "csv")
-    splits = folder / "splits.csv"
-    pyarrow.csv.write_csv(pa.table({"id": ids, "split": parts}), splits)
-    return Inputs(str(nodes), str(edges), {"label": "label", "splits": str(splits), "split": "split"})
+    ids, arcs = pa.array([f"u{row}" for row in range(SITES)]), graph.arcs.tocoo()
+    spam = pa.array(graph.labels, mask=parts.is_null().to_numpy(zero_copy_only=False))
+    nodes = graph.features.add_column(0, "id", ids).append_column("spam", spam)
+    tables = {
+        "nodes": nodes,
+        "table": nodes,
+        "edges": pa.table({"source": ids.take(arcs.row), "target": ids.take(arcs.col)}),
+        "labels": nodes.select(["id", "spam"]).filter(spam.is_valid()),
+        "splits": pa.table({"id": ids, "split": parts}),
+    }
+    for name, table in tables.items():
+        pyarrow.csv.write_csv(table, folder / f"{name}.csv")
+    options = {"label": "spam", "splits": str(folder / "splits.csv"), "split": "split"}
+    return Inputs(str(folder / "nodes.csv"), str(folder / "edges.csv"), options)
 
 
 def _write_transactions(folder: Path) -> Inputs:
-    pyarrow.csv.write_csv(card_transactions(TRANSACTIONS), folder / "tx.csv")
-    options = {"label": "fraud", "link": ["card", "merchant"], "time": "ts", "label_time": "confirmed"}
-    return Inputs(str(folder / "tx.csv"), options={**options, "label_delay": "7d"})
+    """Write an export of the last day. The labels of its last week are blank, but for the frauds reported so far."""
+    rows = card_transactions(TRANSACTIONS)
+    times, confirmed = rows["ts"].to_numpy(), rows["confirmed"].to_numpy()
+    known = (times < times[-1] - np.timedelta64(CONFIRMED_WITHIN, "s")) | (confirmed < times[-1])
+    fraud = pa.array(rows["fraud"].to_numpy(), mask=~known)
+    pyarrow.csv.write_csv(rows.drop_columns(["fraud", "confirmed"]).append_column("fraud", fraud), folder / "tx.csv")
+    options = {"label": "fraud", "link": ["card", "merchant"], "time": "ts", "label_delay": "7d"}
+    return Inputs(str(folder / "tx.csv"), options=options)
 
 
 def _write_tumours(folder: Path) -> Inputs:

@@ -134,7 +134,7 @@ def _since(leads: Leads) -> Since | None:
         "new": int(np.count_nonzero(queued) - still),
         "still": int(still),
         "left": int(review.earlier_count - still),
-        "labelled": int(np.count_nonzero(review.earlier & ~queued & (leads.rows.labels >= 0))),
+        "labelled": int(np.count_nonzero(review.earlier & ~queued & leads.rows.has_verdict)),
     }
 
 

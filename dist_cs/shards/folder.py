@@ -44,6 +44,7 @@ _KIND = "prepared graph"
 #: The columns of an edge file. `node` counts within the block, and `other` is a position. The last three may be absent.
 NODE, OTHER, INCOMING, WEIGHT, TYPE, TIME = "node", "other", "incoming", "weight", "type", "time"
 ARC_COUNTS = ("out", "in")
+ROLES = "roles"  # for each type of edge, a bit if the row is a source and then one if it is a target
 FEATURE = "feature/"  # keeps a feature's name apart from ours where they travel together
 VALUE = "value/"  # does the same for a link's
 COLUMN = "column/"  # starts the name of each of the user's edge columns

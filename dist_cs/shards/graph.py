@@ -17,22 +17,25 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from dist_cs.data.graph import Graph
+from dist_cs.data.kinds import other_roles
 from dist_cs.data.table import Table
 from dist_cs.decision.reasons import id_names
 from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
+from dist_cs.read.clock import Times
 from dist_cs.read.edge_sets import EdgeSet
 from dist_cs.read.features import date_faults
-from dist_cs.read.links import Link
+from dist_cs.read.links import Link, read_links
 from dist_cs.read.names import match
 from dist_cs.read.nodes import Fitted
 from dist_cs.read.options import takes_options
 from dist_cs.read.parts import NONE
+from dist_cs.read.sheet import Sheet
 from dist_cs.shards.arcs import Choice, Ends
-from dist_cs.shards.folder import ARC_COUNTS, EDGES, Prepared
+from dist_cs.shards.folder import ARC_COUNTS, COLUMN, EDGES, NODE, OTHER, TIME, VALUE, Prepared, prefixed
 from dist_cs.shards.naming import Named, name_rows
 from dist_cs.shards.plan import keys_of
-from dist_cs.shards.rows import places_among
+from dist_cs.shards.rows import places_among, roles_of_rows
 from dist_cs.shards.scanning import Scanner
 from dist_cs.store.location import Place
 
@@ -50,6 +53,7 @@ class PreparedGraph(Graph):
     positions: Array  # of the rows that are held
     arc_counts: Array  # of each: out, and in
     sampled_weights: Array
+    values: pa.Table  # each one's value of each link
 
     def __repr__(self) -> str:
         return f"PreparedGraph({self.prepared.rows:,} nodes, {self.prepared.edges.arcs:,} arcs)"
@@ -95,9 +99,14 @@ class PreparedGraph(Graph):
             positions=named.positions[:0],
             arc_counts=np.empty((2, 0), np.int64),
             sampled_weights=_weight_sample(prepared),
+            values=pa.table({}),
         )
         graph = replace(empty, split=None).holding(named.core, rows)
         if like is None:
+            if others := other_roles(roles_of_rows(prepared, rows.sort_by("row")), graph.labels >= 0):
+                layout = replace(graph.layout, other_roles=others)
+                named = replace(named, maker=replace(named.maker, layout=layout))
+                graph = replace(graph, layout=layout, named=named).holding(named.core, rows)
             for name in graph.layout.drop:
                 if match(name, graph.dropped) is None:
                     raise InputError(f'{prepared.folder} has no column "{name}". Check --drop.')
@@ -126,6 +135,8 @@ class PreparedGraph(Graph):
             **{name: getattr(table, name) for name in ("ids", "features", "labels", "dates", "dropped", "aside")},
             split=split,
             earlier_parts=None,
+            reviewed=np.append(named.table.has_verdict, False)[places],
+            values=prefixed(rows, VALUE),
             review=named.maker.review(rows, named.since, named.maker.layout, []),
             timeline=named.dating.at(positions, table.times if table.timed else None) if named.dating else None,
             arcs=csr_array((len(rows), len(rows)), dtype=np.float32),
@@ -152,6 +163,43 @@ class PreparedGraph(Graph):
     def has_edges(self) -> bool:
         return self.prepared.edges.count > 0
 
+    @property
+    def event_times(self) -> Times | None:
+        time = self.prepared.time
+        return np.array([time.first, time.last]) if time is not None and time.on_edges else super().event_times
+
+    def label_counts(self) -> tuple[float, int, int]:
+        ripe, *_ = super().label_counts()
+        return self.prepared.rows * ripe / len(self), *self.named.table.label_counts()[1:]
+
+    def edges_at_rows(self) -> EdgeSet:
+        """Return the edges of some blocks."""
+        sets = []
+        for ends in _some_edges(self.prepared):
+            out = ends.sources()
+            source = places_among(self.positions, out.positions[out.table[NODE].to_numpy()])
+            target = places_among(self.positions, out.table[OTHER].to_numpy())
+            times = out.table[TIME].to_numpy() if TIME in out.table.column_names else None
+            sets.append(EdgeSet("", source, target, out.weights, times, prefixed(out.table, COLUMN)))
+        return EdgeSet.merged(sets)
+
+    def with_link_values(self) -> Self:
+        columns = dict(zip(self.values.column_names, self.values.columns, strict=True))
+        links = read_links(Sheet(str(self.prepared.folder), columns, range(len(self))), self.prepared.layout.link)
+        return replace(self, links=links)
+
+    def reordered(self, order: Array) -> Self:
+        return replace(Table.reordered(self, order), **self._of_rows(order))
+
+    def _of_rows(self, rows: Array) -> dict[str, Any]:
+        return {
+            "arcs": csr_array((len(rows), len(rows)), dtype=np.float32),
+            "links": tuple(replace(link, codes=link.codes[rows]) for link in self.links),
+            "positions": self.positions[rows],
+            "arc_counts": self.arc_counts[:, rows],
+            "values": self.values.take(rows) if self.values.num_columns else self.values,
+        }
+
     def degrees(self) -> dict[str, Array]:
         if self.undirected:
             return {"degree": self.arc_counts[0]}
@@ -171,13 +219,7 @@ class PreparedGraph(Graph):
     def among(self, kept: NDArray[np.bool_]) -> Self:
         if kept.all():
             return self
-        return replace(
-            Table.among(self, kept),
-            arcs=self.arcs[kept][:, kept],
-            links=tuple(link.among(kept) for link in self.links),
-            positions=self.positions[kept],
-            arc_counts=self.arc_counts[:, kept],
-        )
+        return replace(Table.among(self, kept), **self._of_rows(np.flatnonzero(kept)))
 
     def describe(self) -> str:
         """Say what the whole graph holds. The features' gaps are those of the rows that are held."""

@@ -41,7 +41,7 @@ _OF_LABELS = (
 )
 _OF_FILES = ("encoding", "decimal", "date_format", "unknown_ids")
 _OF_THE_QUEUE = ("only", "keep", "exclude", "since", "from_")
-_INHERITED = ("positive", "negative", "label_delay", "drop", "only", "keep", "unlabelled")
+_INHERITED = ("positive", "negative", "label_delay", "drop", "only", "keep", "unlabelled", "trust", "other_roles")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,9 @@ def name_rows(scanner: Scanner, options: Mapping[str, Any], like: Fitted | None)
     line = table.timeline and replace(table.timeline.settled(), times=None, verdicts=None)
     if line is not None and not reader.has_labels:
         line = replace(line, unlabelled="unknown")
-    exclude = None if occasion.exclude is None else pa.table({"id": excluded})
+    forgotten = _forgotten(like, table)
+    excluded = pa.concat_arrays([excluded, forgotten])
+    exclude = pa.table({"id": excluded}) if occasion.exclude is not None or len(forgotten) else None
     maker, positions = RowMaker(prepared, table.layout, occasion.split, exclude, line), found["position"].to_numpy()
     return Named(table, positions, np.sort(positions[core]), (float(other), float(costly)), maker, occasion.since)
 
@@ -136,6 +138,15 @@ def _fitted_ids(like: Fitted | None, part: int) -> pa.Array:
     return keys_of(kept.ids.filter(kept.parts == part)[:MOST_LABELLED])
 
 
+def _forgotten(like: Fitted | None, table: Table) -> pa.Array:
+    """Return the ids that had a label in a model's fit, and have no verdict among these labels."""
+    kept = getattr(like, "kept_split_", None)
+    if not isinstance(kept, KeptSplit) or kept.numbered or table.numbered or table.verdicts is not None:
+        return pa.array([], pa.large_string())
+    known = keys_of(kept.labelled_ids)
+    return known.filter(pc.invert(pc.is_in(known, keys_of(table.ids.filter(table.has_verdict)))))
+
+
 def _options(prepared: Prepared, options: Mapping[str, Any], like: Fitted | None) -> tuple[Layout, Occasion]:
     saved = prepared.layout
     if like is not None:
@@ -144,6 +155,8 @@ def _options(prepared: Prepared, options: Mapping[str, Any], like: Fitted | None
                 raise InputError(f"A model with {flag(name)} cannot score a prepared graph. Give the files themselves.")
         inherited = {name: getattr(like.layout_, name) for name in _INHERITED}
         saved = saved.updated(**inherited, label=saved.label or like.layout_.label)
+        if saved.label_time is None:
+            saved = saved.updated(label_time=like.layout_.label_time, label_time_order=like.layout_.label_time_order)
     layout, occasion = divide(options, saved, graph=True)
     for name in options.keys() - {*_OF_LABELS, *_OF_FILES, *_OF_THE_QUEUE, "drop"}:
         if getattr(layout, name, options[name]) == getattr(saved, name, None):

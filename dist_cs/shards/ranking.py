@@ -11,7 +11,7 @@ from dist_cs.engine.worker import PartitionWorker
 Array = NDArray[Any]
 
 RANKS = "ranks"
-KEY = np.dtype([("saving", np.float64), ("margin", np.float64), ("row", np.int64)])
+KEY = np.dtype([("saving", np.float64), ("margin", np.float64), ("time", np.float64), ("row", np.int64)])
 """A row with a smaller key ranks before another. No two are equal."""
 
 STRETCH = 2**19  # rows that the driver sorts at a time, give or take one step for each worker
@@ -43,7 +43,7 @@ def rank(group: Group) -> None:
 
 
 def _order(keys: Array) -> Array:
-    return np.lexsort((keys["row"], keys["margin"], keys["saving"]))
+    return np.lexsort((keys["row"], keys["time"], keys["margin"], keys["saving"]))
 
 
 def _marks(worker: PartitionWorker) -> Array:

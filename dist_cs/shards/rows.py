@@ -8,14 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dist_cs.data.kinds import of_labelled_kind
 from dist_cs.data.table import Table
 from dist_cs.read.dates import DAY
+from dist_cs.read.edge_sets import Roles
 from dist_cs.read.names import match
 from dist_cs.read.options import Layout, Occasion
 from dist_cs.read.review import Review, ReviewReader, review_columns
 from dist_cs.read.sheet import Sheet
 from dist_cs.read.timeline import Timeline, Verdicts
-from dist_cs.shards.folder import FEATURE, TIME, VALUE, Prepared, prefixed
+from dist_cs.shards.folder import FEATURE, ROLES, TIME, VALUE, Prepared, prefixed
 from dist_cs.store.location import Place
 
 Array = NDArray[Any]
@@ -31,6 +33,14 @@ def joined(ids: pa.Table, features: pa.Table, values: pa.Table) -> pa.Table:
         for name, column in zip(table.column_names, table.columns, strict=True):
             ids = ids.append_column(prefix + name, column)
     return ids
+
+
+def roles_of_rows(prepared: Prepared, rows: pa.Table) -> Roles:
+    """Return the roles that fetched rows play in the edges. Folders of format 2 do not say."""
+    if ROLES not in rows.column_names:
+        return {}
+    names = [f"{name} {end}".strip() for name in prepared.edges.types or [""] for end in ("source", "target")]
+    return {name: rows[ROLES].to_numpy() >> bit & 1 > 0 for bit, name in enumerate(names)}
 
 
 def places_among(positions: Array, wanted: Array) -> Array:
@@ -108,6 +118,10 @@ class RowMaker:
         sheet = Sheet(str(self.prepared.folder), columns, range(len(rows)))
         reader = ReviewReader(sheet, rows["id"].combine_chunks(), layout, saved, warnings)
         review = reader.read(Occasion(), numbered=False)
+        if layout.other_roles and not layout.only:
+            review = review.narrowed(
+                of_labelled_kind(roles_of_rows(self.prepared, rows), layout.other_roles, len(rows))
+            )
         if self.exclude is None and since is None:
             return review
         # Most of the listed ids are those of other rows, which is nothing to warn of.

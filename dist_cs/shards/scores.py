@@ -33,7 +33,7 @@ MARGINS = "margins"
 MOST_QUEUED = 100_000  # rows of flagged.csv
 _MOST_JUDGED = 500_000  # rows, to which a sample of the labelled ones may be filled up for the figures
 
-_LABEL, _PART = "labels", "parts"
+_LABEL, _PART, _REVIEWED = "labels", "parts", "reviewed"
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ class Ranked:
         group.submit(_clear_marks, LATER if graph.named.table.split is None else NONE)
         named = group.at(graph.named.positions)
         put(group, _LABEL, named, graph.named.table.labels)
+        put(group, _REVIEWED, named, graph.named.table.has_verdict)
         if named_parts is not None:
             put(group, _PART, named, named_parts)
         if own_parts is not None:
@@ -154,6 +155,7 @@ def _put(worker: PartitionWorker, table: str, rows: Array, values: Array) -> Non
 def _clear_marks(worker: PartitionWorker, part: int) -> None:
     worker.table(_LABEL, 1, np.int8)[:] = -1
     worker.table(_PART, 1, np.int8)[:] = part
+    worker.table(_REVIEWED, 1, bool)[:] = False
 
 
 def _own_best(worker: PartitionWorker, prepared: Prepared, marked: str, count: int) -> Array:
@@ -191,7 +193,7 @@ def _scored(worker: PartitionWorker, block: Block, maker: RowMaker, how: Decidin
         ids, *(graph.of_block(kind, block.number) if needed else no_columns(0) for kind in ("features", "values"))
     )
     rows = block.low + np.arange(len(ids))
-    table = maker.table(found, worker.tables[_LABEL][rows, 0])
+    table = replace(maker.table(found, worker.tables[_LABEL][rows, 0]), reviewed=worker.tables[_REVIEWED][rows, 0])
     if len(table):
         maker = replace(maker, layout=replace(maker.layout, keep=()))
         table = replace(table, review=maker.review(found, None, maker.layout, []))
@@ -209,10 +211,12 @@ def _make_keys(worker: PartitionWorker, maker: RowMaker, how: Deciding) -> None:
         leads, rows, in_input = _scored(worker, block, maker, how, None)
         keys = np.zeros(len(rows), ranking.KEY)
         keys["row"], keys["margin"] = in_input, -worker.tables[MARGINS][rows, 0]
+        if leads.rows.timed:
+            keys["time"] = leads.rows.times
         if "expected_saving" in leads.scores.column_names:
             keys["saving"] = -leads.scores["expected_saving"].to_numpy()
         known, review = leads.scores["known"].to_numpy(), leads.rows.review
-        may_be[rows] = candidates(leads.rows.labels, known, rehearsal=how.rehearsal is not None)
+        may_be[rows] = candidates(leads.rows, known, rehearsal=how.rehearsal is not None)
         allowed[rows] = may_be[rows] if review.allowed is None else may_be[rows] & review.allowed
         return rows, keys
 

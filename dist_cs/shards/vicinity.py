@@ -25,9 +25,9 @@ class InBlocks:
     def __init__(self, graph: PreparedGraph, known: NDArray[np.bool_]) -> None:
         """`known` marks those of the graph's own rows whose labels are not held out."""
         self._graph, self._prepared, named = graph, graph.prepared.caching(_CACHED), graph.named
-        self._known = np.ones(len(named.positions) + 1, bool)
+        self._known = np.zeros(len(named.positions) + 1, bool)  # a label that the driver does not hold is no input
         self._known[named.places(graph.positions)] = known
-        self._known[-1] = True
+        self._known[-1] = False
         self.rows, self.class_words = graph.prepared.rows, class_words(graph)
         types = (graph.prepared.edges.types or [""]) if graph.has_edges else []
         links = [Way(link.name, directed=False, link=True) for link in graph.links]

@@ -18,6 +18,7 @@ from dist_cs.shards.folder import (
     INCOMING,
     NODE,
     OTHER,
+    ROLES,
     TIES,
     TYPE,
     VALUE,
@@ -152,6 +153,8 @@ def _files(own: dict[str, pa.Table], low: int, undirected: bool) -> dict[str, pa
         degrees["degree"] += column.is_valid().to_numpy()
     for name, counts in degrees.items():
         ids = ids.append_column(name, [counts])
+    if EDGES in own:
+        ids = ids.append_column(ROLES, [_roles(own[EDGES], len(rows))])
     if TIES in own:
         ties, shared = own[TIES], own["shared"]
         # Ties of one pair may come from several buckets, whose number must leave no trace.
@@ -159,6 +162,13 @@ def _files(own: dict[str, pa.Table], low: int, undirected: bool) -> dict[str, pa
         holders = np.bincount(ties[NODE].to_numpy(), minlength=len(rows) + len(shared))[len(rows) :]
         own["shared"] = pa.table({"text": shared["text"], "degree": holders})
     return {"ids": ids, "features": features, "values": values, **own}
+
+
+def _roles(ends: pa.Table, rows: int) -> Array:
+    bits = ends[INCOMING].to_numpy() + 2 * (ends[TYPE].to_numpy() if TYPE in ends.column_names else 0)
+    roles = np.zeros(rows, np.int64)
+    np.bitwise_or.at(roles, ends[NODE].to_numpy(), np.int64(1) << bits.astype(np.int64))
+    return roles
 
 
 def _degrees(ends: pa.Table | None, low: int, rows: int, undirected: bool) -> dict[str, Array]:

@@ -75,7 +75,20 @@ def _estimator_from_1(state: State) -> None:
 def _from_2(kind: str, state: State) -> State:
     if kind in ("cascade", "table", "prepared graph"):
         _layout_from_2(state["layout"])
+    if kind in ("cascade", "table") and (profile := state["decider"]["profile"]):
+        profile |= {"edge_columns": {}, "span": None, "costly_share": None}
+    if kind in ("cascade", "table") and "redrawn" not in state["split"]:
+        state["split"]["cells"] = None
+    if kind == "cascade":
+        _cascade_from_2(state["model"])
+    if kind == "checkpoint":
+        _cascade_from_2(state["state"]["fit"]["model"])
     return state
+
+
+def _cascade_from_2(model: State) -> None:
+    if history := model["recipe"]["history"]:
+        history["ties_by_id"] = False
 
 
 def _layout_from_2(layout: State) -> None:

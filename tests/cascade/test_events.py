@@ -130,7 +130,7 @@ def test_a_type_that_the_fit_never_saw_is_left_out_with_a_warning(models):
 def test_only_the_type_of_an_edge_can_tell_the_label():
     fraud = np.random.default_rng(0).random(200) < 0.3
     edges = {"source": np.arange(200), "target": np.roll(np.arange(200), 1), "type": np.where(fraud, "cash", "wire")}
-    graph = Graph.read({"id": np.arange(200), "fraud": fraud}, edges, label="fraud", edge_type="type")
+    graph = Graph.read({"id": np.arange(200), "fraud": fraud}, edges, label="fraud", edge_type="type", trust="type")
     model = cascade().fit(graph)
     tested = model.split_ == TEST
     assert model.margins_[tested & fraud].min() > model.margins_[tested & ~fraud].max()

@@ -143,7 +143,8 @@ def test_a_twin_row_tells_the_label_only_if_it_was_known_earlier(tells, offset, 
     twins = {"card": card, "ts": 20 * card + offset, "amount": np.where(fraud & (tells == "amount"), 900.0, 7.0)}
     twins["fraud"] = pa.array(fraud, mask=np.full(count, tells != "label"))
     judged = {"card": card, "ts": 20 * card, "amount": np.full(count, 5.0), "fraud": fraud}
-    graph = Graph.read(pa.concat_tables([pa.table(twins), pa.table(judged)]), link="card", label_delay=5, **TIMED)
+    rows = pa.concat_tables([pa.table(twins), pa.table(judged)])
+    graph = Graph.read(rows, link="card", label_delay=5, trust="card" if expected == 1 else None, **TIMED)
     model = cascade().fit(graph)
     tested = model.split_[count:] == TEST
     margins = model.margins_[count:][tested]

@@ -120,3 +120,15 @@ def test_the_first_neighbours_move_a_score_more_than_random_ones_on_tolokers(sha
         wins += ours > np.mean(random) + 1e-6
     print(f"The first neighbours moved {wins} of {len(ids)} scores more")
     assert wins >= 90
+
+
+def test_a_links_effect_takes_only_its_own_arcs_when_a_kind_has_its_name():
+    rng = np.random.default_rng(0)
+    rows = {"account": rng.integers(40, size=400), "payee": rng.integers(40, size=400)}
+    rows["y"] = (rows["payee"] < 10) ^ (rng.random(400) < 0.1)
+    effects = []
+    for kind in ("account", "party"):
+        graph = Graph.read(rows, link=[f"account={kind}", f"payee={kind}"], label="y")
+        reasons = CascadeGNN(stages=0).fit(graph).explain(graph, range(20)).filter(pc.field("kind") == "link")
+        effects.append(reasons.select(["id", "name", "effect"]))
+    assert effects[0] == effects[1]

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from dist_cs.data.checks import split_warnings
 from dist_cs.data.encoding import FeatureEncoder
-from dist_cs.data.splits import resolve_split
+from dist_cs.data.lessons import lesson_of
 from dist_cs.data.table import Table
 from dist_cs.decision.profile import Profile
 
@@ -57,7 +56,7 @@ def test_a_file_reads_exactly_and_the_checks_and_the_profile_hold(values):
     values = np.resize(values, 40).tolist()
     table = Table.read({"x": list(map(repr, values)), "y": np.arange(40) % 2}, label="y")
     assert table.features["x"].to_pylist() == values
-    assert all("gives away" in warning for warning in split_warnings(table, resolve_split(table, 0)))
+    assert all("gives away" in warning for warning in lesson_of(table, 0, refuse_leaks=False).warnings)
     profile = Profile.of(table)
     assert profile.typical("x") in values
     assert profile.unlike(table) == []

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dist_cs.data.checks import split_warnings
+from dist_cs.data.lessons import lesson_of
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
@@ -17,8 +17,8 @@ LABELS = np.arange(200) % 5 == 0
 NOISE = np.random.default_rng(0).normal(size=200)
 
 
-def warnings_of(table):
-    return split_warnings(table, resolve_split(table, 0))
+def warnings_of(table, **options):
+    return lesson_of(table, 0, **options).warnings
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -42,7 +42,7 @@ def test_test_labels_change_neither_a_given_split_nor_its_warnings():
     for other in (1 - table.labels, -1):
         changed = replace(table, labels=np.where(split == TEST, other, table.labels).astype(np.int8))
         assert np.array_equal(resolve_split(changed, 0), split)
-        assert warnings_of(changed) == warnings_of(table) != []
+        assert warnings_of(changed, refuse_leaks=False) == warnings_of(table, refuse_leaks=False) != []
 
 
 @pytest.mark.parametrize(
@@ -69,11 +69,12 @@ def test_a_split_without_both_classes_is_refused(labels, parts, cause):
     ],
     ids=["by size", "by category", "by gaps", "by a middle value"],
 )
-def test_a_column_that_gives_away_the_label_is_named_until_it_is_dropped(column):
+def test_a_column_that_gives_away_the_label_is_refused_until_it_is_dropped_or_trusted(column):
     columns = {"y": LABELS, "useful": NOISE + 1.5 * LABELS, "leak": column}
-    (warning,) = warnings_of(Table.read(columns, label="y"))
-    assert '--drop "leak"' in warning
+    with pytest.raises(InputError, match=r'--drop "leak".*--trust "leak"'):
+        warnings_of(Table.read(columns, label="y"))
     assert warnings_of(Table.read(columns, label="y", drop=["leak"])) == []
+    assert warnings_of(Table.read(columns, label="y", trust=["LEAK"])) == []
 
 
 def test_noise_gives_nothing_away():
@@ -85,8 +86,8 @@ def test_noise_gives_nothing_away():
 @pytest.mark.parametrize("features", ["obvious", "link_based"])
 def test_the_webspam_assessment_score_is_caught(shared_data, features):
     path = shared_data / "webspam" / "uk2007" / f"uk-2007-05.{features}_features.csv.train.arff"
-    (warning,) = warnings_of(Table.read(path, id="hostid", label="class", positive="spam"))
-    assert '--drop "assessmentscore"' in warning
+    with pytest.raises(InputError, match='--drop "assessmentscore"'):
+        warnings_of(Table.read(path, id="hostid", label="class", positive="spam"))
 
 
 def test_only_a_random_split_over_dates_is_warned_of():

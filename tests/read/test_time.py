@@ -83,15 +83,17 @@ def test_times_that_are_ignored_or_that_a_split_runs_across_are_warned_of():
     for rows in (TX.drop("confirmed"), changed(TX.drop("confirmed"), ts=TIMES.astype(np.int64))):
         assert warnings_of(Graph.read(rows, link="card", label="fraud")).count("split is random") == 1
     dated = Graph.read(accounts, payments, labels=labels, label_time="seen", **TIMED)
-    assert "without --horizon" in warnings_of(dated)
+    with pytest.raises(InputError, match="without --horizon"):
+        warnings_of(dated)
     assert "known throughout" in warnings_of(Graph.read(accounts, payments, labels=cases, horizon="15d", **DATED))
     assert "No label is an input" in warnings_of(READERS["no labels as inputs"](GIVEN))
     assert not warnings_of(READERS["a delay"](GIVEN))
 
 
-def test_a_column_of_label_times_that_is_left_as_a_feature_is_warned_of():
+def test_a_column_of_label_times_that_is_left_as_a_feature_is_refused():
     graph = Graph.read(TX, link=["card", "merchant"], label_delay="7d", **TIMED)
-    assert '"confirmed" alone all but gives away' in warnings_of(graph)
+    with pytest.raises(InputError, match='"confirmed" alone all but gives away'):
+        warnings_of(graph)
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S"])

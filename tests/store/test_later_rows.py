@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from dist_cs import CIHL, CascadeGNN, DistCSWarning, Graph, Table, load
+from dist_cs import CIHL, CascadeGNN, DistCSWarning, Graph, InputError, Table, load
 from dist_cs.cascade.folds import FOLDS, NO_FOLD
 from tests.store.keep_models import KEPT, read
 
@@ -147,7 +147,7 @@ def test_a_model_of_format_1_behaves_as_it_did():
         ("none", "repeats", None),
     ],
 )
-def test_edge_weights_unlike_those_of_the_fit_are_warned_of(at_fit, later, expected, tmp_path_factory):
+def test_edge_weights_unlike_those_of_the_fit_are_refused_or_warned_of(at_fit, later, expected, tmp_path_factory):
     edges = {
         "none": EDGES,
         "repeats": pd.concat([EDGES, EDGES[:9]]),
@@ -158,6 +158,11 @@ def test_edge_weights_unlike_those_of_the_fit_are_warned_of(at_fit, later, expec
     model = CascadeGNN(method="gnn", epochs=1).fit(Graph.read(NODES, edges[at_fit], label="y"))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        saved(model, tmp_path_factory).margins(Graph.read(NODES, edges[later], label="y"))
+        graph = Graph.read(NODES, edges[later], label="y")
+        if expected and "fitted with" in expected:
+            with pytest.raises(InputError, match=expected):
+                saved(model, tmp_path_factory).margins(graph)
+            return
+        saved(model, tmp_path_factory).margins(graph)
     said = [str(warning.message) for warning in caught if "weight" in str(warning.message)]
     assert [expected in message for message in said] == ([True] if expected else [])

@@ -18,6 +18,8 @@ class Derived(NamedTuple):
     """What it describes. Reasons take the columns of one subject away together."""
     values: Array
     """A finite number for each row."""
+    source: str = ""
+    """The edge column that it summarises, if it does."""
 
 
 def time_scales(span: float) -> list[float]:

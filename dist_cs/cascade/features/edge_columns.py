@@ -55,10 +55,10 @@ class EdgeColumns:
                     yield Derived(f"{title}: {what}", f"counterparts of {title}", summary)
                 for name, values in numbers.items():
                     for what, summary in _summaries(nodes, np.tile(values, repeats), len(graph)).items():
-                        yield Derived(f"{title}: {what} {name}", f"{name} of {title}", summary)
+                        yield Derived(f"{title}: {what} {name}", f"{name} of {title}", summary, name)
                 for name, source, values in zip(self.categories.names, self.categories.sources, shares, strict=True):
                     mean = _summaries(nodes, np.tile(values, repeats).astype(np.float64), len(graph))["mean"]
-                    yield Derived(f"{title}: share with {name}", f"{source} of {title}", mean)
+                    yield Derived(f"{title}: share with {name}", f"{source} of {title}", mean, source)
                 if self.scales:
                     for what, summary in self._ages(graph, edges, nodes, repeats).items():
                         yield Derived(f"{title}: {what}", f"age of {title}", summary)

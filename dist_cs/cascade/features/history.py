@@ -35,6 +35,8 @@ class History:
     """The columns that are compared with their usual values, and the typical size of each."""
     labels: bool
     """Whether the labels known by then are read."""
+    ties_by_id: bool = True
+    """Whether the last rows of a link are chosen among rows of one time by their ids, or else by their places."""
 
     @classmethod
     def fit(cls, graph: Graph, labels: bool) -> Self:
@@ -93,9 +95,9 @@ def _title(link: str, role: str) -> str:
     return link if link == role else f"{link} as {role}"
 
 
-def recent_arcs(graph: Graph, link: Link, links: Sequence[Link]) -> csr_array:
+def recent_arcs(graph: Graph, link: Link, links: Sequence[Link], history: History) -> csr_array:
     """Return arcs into each row from the last few earlier rows that held its value, in any role."""
-    order = np.argsort(graph.times, kind="stable")
+    order = graph.order if history.ties_by_id else np.argsort(graph.times, kind="stable")
     roles = np.column_stack([other.codes[order] for other in links if other.kind == link.kind])
     earlier = latest(roles, link.codes[order], graph.times[order], len(link.values), RECENT)
     row, place = np.nonzero(earlier >= 0)

@@ -170,7 +170,7 @@ class Recipe:
         links, typed = self._links_in(graph), self._types_in(graph)
         nodes, by_link = len(graph), {}
         if self.history:
-            by_link = {link.name: recent_arcs(graph, link, links) for link in links}
+            by_link = {link.name: recent_arcs(graph, link, links, self.history) for link in links}
         elif links:
             nodes, by_link = entity_arcs(links, len(graph))
         matrices = []

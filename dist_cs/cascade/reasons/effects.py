@@ -88,8 +88,7 @@ class _Trials:
         self._ways = [around.narrowed(way) for way in ways]
         self._own, self._sources = around.inputs[around.nodes.searchsorted(nodes)], input_sources(scorer)
         self._typical = np.pad(typical, (0, model.tree_column - len(typical))).astype(np.float32)
-        # An edge type may have a link's name, but the links' sets come later.
-        self._links = {name: index for index, name in enumerate(model.recipe.sets) if name in model.recipe.links}
+        self._links = {name: index for index, name in enumerate(model.recipe.links, model.recipe.edge_sets)}
 
     def effects(self) -> Iterator[Effects]:
         around, scene = self._around, self._scorer.scene

@@ -1,0 +1,53 @@
+"""Derived inputs that give the label away. They are checked as the user's columns are, under the user's names."""
+
+from collections.abc import Iterator
+
+from dist_cs.cascade.features.scene import Scene
+from dist_cs.data.leaks import (
+    EDGES,
+    GIVEAWAY,
+    WITHOUT_EDGE_COLUMN,
+    Leak,
+    Sample,
+    gives_away,
+    leaks_in_links,
+    without_link,
+)
+from dist_cs.gnn.network import Array
+from dist_cs.messages import shown
+
+_NEARLY = 0.85
+
+
+def derived_leaks(scene: Scene, split: Array) -> Iterator[Leak]:
+    """Yield the links, edge columns and edges from which an input that tells the label was made."""
+    recipe, sample = scene.recipe, Sample(scene.graph.labels, split)
+    certain, subjects = sample.beyond_luck(len(scene.derived)), recipe.link_subjects
+    linked = scene.graph.with_link_values()
+    if not recipe.history and not recipe.looks_ahead:
+        yield from leaks_in_links(linked, sample.seen_labels)
+    for column in scene.derived.values():
+        if not (column.source or column.subject in subjects):
+            continue
+        auroc = sample.ranking(column.values)
+        # The first rows of a value have no known labels to go by, which keeps the share below a perfect score.
+        if column.name == f"{column.subject}: known costly share 0" and auroc >= _NEARLY:
+            yield from (leak for leak in leaks_in_links(linked, sample.seen_labels) if column.subject in leak.names)
+        if auroc < GIVEAWAY:
+            continue
+        names = (column.source,) if column.source else subjects[column.subject]
+        if recipe.history:  # what is made from a trusted amount is trusted too
+            names += tuple(name for name in recipe.history.amounts if name in column.name.partition(": ")[2])
+        finding = f"The input {shown(column.name)}, which is made from {shown(names[0])}, {gives_away(auroc)}."
+        yield Leak(names, finding, WITHOUT_EDGE_COLUMN if column.source else without_link(names[0]), certain)
+    if not scene.wiring.relations or not recipe.edges:
+        return
+    # Many edges may be the very sign of a case. That only cases have any says how the edges were gathered.
+    degrees = scene.degrees()
+    for place, name in enumerate(recipe.sets[: recipe.edge_sets]):
+        out, into = degrees[4 * place : 4 * place + 2] > 0
+        if (auroc := max(map(sample.ranking, (out, into, out | into)))) >= GIVEAWAY:
+            name = name or (recipe.types[0] if len(recipe.types) == 1 else "")
+            finding = f"Whether a node has any {f'{shown(name)} ' if name else ''}edges {gives_away(auroc)}."
+            names = tuple(filter(None, (name, scene.graph.layout.edge_type, EDGES)))
+            yield Leak(names, finding, "leave those edges out, or export those of all nodes", certain)

@@ -1,0 +1,106 @@
+"""A fit that has seen the answer stops, on files and on prepared folders, and innocent likenesses go ahead."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dist_cs import CIHL, CascadeGNN, DistCSWarning, Graph, InputError, Table, prepare
+from dist_cs.data.lessons import lesson_of
+from tests.cli.support import payment_tables
+from tests.events import DATED, brief_fits  # noqa: F401
+from tests.payments import TIMED, payments
+
+ROWS = payments()
+RNG = np.random.default_rng(1)
+FRAUD = ROWS.fraud == 1
+LATER = ROWS.ts + pd.Timedelta("20D")
+
+
+def fit(graph):
+    return CascadeGNN(stages=0, workers=1).fit(graph)
+
+
+@pytest.fixture(params=["files", "prepared"])
+def read(request, tmp_path):
+    def prepared(rows, edges=None, **options):
+        rows.to_parquet(tmp_path / "rows.parquet")
+        if edges is not None:
+            edges.to_parquet(edges := tmp_path / "edges.parquet")
+        return prepare(tmp_path / "rows.parquet", edges, out=tmp_path / "g", overwrite=True, workers=1, **options)
+
+    return Graph.read if request.param == "files" else prepared
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        ROWS.amount * FRAUD,
+        pd.Series([f"note {row}" for row in range(len(ROWS))]).where(FRAUD),
+        LATER.where(FRAUD & (RNG.random(len(ROWS)) < 0.4)),
+        LATER.where(~FRAUD | (RNG.random(len(ROWS)) < 0.5)),
+        LATER.where(FRAUD & (RNG.random(len(ROWS)) < 0.6), pd.Timestamp("1900-01-01")),
+    ],
+    ids=["an amount", "a note", "a later date of some cases", "a date that cases lack", "a placeholder for none"],
+)
+@pytest.mark.filterwarnings("ignore:.*differs in most rows")
+def test_a_column_that_tells_the_label_is_refused_until_it_is_trusted(column, read):
+    with pytest.raises(InputError, match=r'"after".*--drop "after".*--trust "after"'):
+        fit(read(ROWS.assign(after=column), **TIMED))
+    fit(read(ROWS.assign(after=column), trust="after", **TIMED))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [LATER, LATER.where(RNG.random(len(ROWS)) < 0.3), (ROWS.ts - pd.Timedelta("9D")).where(FRAUD & (ROWS.amount > 40))],
+    ids=["a due date", "one that some rows have", "an earlier date that tells much"],
+)
+def test_other_dates_go_ahead(column):
+    assert not lesson_of(Graph.read(ROWS.assign(day=column), **TIMED), 0).warnings
+
+
+@pytest.mark.parametrize(
+    "options", [TIMED, {"link": TIMED["link"], "label": "fraud", "drop": "ts"}], ids=["timed", "not"]
+)
+def test_a_shops_label_on_its_payments_is_refused(options, read):
+    rows = ROWS.assign(fraud=ROWS.shop.str[1:].astype(int) % 6 == 0)
+    with pytest.raises(InputError, match='--trust "shop"'):
+        fit(read(rows, **options))
+    fit(read(rows, trust="shop", **options))
+
+
+def test_an_edge_column_or_the_edges_themselves_can_tell_the_label(read):
+    nodes = pd.DataFrame({"id": range(300), "x": RNG.normal(size=300), "y": np.arange(300) % 5 == 0})
+    edges = pd.DataFrame({"source": RNG.integers(300, size=900), "target": RNG.integers(300, size=900)})
+    with pytest.raises(InputError, match='--trust "state"'):
+        fit(
+            read(
+                nodes, edges.assign(state=np.where(edges.source % 5, "open", "shut")), label="y", edge_features="state"
+            )
+        )
+    only_cases = pd.DataFrame({"source": range(0, 300, 5), "target": np.roll(range(0, 300, 5), 1)})
+    with pytest.raises(InputError, match='--trust "edges"'):
+        fit(read(nodes, only_cases, label="y"))
+
+
+def test_under_a_horizon_a_column_that_marks_every_later_case_is_refused():
+    given = {name: table.to_pandas() for name, table in payment_tables().items()}
+    edges, accounts = given["payments"], given["accounts"]
+    options = {"labels": given["cases"], "horizon": "30d", **DATED}
+    is_case = edges.target.isin(given["cases"].id)
+    returned = (edges.ts + pd.Timedelta("50D")).where(is_case & (RNG.random(len(edges)) < 0.5))
+    for column in (is_case, returned):
+        with pytest.raises(InputError, match='--trust "later"'):
+            lesson_of(Graph.read(None, edges.assign(later=column), edge_features="later", **options), 0)
+    with pytest.raises(InputError, match='--trust "closed"'), pytest.warns(DistCSWarning):
+        lesson_of(Graph.read(accounts.rename(columns={"fraud": "closed"}), edges, drop="device", **options), 0)
+
+
+def test_a_table_is_refused_but_arrays_and_a_handful_of_labels_are_only_warned_of():
+    y = np.arange(200) % 4 == 0
+    x = np.column_stack([RNG.normal(size=200), y])
+    with pytest.raises(InputError, match="--trust"):
+        CIHL(trees=3).fit(Table.read({"a": x[:, 0], "b": x[:, 1], "y": y}, label="y"))
+    with pytest.warns(DistCSWarning, match="gives away"):
+        CIHL(trees=3).fit(x, y)
+    (warning,) = lesson_of(Table.read({"b": np.arange(14) + 0.5, "y": np.arange(14) < 7}, label="y"), 0).warnings
+    assert "gives away" in warning
