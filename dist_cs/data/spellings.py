@@ -64,4 +64,4 @@ def _held(link: Link, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
 def _loosely(values: pa.Array) -> pa.Array:
     """Take off what exports add or lose: case, quotes, a decimal zero, marks between groups, and leading zeros."""
     bare = pc.replace_substring_regex(pc.utf8_lower(values), r"""^=?['"]+|([.,]0+)?['"]*$|[\s\p{Cf},:-]""", "")
-    return pc.utf8_ltrim(bare, "0")
+    return pc.if_else(pc.ascii_is_decimal(bare), pc.ascii_ltrim(bare, "0"), bare)

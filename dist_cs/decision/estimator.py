@@ -246,11 +246,15 @@ class Estimator:
         return bool(span and table.verdicts is not None and table.now <= span.last)
 
     def _forgotten(self, table: Table) -> np.ndarray:
-        """Mark the rows that have no verdict here, though they had a label in the fit."""
+        """Mark the rows that have no verdict here, though they had a label in the fit.
+
+        If most of those rows still have their labels, the others were blanked on purpose.
+        """
         undecided = ~table.has_verdict
         if not hasattr(self, "_kept_split") or not undecided.any() or self._predates_fit(table):
             return np.zeros(len(table), bool)
-        return undecided & self._kept_split.labelled(table)
+        known = self._kept_split.labelled(table)
+        return undecided & known & (2 * np.count_nonzero(undecided & known) > np.count_nonzero(known))
 
     def _with_memory(self, table: Table) -> Table:
         """Return the rows, of which none whose label the fit knew may be queued."""

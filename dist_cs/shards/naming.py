@@ -144,7 +144,8 @@ def _forgotten(like: Fitted | None, table: Table) -> pa.Array:
     if not isinstance(kept, KeptSplit) or kept.numbered or table.numbered or table.verdicts is not None:
         return pa.array([], pa.large_string())
     known = keys_of(kept.labelled_ids)
-    return known.filter(pc.invert(pc.is_in(known, keys_of(table.ids.filter(table.has_verdict)))))
+    lost = known.filter(pc.invert(pc.is_in(known, keys_of(table.ids.filter(table.has_verdict)))))
+    return lost if 2 * len(lost) > len(known) else lost[:0]
 
 
 def _options(prepared: Prepared, options: Mapping[str, Any], like: Fitted | None) -> tuple[Layout, Occasion]:

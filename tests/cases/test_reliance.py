@@ -47,7 +47,8 @@ def test_the_telling_link_or_relation_is_relied_on_most(telling):
     pays = anywhere[0] if by_link else {"source": np.tile(ROW, 4), "target": within.ravel()}
     links = {"device": team if by_link else rng.permutation(team), "shop": rng.permutation(team)}
     edges = {"pays": pays, "refers": anywhere[1]}
-    graph = Graph.read(columns(team % 5 == 0, 0) | links, edges, link=list(links), label="fraud", undirected=True)
+    options = {"link": list(links), "label": "fraud", "undirected": True, "trust": "device"}
+    graph = Graph.read(columns(team % 5 == 0, 0) | links, edges, **options)
     found = shares(CascadeGNN(stages=1, epochs=5).fit(graph))
     assert max(found, key=found.get) == telling
     assert sum(found.values()) == pytest.approx(1)

@@ -104,10 +104,11 @@ def test_a_graph_with_no_features_runs_on_its_structure(fit):
 
 
 @both
-def test_a_column_that_gives_away_the_label_is_named_and_can_be_left_out(fit, kind):
+def test_a_column_that_gives_away_the_label_is_refused_and_can_be_left_out(fit, kind):
     honest = fit(kind)
     rewrite("nodes.csv", verdict=lambda table: pc.multiply(table["spam"], 0.9))
-    assert any('--drop "verdict"' in warning for warning in fit(kind).warnings)
+    with pytest.raises(InputError, match='--drop "verdict"'):
+        fit(kind)
     dropped = fit(kind, drop="verdict")
     assert same(dropped, honest)
     assert dropped.warnings == []

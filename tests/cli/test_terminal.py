@@ -27,7 +27,8 @@ def _table(tmp_path, monkeypatch):
     rng, costly = np.random.default_rng(0), np.arange(90) % 3 == 0
     columns = {
         "id": [f"{ACTIVE}{row}" for row in range(90)],
-        f"a{ACTIVE}": rng.normal(size=90) + 9 * costly,  # which gives the label away, for a warning
+        f"a{ACTIVE}": rng.normal(size=90) + 2 * costly,
+        f"n{ACTIVE}": rng.permutation(90),  # which only numbers the rows, for a warning
         "kind": rng.choice(["plain", ACTIVE], 90),
         "amount": rng.integers(1, 9, 90),
         f"y{ACTIVE}": np.where(costly, ACTIVE, "fine"),

@@ -144,7 +144,9 @@ def test_under_a_horizon_late_and_recent_verdicts_are_no_leads_but_old_clearings
 def test_rows_whose_label_the_fit_knew_are_no_leads_when_the_labels_are_forgotten(tmp_path):
     rng = np.random.default_rng(0)
     y = np.arange(200) % 4 == 0
-    nodes = pd.DataFrame({"id": range(200), "x": rng.normal(size=200) + y, "y": pd.Series(y * 1.0)[:150]})
+    nodes = pd.DataFrame(
+        {"id": range(200), "x": rng.normal(size=200) + y, "y": np.where(np.arange(200) < 150, y, np.nan)}
+    )
     edges, bare = pd.DataFrame({"source": range(200), "target": np.roll(range(200), 4)}), nodes.drop(columns="y")
     graph, table = fit(Graph.read(nodes, edges, label="y")), CIHL(budget=10, trees=3).fit(Table.read(nodes, label="y"))
     bare.to_csv(tmp_path / "n.csv", index=False), edges.to_csv(tmp_path / "e.csv", index=False)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -119,6 +120,22 @@ def test_a_sample_of_the_labels_is_corrected_for(tmp_path, monkeypatch):
     assert pc.mean(read_scores(tmp_path / "run")["probability"]).as_py() == pytest.approx(labels.mean(), rel=0.15)
     test = read_metrics(tmp_path / "run")["splits"]["test"]
     assert test["positives"] / test["n"] == pytest.approx(labels.mean(), rel=0.02)
+
+
+def test_no_test_label_shows_in_reasons_when_the_driver_holds_only_some_labels(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(naming, "MOST_LABELLED", 300)
+    rng, ids = np.random.default_rng(0), np.arange(2000)
+    spam, part = rng.random(2000) < 0.3, rng.choice(["train", "valid", "test"], 2000)
+    pq.write_table(pa.table({"id": ids, "x": rng.normal(size=2000) + spam, "spam": spam, "part": part}), "n.parquet")
+    pq.write_table(pa.table({"source": np.repeat(ids, 3), "target": rng.integers(2000, size=6000)}), "e.parquet")
+    succeed("prepare", "n.parquet", "--edges", "e.parquet", "--label", "spam", "--split", "part", "--out", "graph")
+    succeed("fit", "graph", "--stages", 0, "--cost", 9, "--out", "run")
+    shown = re.findall(
+        r"neighbour (\d+), known", " ".join(filter(None, read_queue(Path("run"))["reasons"].to_pylist()))
+    )
+    assert shown
+    assert "test" not in part[np.array(shown, int)]
 
 
 @pytest.mark.parametrize("as_of", [(), ("--as-of", 300)])

@@ -17,12 +17,14 @@ from dist_cs.gnn.network import Array
 from dist_cs.messages import shown
 
 _NEARLY = 0.85
+_PLENTY = 50  # rows of each class. With fewer, one of many summaries of a strong and honest sign often looks perfect.
 
 
 def derived_leaks(scene: Scene, split: Array) -> Iterator[Leak]:
     """Yield the links, edge columns and edges from which an input that tells the label was made."""
     recipe, sample = scene.recipe, Sample(scene.graph.labels, split)
     certain, subjects = sample.beyond_luck(len(scene.derived)), recipe.link_subjects
+    plenty = min(sample.costly.sum(), (~sample.costly).sum()) >= _PLENTY
     linked = scene.graph.with_link_values()
     if not recipe.history and not recipe.looks_ahead:
         yield from leaks_in_links(linked, sample.seen_labels)
@@ -39,7 +41,7 @@ def derived_leaks(scene: Scene, split: Array) -> Iterator[Leak]:
         if recipe.history:  # what is made from a trusted amount is trusted too
             names += tuple(name for name in recipe.history.amounts if name in column.name.partition(": ")[2])
         finding = f"The input {shown(column.name)}, which is made from {shown(names[0])}, {gives_away(auroc)}."
-        yield Leak(names, finding, WITHOUT_EDGE_COLUMN if column.source else without_link(names[0]), certain)
+        yield Leak(names, finding, WITHOUT_EDGE_COLUMN if column.source else without_link(names[0]), plenty)
     if not scene.wiring.relations or not recipe.edges:
         return
     # Many edges may be the very sign of a case. That only cases have any says how the edges were gathered.
