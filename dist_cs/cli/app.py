@@ -1,6 +1,7 @@
 """The `dist-cs` program and its commands."""
 
 import shlex
+from collections import Counter
 from typing import Annotated, Any
 
 import typer
@@ -14,11 +15,16 @@ from dist_cs.cli.options import COMMAND_LINE
 
 
 class _Command(TyperCommand):
-    """Keeps the command line for the report, and reads `--drop A B` as `--drop A --drop B`."""
+    """Keeps the command line for the report, reads `--drop A B` as `--drop A --drop B`, and refuses repeated flags."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.meta[COMMAND_LINE] = shlex.join(["dist-cs", ctx.info_name, *args])
-        return super().parse_args(ctx, spread(args, self.params))
+        args = spread(args, self.params)
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for one, count in Counter(given).items():
+            if count > 1 and not one.multiple:  # the parser would keep the last in silence
+                ctx.fail(f"{one.opts[-1]} was given {count} times. Give it once.")
+        return super().parse_args(ctx, args)
 
 
 # Rich's help pages and tracebacks would double the start-up time.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from dist_cs.errors import InputError
-from dist_cs.read.options import OPTIONS, Function, flag, with_keywords
+from dist_cs.read.options import OPTIONS, Function, Several, flag, with_keywords
 
 if TYPE_CHECKING:
     from dist_cs.run.inputs import Inputs
@@ -32,9 +32,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results 
 
 Edges = Annotated[
     list[str] | None,
-    _text(
-        "--edges", "[TYPE=]FILE", "One row per edge: source, target, optional weight. Repeat it, with types, for more."
-    ),
+    _text("--edges", "[TYPE=]FILE", "One row per edge: source, target, optional weight. Repeat it for more."),
 ]
 Label = Annotated[str, _text("--label", "COL", OPTIONS["label"].help)]  # for the commands that require it
 
@@ -104,7 +102,7 @@ def reads_input(*groups: Sequence[Parameter], graph: bool) -> Callable[[Function
     for name, one in OPTIONS.items():
         if one.graph and not graph:
             continue
-        kind: Any = bool if one.default is False else list[str] | None if one.is_list else str | None
+        kind: Any = bool if one.default is False else list[str] | None if one.is_list or one.repeats else str | None
         declared = Option(flag(name), metavar=one.metavar or None, help=one.help, show_default=False)
         default = False if one.default is False else None
         keywords.append(_keyword(name, Annotated[kind, declared], default))
@@ -113,7 +111,11 @@ def reads_input(*groups: Sequence[Parameter], graph: bool) -> Callable[[Function
 
 def input_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Pick out the input options that were given."""
-    return {name: value for name, value in flags.items() if name in OPTIONS and value not in (None, False, (), [])}
+    given = {name: value for name, value in flags.items() if name in OPTIONS and value not in (None, False, (), [])}
+    for name, values in given.items():
+        if OPTIONS[name].repeats:
+            given[name] = values[0] if len(values) == 1 else Several(values)
+    return given
 
 
 def inputs(flags: Mapping[str, Any]) -> "Inputs":

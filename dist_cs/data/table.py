@@ -16,7 +16,6 @@ from dist_cs.messages import counted, listed, shown
 from dist_cs.read import parts
 from dist_cs.read.clock import Times
 from dist_cs.read.columns import is_text, no_columns
-from dist_cs.read.names import fold
 from dist_cs.read.nodes import Fitted, NodeReader
 from dist_cs.read.options import Classes, Layout, Occasion, Source, takes_options
 from dist_cs.read.review import Review
@@ -110,7 +109,7 @@ class Table:
 
     @property
     def trusts_times(self) -> bool:
-        return fold(self.time_name) in map(fold, self.layout.trust)
+        return any(map(self.layout.trusts, self.layout.time_columns))
 
     @cached_property
     def order(self) -> NDArray[np.intp]:

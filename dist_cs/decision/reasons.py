@@ -45,7 +45,7 @@ def feature_values(table: Table, rows: np.ndarray) -> pa.Table:
     values = table.features.take(rows) if table.features.num_columns else pa.table({})
     for place, name in enumerate(values.column_names):
         if name in table.dates:
-            values = values.set_column(place, name, _dates(values[place]))
+            values = values.set_column(place, name, _dates(values[place], table.layout.zone_of(name)))
     return values
 
 
@@ -53,7 +53,7 @@ def value_words(values: pa.Table, place: int, name: str, usual: Profile) -> str:
     """Give a feature's value beside the usual one, as in "amount 9,400 (usual 120)". `values` are `feature_values`."""
     own, typical = values[name][place].as_py(), usual.typical(name)
     if pa.types.is_timestamp(values[name].type) and not isinstance(typical, str):
-        typical = _dates(pa.array([typical], pa.float64()))[0].as_py()
+        typical = _dates(pa.array([typical], pa.float64()), values[name].type.tz)[0].as_py()
     return beside_usual(name, own, typical)
 
 
@@ -78,9 +78,9 @@ def written(value: Any, digits: int = 3) -> str:
     return f"{value:,.{digits}g}"
 
 
-def _dates(days: pa.Array | pa.ChunkedArray) -> pa.Array:
+def _dates(days: pa.Array | pa.ChunkedArray, zone: str | None) -> pa.Array:
     seconds = np.round(np.clip(np.asarray(days.cast(pa.float64())), *_DAYS) * DAY)
-    return pa.array(seconds, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s"))
+    return pa.array(seconds, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s", zone))
 
 
 def typical_row(encoder: FeatureEncoder, decider: Decider, table: Table) -> np.ndarray:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import datetime
 import math
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,20 +16,20 @@ from numpy.typing import NDArray
 
 from dist_cs.errors import InputError
 from dist_cs.messages import shown
-from dist_cs.read.columns import first_true, is_text
-from dist_cs.read.dates import DAY, SHAPE
+from dist_cs.read import spellings, zones
+from dist_cs.read.columns import is_text
+from dist_cs.read.dates import DAY, is_dated
 from dist_cs.read.names import fold
-from dist_cs.read.options import Layout
+from dist_cs.read.options import NO_ZONE, Layout
 from dist_cs.read.sheet import Sheet
 from dist_cs.read.values import Typist
+from dist_cs.read.zoning import NAME_THE_ZONE, Style, Zoning
 
 Times = NDArray[np.float64]
 
 UNITS = {"second": 1, "minute": 60, "hour": 3_600, "day": DAY, "week": 7 * DAY}
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(s|m|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)")
-_ZONE = r"\d:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)\s*$"
 _TIME_NAMES = ("time", "timestamp", "ts", "date", "datetime", "step")
-_EPOCH = datetime.datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,61 @@ class Clock:
 
     dated: bool  # by dates, or else by plain numbers
     order: str | None = field(default=None, compare=False)  # of day and month, where the dates showed one
+    zone: str | None = field(default=None, compare=False)  # in which times are shown; None if they have none
+
+    @classmethod
+    def of(cls, dated: bool, order: str | None, basis: str | None) -> Clock:
+        """Return the clock of times that have this basis of read/zoning.py."""
+        return cls(dated, order or None, None if basis == NO_ZONE else basis)
+
+    @property
+    def style(self) -> Style:
+        return Style(self.order or "", self.zone or NO_ZONE)
+
+    @property
+    def found(self) -> dict[str, str | None]:
+        """What a layout keeps of the times that this clock tells."""
+        return {"time_order": self.order, "clock_zone": self.style.basis if self.dated else None}
+
+    def local(self, moments: Times) -> Times:
+        """Return what the zone's clocks show at these moments, as seconds since 1970. Hours and weekdays follow."""
+        return moments if self.zone in (None, "UTC") else zones.to_local(moments, str(self.zone))
+
+    def from_local(self, local: Times) -> Times:
+        """Undo `local`."""
+        return local if self.zone in (None, "UTC") else zones.from_local(local, str(self.zone))
 
     def moment(self, value: Any, flag: str, layout: Layout) -> float:
-        """Read the value of a flag such as --as-of."""
+        """Read the value of a flag such as --as-of. With no zone, it is in that of --time-zone, or else in UTC."""
         if self.dated and isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]").item()
         sheet = Sheet(flag, {flag: pa.chunked_array([[str(value)]])}, range(1, 2))
-        # A flag is typed by hand, so ISO 8601 and a decimal point serve whatever the files use.
-        for spelling in (Layout(), layout):
-            try:
-                times, clock = read_times(sheet, flag, spelling, spelling.time_order)
-            except InputError:
-                continue
-            if clock == self:
-                return float(times[0])
-        if self.dated:
+        if not self.dated:
+            return _number(sheet, flag, layout)
+        # A flag is typed by hand, so ISO 8601 serves whatever the files use.
+        formats = (
+            [] if re.match(r"\d{4}-", str(value)) else time_formats(layout.time or layout.label_time or "", layout)
+        )
+        try:
+            written = Typist(sheet, [], layout).written(flag, formats, self.order or "", "", required=False)
+        except InputError:
+            written = None
+        if written is None or not written.read.all():
             raise InputError(f"{flag} {shown(value)} is not a date such as 2024-01-31 or 2024-01-31T14:00.")
-        raise InputError(f"{flag} {shown(value)} is not a number, as the values of the time column are.")
+        if written.zones[0].as_py() and not (self.zone or layout.time_zone or layout.lenient):
+            raise InputError(f"{flag} {shown(value)} has a time zone, but the data has none. {NAME_THE_ZONE}")
+        kept = self.style.basis if layout.time_zone else None
+        return float(np.round(Zoning(sheet, flag, layout, kept).apply(written)[0][0], 6))
+
+    def given(self, value: Any, flag: str, layout: Layout) -> float | None:
+        """Do as `moment` for a flag that may have been left out."""
+        return None if value is None else self.moment(value, flag, layout)
+
+    def spelt(self, moment: float) -> str:
+        """Write a moment so that `moment` reads it back exactly."""
+        if not self.dated:
+            return repr(float(moment))
+        return f"{np.datetime64(round(moment * 1e6), 'us')}{'Z' if self.zone else ''}"
 
     def duration(self, value: Any, flag: str) -> float:
         """Read the value of a flag such as --label-delay."""
@@ -75,15 +113,15 @@ class Clock:
             pass
         raise InputError(
             f"{flag} {shown(value)} is not a number of 0 or more. The time column holds plain numbers, so give it in "
-            "their unit. If they are dates such as 20240131, say so with --date-format %Y%m%d."
+            "their unit. If they are dates, say so with --date-format, such as %Y%m%d or unix-s."
         )
 
     def words(self, moment: float) -> str:
         """Write a moment as a message or a page shows it."""
         if not self.dated:
             return f"{moment:,.12g}"
-        text = (_EPOCH + datetime.timedelta(seconds=math.floor(moment))).isoformat(" ")
-        return text.removesuffix(" 00:00:00")
+        local = np.datetime64(math.floor(self.local(np.array([moment]))[0]), "s")
+        return str(local).replace("T", " ").removesuffix(" 00:00:00")
 
     def span_words(self, span: float) -> str:
         """Write a duration in the largest unit that it holds at least once."""
@@ -99,40 +137,25 @@ class Clock:
         """Return moments as an output file holds them."""
         if not self.dated:
             return pa.array(moments, pa.float64())
-        return pa.array(np.round(moments * 1e6).astype(np.int64), pa.timestamp("us"))
-
-    def local(self, moments: Times) -> Times:
-        return moments
+        kind = pa.timestamp("us", None if self.zone == "UTC" else self.zone)
+        return pa.array(np.round(moments * 1e6).astype(np.int64), kind)
 
     def after(self, moment: float) -> float:
         """Return the moment just after this one."""
         return max(moment + 1e-6, np.nextafter(moment, np.inf)) if self.dated else float(np.nextafter(moment, np.inf))
 
 
-def read_times(
-    sheet: Sheet, name: str, layout: Layout, order: str | None = None, *, blanks: bool = False
-) -> tuple[Times, Clock]:
-    """Read a column of dates or of numbers. If `blanks` are allowed, they become NaN.
+def time_formats(name: str, layout: Layout) -> list[str]:
+    """Return the formats that --date-format gives for a column of times: its own, or else those for all.
 
-    `order` is that of day and month in the fit, which settles dates that could be read either way.
+    Where the date and the time of day are apart, each gets its part of a format for all.
     """
-    column = sheet.columns[name]
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if layout.date_format and pa.types.is_integer(column.type):
-        column = column.cast(pa.string())
-    if is_text(column):
-        _refuse_mixed_zones(sheet, name, column)
-    alone = Sheet(sheet.name, {name: column}, sheet.rows, decimal=sheet.decimal)
-    values, clock = _typed(alone, name, replace(layout, dates=(name,), date_orders=(order or "",)))
-    times = values.cast(pa.float64(), safe=False).to_numpy()
-    if not blanks and np.isnan(times).any():
-        raise InputError(
-            f'{sheet.at(int(np.isnan(times).argmax()))}: the time in column "{name}" is blank, as it is in '
-            f"{np.isnan(times).sum():,} of {len(times):,} rows. Fill it in, or delete the row."
-        )
-    # Whole seconds are then exact, so that a delay which ends at a row's time is seen to.
-    return (np.round(times * DAY, 6) if clock.dated else times), clock
+    if own := spellings.formats_for(name, layout.date_format):
+        return own
+    formats, apart = spellings.formats_for("", layout.date_format), list(map(fold, layout.time_columns))
+    if len(apart) < 2 or fold(name) not in apart:
+        return formats
+    return [part for format in formats if (part := spellings.date_and_clock(format)[apart.index(fold(name))])]
 
 
 def blank_from(as_of: Any, sheet: Sheet, names: Iterable[str], times: Times, clock: Clock, layout: Layout) -> None:
@@ -158,9 +181,9 @@ def unused_dates(sheet: Sheet, used: Collection[str | None]) -> str | None:
     for name, column in sheet.columns.items():
         if name in used:
             continue
-        dated = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+        dated = is_dated(column)
         if is_text(column):
-            dated = (pc.mean(pc.match_substring_regex(column[:1000].drop_null(), SHAPE)).as_py() or 0) > 0.25
+            dated = (pc.mean(pc.match_substring_regex(column[:1000].drop_null(), spellings.SHAPE)).as_py() or 0) > 0.25
         if dated or named_as_time(name) or fold(name) == "confirmed":
             return name
     return None
@@ -171,31 +194,10 @@ def named_as_time(name: str) -> bool:
     return fold(name) in _TIME_NAMES
 
 
-def _typed(sheet: Sheet, name: str, layout: Layout) -> tuple[pa.ChunkedArray, Clock]:
-    remedy = "Write every time in the same way: as a date such as 2024-01-31 14:00, or as a number."
-    try:
-        typist = Typist(sheet, [name], layout)
-        values, kind = typist.feature(name)
-    except InputError as error:
-        # The typist's last sentence may offer to drop the column, which is no remedy for a time.
-        fault = re.split(r" (?:Correct it|Replace it|If it names the rows)", str(error))[0]
-        raise InputError(fault if "--date-format" in fault else f"{fault} {remedy}") from None
-    if kind == "categories":
-        row = first_true(values.is_valid()) or 0
-        raise InputError(
-            f'{sheet.at(row)}: column "{name}" holds {shown(values[row].as_py())}, which is not a time. {remedy} For '
-            "dates in another form, give --date-format."
-        )
-    return values, Clock(kind == "dates", typist.date_orders.get(name) or None)
-
-
-def _refuse_mixed_zones(sheet: Sheet, name: str, text: pa.ChunkedArray) -> None:
-    """A time with no zone is taken for UTC. Beside others that have one, that could put the rows out of order."""
-    zoned = pc.match_substring_regex(text, _ZONE)
-    if (with_zone := first_true(zoned)) is not None:
-        without = first_true(pc.and_not(pc.match_substring_regex(text, r"\d:\d\d"), zoned))
-        if without is not None:
-            raise InputError(
-                f'{sheet.at(without)}: the time {shown(text[without].as_py())} in column "{name}" has no time zone, '
-                f"but {shown(text[with_zone].as_py())} in row {sheet.rows[with_zone]} has one. Write all alike."
-            )
+def _number(sheet: Sheet, flag: str, layout: Layout) -> float:
+    """A decimal point serves whatever the files use."""
+    for spelling in (Layout(), layout):
+        with suppress(InputError):
+            if (number := Typist(sheet, [flag], spelling).numbers(flag, "")[0].as_py()) is not None:
+                return float(number)
+    raise InputError(f"{flag} {shown(sheet.columns[flag][0])} is not a number, as the values of the time column are.")

@@ -19,6 +19,15 @@ def first_true(mask: pa.Array | pa.ChunkedArray) -> int | None:
     return index if index >= 0 else None
 
 
+def count_matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> int:
+    return pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0
+
+
+def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return a categorical column as its plain values, and any other as it is."""
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
 def no_columns(rows: int) -> pa.Table:
     """Return a table that has a length and nothing else."""
     return pa.table({"rows": pa.nulls(rows)}).select([])

@@ -1,9 +1,13 @@
-"""DuckDB, set up so that it fetches nothing and is the same in every time zone."""
+"""DuckDB, set up so that it fetches nothing and is the same in every time zone and locale."""
 
 from __future__ import annotations
 
 from functools import cache
 from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -13,6 +17,22 @@ def connect() -> DuckDBPyConnection:
     return _database().cursor()
 
 
+def in_zone(local: pa.Array, letters: str) -> NDArray[np.float64] | None:
+    """Return the moments of these local times in the zone that DuckDB takes the letters for, if there is one.
+
+    That is Bangladesh for BST. Only models of formats 1 and 2 read times so, because they were fitted so.
+    """
+    import duckdb
+
+    query = "SELECT epoch(timezone($1, make_timestamp((local * 1e6)::BIGINT))) AS moments FROM times"
+    with connect() as database:
+        database.register("times", pa.table({"local": local}))
+        try:
+            return np.asarray(database.execute(query, [letters]).fetchnumpy()["moments"])
+        except duckdb.Error:
+            return None
+
+
 @cache
 def _database() -> DuckDBPyConnection:
     import duckdb
@@ -20,5 +40,5 @@ def _database() -> DuckDBPyConnection:
     database = duckdb.connect(
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     )
-    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
     return database

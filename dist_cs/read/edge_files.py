@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from scipy import sparse
 
 from dist_cs.errors import InputError
 from dist_cs.messages import listed
 from dist_cs.read import limits
-from dist_cs.read.clock import Clock, Times, blank_from, read_times
+from dist_cs.read.clock import Clock, Times, blank_from
 from dist_cs.read.columns import blank, first_true, is_text
 from dist_cs.read.edge_sets import EdgeSet, Roles, roles_of, to_arcs
 from dist_cs.read.edges import EdgeList
@@ -24,8 +26,12 @@ from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import id_column
 from dist_cs.read.names import fold
 from dist_cs.read.options import Layout, Source
+from dist_cs.read.rounded import check_unrounded
+from dist_cs.read.stray_times import Outline, check_times
+from dist_cs.read.time_columns import read_times
 from dist_cs.read.timing import Timed
 from dist_cs.read.values import Typist
+from dist_cs.read.zoning import Style, check_alike
 from dist_cs.store.location import Location
 
 _TYPED = re.compile(r"([^=/\\:]+)=(.+)")
@@ -38,11 +44,24 @@ def edge_sources(edges: Any) -> list[tuple[str, Source]]:
     """
     if isinstance(edges, Mapping) and edges and all(map(_is_source, edges.values())):
         return [(fold(str(name)), source) for name, source in edges.items()]
-    if isinstance(edges, list | tuple) and edges and all(isinstance(one, str | os.PathLike) for one in edges):
+    if isinstance(edges, list | tuple) and edges and all(map(_is_source, edges)):
         return [pair for one in edges for pair in edge_sources(one)]
     if isinstance(edges, str) and (typed := _TYPED.fullmatch(edges)) and not os.path.exists(edges):
         return [(fold(typed[1]), typed[2])]
     return [("", edges)]
+
+
+def check_sources(sources: Sequence[tuple[str, Source]], layout: Layout) -> None:
+    """Refuse files that cannot be added up. Among files with types, those with none would be a type with no name."""
+    files = Counter((name, str(source)) for name, source in sources if isinstance(source, str | os.PathLike))
+    for (_, file), count in files.items():
+        if count > 1:
+            raise InputError(f"--edges names {file} {count} times, so each edge would count as often. Give it once.")
+    if layout.edge_type is None and len({bool(name) for name, _ in sources}) > 1:
+        raise InputError(
+            "Some files of --edges have a type and some have none. Leave out the types, or give each file a type, as "
+            "in --edges pays=payments.csv."
+        )
 
 
 def _is_source(value: Any) -> bool:
@@ -62,6 +81,11 @@ class EdgeFiles:
     lists: list[EdgeList]
     layout: Layout
     decimal: str | None = None  # the decimal mark that their numbers showed
+    in_parts: bool = False  # whether these are only a part of the edges, whose times are checked together
+
+    # These are filled as the edges are read.
+    outlines: list[Outline] = field(default_factory=list)  # of the times in each file
+    styles: list[tuple[str, dict[str, Style]]] = field(default_factory=list)  # of each column of dates, with its file
 
     @classmethod
     def read(
@@ -69,15 +93,18 @@ class EdgeFiles:
     ) -> EdgeFiles:
         """Read the files. One that is only a part of the edges may lack a column that another part has."""
         sources = edge_sources(edges)
-        if len(sources) > 1 and layout.edge_type is None and not all(name for name, _ in sources):
-            raise InputError(
-                f"--edges was given {len(sources)} times. Put all the edges in one file, or give each file a type, as "
-                "in --edges pays=payments.csv."
-            )
+        check_sources(sources, layout)
         lists = [EdgeList.read(source, layout, ids, saved_encoding) for _, source in sources]
         for one, (name, _) in zip(lists, sources, strict=True):
             one.type = name
-        files = cls(lists, layout, next((one.decimal for one in lists if one.decimal), None))
+        untyped = [one.sheet for one in lists if not one.type and len(one.sheet) and layout.edge_type is None]
+        for sheet in untyped[1:]:
+            if set(map(fold, sheet.columns)) != set(map(fold, untyped[0].columns)):
+                raise InputError(
+                    f"{untyped[0].name} and {sheet.name} have different columns, so they are not one list of edges. "
+                    "Make them agree, or give each file a type, as in --edges pays=payments.csv."
+                )
+        files = cls(lists, layout, next((one.decimal for one in lists if one.decimal), None), in_parts)
         named = [(layout.weight, "--weight"), *((name, "--edge-features") for name in layout.edge_features)]
         for column, flag in named:  # one type may have a column that another lacks
             if column is not None and len(files) and not in_parts and not files.have(column):
@@ -112,9 +139,8 @@ class EdgeFiles:
             for one in self.lists:
                 one.skip_unknown(ids, home)
         if not (self.lists[0].type or layout.edge_type or layout.edge_features or layout.time):
-            (only,) = self.lists
-            source, target = only.located(ids, home, remedy)
-            arcs = to_arcs(len(ids), source, target, only.weights, layout.undirected)
+            source, target, weights = self._plain(ids, home, remedy)
+            arcs = to_arcs(len(ids), source, target, weights, layout.undirected)
             return Edges(arcs, (), None, roles_of("", source, target, len(ids)))
         sets, clock = self.sets(ids, home, remedy, as_of)
         merged = EdgeSet.merged(sets)
@@ -128,12 +154,16 @@ class EdgeFiles:
         layout, lists = self.layout, [one for one in self.lists if len(one.sheet)]
         if not lists:
             raise InputError(f"{self.name} has no edges. Check the export that made it.")
-        times, clock = self._times(lists)
+        times, clock = self._times(lists, as_of)
+        moment = None if clock is None else clock.given(as_of, "--as-of", layout)
         for one, own_times in zip(lists, times, strict=True):
+            self._check_ends(one, None if own_times is None or moment is None else own_times < moment)
             if own_times is not None and clock is not None:
                 blank_from(as_of, one.sheet, self._only_features(one), own_times, clock, layout)
+        tables = self._columns(lists)
+        check_alike(self.styles)
         by_type: dict[str, list[EdgeSet]] = {}
-        for one, own_times, columns in zip(lists, times, self._columns(lists), strict=True):
+        for one, own_times, columns in zip(lists, times, tables, strict=True):
             names, codes = _types(one, layout)
             source, target = one.located(ids, home, remedy)
             weights = np.ones(len(source), np.float32) if one.weights is None else one.weights
@@ -145,15 +175,35 @@ class EdgeFiles:
         sets = [EdgeSet.merged(by_type[name], name) for name in sorted(by_type)]
         return sets, clock
 
-    def _times(self, lists: list[EdgeList]) -> tuple[list[Times | None], Clock | None]:
+    def _plain(self, ids: pa.Array, home: str, remedy: str) -> tuple[Any, Any, NDArray[np.float32] | None]:
+        """Return the sources, the targets and any weights of edges that have nothing else."""
+        if len(self.lists) > 1 and len(self):
+            (joined,), _ = self.sets(ids, home, remedy)
+            return joined.source, joined.target, joined.weights
+        self._check_ends(self.lists[0], None)
+        source, target = self.lists[0].located(ids, home, remedy)
+        return source, target, self.lists[0].weights
+
+    def _check_ends(self, edges: EdgeList, counted: NDArray[np.bool_] | None) -> None:
+        for name in edges.ends:
+            if not self.layout.trusts(self.layout.id or "id"):
+                check_unrounded(edges.sheet, name, self.layout, counted)
+
+    def _times(self, lists: list[EdgeList], as_of: Any) -> tuple[list[Times | None], Clock | None]:
         layout = self.layout
         if layout.time is None:
             return [None] * len(lists), None
-        remedy = "Name the column of times with --time. Every file of edges needs it."
-        found = [read_times(o.sheet, o.sheet.require(layout.time, remedy), layout, layout.time_order) for o in lists]
-        if len({clock for _, clock in found}) > 1:
+        for one in lists:
+            one.sheet.require(layout.time, "Name the column of times with --time. Every file of edges needs it.")
+        times, clocks = zip(*(read_times(one.sheet, layout, as_of) for one in lists), strict=True)
+        if len(set(clocks)) > 1:
             raise InputError(f'Of {self.name}, some have dates in "{layout.time}" and some numbers. Write them alike.')
-        return [times for times, _ in found], found[0][1]
+        self.styles = [(one.sheet.name, {layout.time: clock.style}) for one, clock in zip(lists, clocks, strict=True)]
+        check_alike(self.styles)
+        self.outlines = [Outline.of(some, clocks[0].given(as_of, "--as-of", layout)) for some in times]
+        if not self.in_parts:
+            check_times(list(zip(self.outlines, [one.sheet.at for one in lists], strict=True)), layout, clocks[0])
+        return list(times), clocks[0]
 
     def _only_features(self, edges: EdgeList) -> set[str]:
         """Return the columns of --edge-features that play no other part."""
@@ -164,7 +214,8 @@ class EdgeFiles:
     def _columns(self, lists: list[EdgeList]) -> list[pa.Table]:
         """Type the columns of --edge-features alike in every file. Where a file lacks one, it is all gaps."""
         layout = self.layout
-        wanted = {fold(name): name for name in layout.edge_features if fold(name) != fold(layout.time or "")}
+        times = set(map(fold, layout.time_columns))
+        wanted = {fold(name): name for name in layout.edge_features if fold(name) not in times}
         tables: list[dict[str, Any]] = [{} for _ in lists]
         for name in wanted.values():
             typed = [self._typed(one, name) for one in lists]
@@ -183,6 +234,8 @@ class EdgeFiles:
             sheet, filter(None, map(sheet.find, self.layout.edge_features)), self.layout, self.layout.weight_decimal
         )
         column, _ = typist.feature(found)
+        if found in typist.styles:
+            self.styles.append((sheet.name, {name: typist.styles[found]}))
         self.decimal = self.decimal or typist.found_mark
         sheet.warnings += typist.warnings
         return column

@@ -34,7 +34,7 @@ class EdgeList:
     @classmethod
     def read(cls, source: Source, layout: Layout, ids: pa.Array | None, saved_encoding: bool = False) -> EdgeList:
         names = [layout.source or "source", layout.target or "target", layout.weight or "weight"]
-        extras = [name for name in (layout.time, layout.edge_type, *layout.edge_features) if name is not None]
+        extras = [name for name in (*layout.time_columns, layout.edge_type, *layout.edge_features) if name is not None]
         expected = Expected([*names, *extras], ids, edges=True, encoding=layout.encoding, saved_encoding=saved_encoding)
         sheet = read_sheet(source, "the edge table", expected)
         if sheet.symmetric and layout.undirected:  # or each edge would count twice
@@ -67,8 +67,8 @@ class EdgeList:
         if layout.time is None:
             sheet.warnings += ignored_dates(sheet, used, "--time")
         weights, decimal = (None, None) if weight is None else _weights(sheet, weight, layout)
-        if weights is not None and not sheet.header and layout.weight is None:
-            sheet.warnings += _doubtful_weights(sheet, weights)
+        if weights is not None and not sheet.header and layout.weight is None and not layout.lenient:
+            _refuse_doubtful_weights(sheet, weights)
         return cls(sheet, ends, weights, decimal)
 
     def named_ids(self) -> list[pa.Array]:
@@ -107,15 +107,15 @@ def _weights(sheet: Sheet, name: str, layout: Layout) -> tuple[NDArray[np.float3
     return values.astype(np.float32), typist.found_mark
 
 
-def _doubtful_weights(sheet: Sheet, weights: NDArray[np.float32]) -> list[str]:
-    """Warn where a column that is the weight only by its position looks like something else, such as a time."""
+def _refuse_doubtful_weights(sheet: Sheet, weights: NDArray[np.float32]) -> None:
+    """Refuse a column that is the weight only by its position, if it looks like something else, such as a time."""
     if len(zeros := np.flatnonzero(weights == 0)):
         doubt = f"it is 0 in row {sheet.rows[zeros[0]]}, which removes that edge ({counted(len(zeros), 'edge')} in all)"
     elif len(weights) and weights.min() > EARLIEST:
         doubt = "its values are as large as times are"
     else:
-        return []
-    return [
-        f"{sheet.name} has no header, so its third column was read as the weight, but {doubt}. Ignore the column with "
+        return
+    raise InputError(
+        f"{sheet.name} has no header, so its third column would be the weight, but {doubt}. Ignore the column with "
         "--source column1 --target column2, or confirm it with --weight column3."
-    ]
+    )

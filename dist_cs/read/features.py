@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -51,7 +51,13 @@ def type_features(
         kinds = {match(name, sheet.columns): text for name, text in schema.is_text.items()}
         needed &= kinds.keys()
         as_text |= {name for name in needed if kinds[name] and not _holds_numbers(sheet.columns[name])}
-    typist = Typist(sheet, [name for name in names if name not in as_text], layout, layout.feature_decimal)
+    typist = Typist(
+        sheet,
+        [name for name in names if name not in as_text],
+        layout,
+        layout.feature_decimal,
+        fitted=schema is not None,
+    )
     columns, dates = {}, []
     for name in names:
         try:
@@ -68,9 +74,14 @@ def type_features(
     if schema is not None:
         used = {name: columns[name] for name in names if name in needed}
         return Typed(features, tuple(dates), layout, typist.warnings, date_faults(sheet.name, used, dates, layout))
-    orders = tuple(typist.date_orders.get(name, "") for name in dates)
-    found = replace(layout, dates=tuple(dates), date_orders=orders, feature_decimal=typist.found_mark)
+    found = replace(with_dates(layout, dates, typist.styles), feature_decimal=typist.found_mark)
     return Typed(features, tuple(dates), found, typist.warnings + _idle_columns(sheet.name, columns), [])
+
+
+def with_dates(layout: Layout, names: Sequence[str], styles: Mapping[str, Sequence[str]]) -> Layout:
+    """Return a layout that keeps which features are dates, and the `Style` of those that had any values."""
+    orders, bases = (tuple(styles.get(name, ("", ""))[part] for name in names) for part in (0, 1))
+    return replace(layout, dates=tuple(names), date_orders=orders, date_zones=bases)
 
 
 def _holds_numbers(column: pa.ChunkedArray) -> bool:

@@ -24,6 +24,8 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
         if reader.layout.link:
             raise InputError("--link names a column of the node file, but there is none. Give it as NODES.")
         sheet, files = without_node_file(reader, edges)
+        reader.check_formats(sheet)
+        reader.checks_ids = False
         fields = reader.fields(sheet, needs_ids=True)
     else:
         sheet = reader.open(nodes, "the node table")
@@ -46,12 +48,13 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
     arcs, sets, reader.timed, roles = files.edges(fields["ids"], sheet.name, remedy, reader.occasion.as_of)
     if reader.like is None:
         reader.layout = reader.layout.updated(weight_decimal=files.decimal)
+    timing = reader.timing(fields["labels"])
     warnings = [*reader.warnings, *dict.fromkeys(files.warnings)]
     if not arcs.nnz:
         warnings.append(f"No edges were read from {files.name}, so the scores rest on the features alone.")
     return {
         **fields,
-        **reader.timing(fields["labels"]),
+        **timing,
         "arcs": arcs,
         "undirected": reader.layout.undirected,
         "counted": not files.weighted,

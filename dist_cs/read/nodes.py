@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
-from dist_cs.read.clock import blank_from, ignored_dates, read_times, unused_dates
+from dist_cs.read.clock import blank_from, ignored_dates, unused_dates
 from dist_cs.read.columns import blank, is_text
 from dist_cs.read.features import Schema, type_features
 from dist_cs.read.formats import read_sheet
@@ -25,8 +25,12 @@ from dist_cs.read.names import fold, match
 from dist_cs.read.options import Classes, Layout, Occasion, Source, divide
 from dist_cs.read.parts import NONE
 from dist_cs.read.review import ReviewReader, review_columns
+from dist_cs.read.rounded import check_unrounded
+from dist_cs.read.several import joined_sheets, sources_of
 from dist_cs.read.sheet import Expected, Sheet
-from dist_cs.read.timing import DatedLabels, Timed, timeline_of
+from dist_cs.read.stray_times import Outline, check_times
+from dist_cs.read.time_columns import read_label_times, read_times
+from dist_cs.read.timing import DatedLabels, Timed, timeline_of, unix_warnings
 
 TOTALS = ("total", "totals", "sum", "grand total")
 _UNKNOWN = "Delete those rows, or add the ids there. --unknown-ids skip leaves them out."
@@ -48,6 +52,8 @@ class NodeReader:
     occasion: Occasion
     like: Fitted | None
     warnings: list[str] = field(default_factory=list)
+    in_parts: bool = False  # whether the sheet is one of several, whose times are checked together
+    checks_ids: bool = True  # false if the ids were taken from files that check their own
 
     # These are filled as the files are read.
     timed: Timed | None = None
@@ -82,15 +88,25 @@ class NodeReader:
     def open(self, source: Source, role: str) -> Sheet:
         features = self.like.encoder_.sources if self.like is not None else []
         texts = [name for name in features if self.like is not None and self.like.encoder_.is_text[name]]
-        roles = self.layout.label, self.layout.label_time, self.layout.time, self.occasion.split
+        roles = self.layout.label, self.layout.label_time, *self.layout.time_columns, self.occasion.split
         named = [*roles, *link_names(self.layout.link), *self.layout.drop, *review_columns(self.layout)]
-        verbatim = [
-            name for name in (self.layout.id or "id", *named, *self.layout.category, *texts) if name is not None
-        ]
+        as_written = (self.layout.id or "id", *named, *self.layout.category, *self.layout.formatted_columns, *texts)
+        verbatim = [name for name in as_written if name is not None]
         sheet = self._open(source, role, [*named, *features], verbatim=list(map(str, verbatim)))
         _refuse_totals(sheet)
+        if len(sheet):
+            self.check_formats(sheet)
         self.frame_index = getattr(source, "index", None) if is_pandas(source) else None
         return sheet
+
+    def check_formats(self, nodes: Sheet) -> None:
+        """Refuse a date format for a column that nothing reads. A later file may lack some of the fit's."""
+        layout = self.layout
+        elsewhere = [*layout.time_columns, layout.label_time or "", *layout.edge_features]
+        saved = [] if self.like is None else self.like.layout_.formatted_columns
+        for name in layout.formatted_columns:
+            if fold(name) not in map(fold, [*elsewhere, *saved]):
+                nodes.require(name, "Check --date-format. It may name a feature, --time or --label-time.")
 
     def fields(self, sheet: Sheet, needs_ids: bool = False) -> dict[str, Any]:
         """Return the arguments of a Table. The sheet is emptied, so that text and numbers are not both held in full."""
@@ -98,6 +114,9 @@ class NodeReader:
         by_id = self.occasion.labels is not None and not is_series(self.occasion.labels)
         if self.layout.id is not None or needs_ids or by_id:
             name = sheet.require(self.layout.id or "id", "Name the column of ids with --id.")
+        self._read_times(sheet)
+        if name is not None and self.checks_ids:
+            check_unrounded(sheet, name, self.layout, self.early_rows())
         ids = pa.array(np.arange(len(sheet))) if name is None else read_ids(sheet, name)
         self.numbered = name is None
         labels, classes, label = self._labels(sheet, ids)
@@ -118,28 +137,49 @@ class NodeReader:
             raise InputError(f'No file has a column "{self.layout.time}". Name the column of times with --time.')
         layout = self.layout
         if self.like is None:
-            orders = (part and part.clock.order for part in (self.timed, self.dated))
-            layout = layout.updated(**dict(zip(("time_order", "label_time_order"), orders, strict=True)))
+            found = self.timed.clock.found if self.timed else {}
+            layout = layout.updated(**found, label_time_order=self.dated and self.dated.clock.order)
         timeline = timeline_of(layout, self.occasion, self.timed, self.dated, labels if self.has_labels else None)
+        self.warnings += unix_warnings(layout, self.timed, self.dated)
         return {"layout": layout, "timeline": timeline, "no_test": bool(self.occasion.no_test)}
 
+    def early_rows(self) -> NDArray[np.bool_] | None:
+        """Return which rows are from before --as-of, or None if it leaves out none."""
+        if self.timed is None or self.occasion.as_of is None:
+            return None
+        return self.timed.times < self.timed.clock.moment(self.occasion.as_of, "--as-of", self.layout)
+
+    def _read_times(self, sheet: Sheet) -> None:
+        layout, occasion = self.layout, self.occasion
+        if layout.time is None or sheet.find(layout.time) is None:
+            return
+        times, clock = read_times(sheet, layout, occasion.as_of)
+        self.timed = Timed(times, clock, on_edges=False)
+        if not self.in_parts:
+            outline = Outline.of(times, clock.given(occasion.as_of, "--as-of", layout))
+            check_times([(outline, sheet.at)], layout, clock, clock.given(occasion.from_, "--from", layout))
+
     def _links_and_times(self, sheet: Sheet, taken: set[str | None]) -> set[str | None]:
-        """Read the columns that connect and date the rows, and return their names."""
+        """Read the columns that connect the rows, and return their names with those of the times."""
         self.links = read_links(sheet, self.layout.link)
-        time = None if self.layout.time is None else sheet.find(self.layout.time)
-        if time is not None:
-            self.timed = Timed(*read_times(sheet, time, self.layout, self.layout.time_order), on_edges=False)
         names = [link.name for link in self.links]
-        for name in [*names, *filter(None, [time])]:
-            if name in taken or (name == time and name in names):
+        for name in names:
+            check_unrounded(sheet, name, self.layout, self.early_rows())
+        times = [] if self.timed is None else list(map(sheet.find, self.layout.time_columns))
+        for name in [*names, *filter(None, times)]:
+            if name in taken or (name in times and name in names):
                 raise InputError(f'{sheet.name}: column "{name}" is named by two flags. Give it one part to play.')
-        return {*names, time, None if self.layout.label_time is None else sheet.find(self.layout.label_time)}
+        return {*names, *times, None if self.layout.label_time is None else sheet.find(self.layout.label_time)}
 
     def open_beside(
         self, source: Source, role: str, column: str | None, ids: pa.Array | None = None
     ) -> tuple[Sheet, str]:
         """Return a file of labels or splits, and its id column. Two columns with no header are the id and a value."""
         own = self.layout.id or "id"
+        if len(sources := sources_of(source, may_be_ids=self.layout.positives_only)) > 1:
+            opened = [self.open_beside(one, role, column, ids) for one in sources]
+            return joined_sheets(opened, own, [column, self.layout.label_time]), own
+        (source,) = sources
         if is_series(source):
             named = series_ids(source, own, self.frame_index, ids, numbered=self.numbered)
             source = {own: named, column or "split": source}
@@ -151,7 +191,9 @@ class NodeReader:
         if not sheet.header and len(sheet.columns) == 2 and not (column and sheet.find(column)):
             sheet.columns = dict(zip((own, column or "split"), sheet.columns.values(), strict=True))
         remedy = "Its column of ids needs the same name as that of the nodes, which --id sets."
-        return sheet, sheet.require(own, remedy)
+        name = sheet.require(own, remedy)
+        check_unrounded(sheet, name, self.layout)
+        return sheet, name
 
     def _open(self, source: Source, role: str, names: Sequence[str | None], **known: Any) -> Sheet:
         if isinstance(source, Sheet):
@@ -223,7 +265,7 @@ class NodeReader:
     def _date_labels(self, sheet: Sheet, rows: NDArray[np.integer], codes: NDArray[np.int8]) -> None:
         if self.layout.label_time is not None:
             name = sheet.require(self.layout.label_time, "The labels' times belong in the file of the labels.")
-            times, clock = read_times(sheet, name, self.layout, self.layout.label_time_order, blanks=True)
+            times, clock = read_label_times(sheet, name, self.layout)
             self.dated = DatedLabels(sheet, rows, codes, times, clock)
 
     def _coded(self, sheet: Sheet, name: str, classes: Classes | None, rows: int) -> tuple[NDArray[np.int8], Classes]:
@@ -291,8 +333,8 @@ def _spread(
         remedy = ", or name their dates with --label-time, so that the latest wins" if what == "label" else ""
         other = given[rows[given] == rows[clashes[0]]][-1]
         raise InputError(
-            f"{sheet.at(clashes[0])}: the id {shown(ids[rows[other]].as_py())} has another {what} in row "
-            f"{sheet.rows[other]}. Keep one of the two{remedy}."
+            f"{sheet.at(clashes[0])}: the id {shown(ids[rows[other]].as_py())} has another {what} in "
+            f"{sheet.beside(other)}. Keep one of the two{remedy}."
         )
     return spread
 

@@ -10,12 +10,17 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import timedelta
 from inspect import Parameter, signature
 from typing import Any, NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
 
 from dist_cs.errors import InputError
+from dist_cs.read.names import fold
+from dist_cs.read.spellings import UNIX, column_and_format
 
 Label = str | int | float | bool
 Classes = tuple[Label, Label]  # the other class, then the costly one
 Source = Any  # a path, a URI, a pandas, Polars or Arrow table, or a dict of columns
+
+NO_ZONE = "none"  # the basis of times whose zone nothing says, as in read/zoning.py
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,14 +32,15 @@ class Option(NamedTuple):
     help: str
     default: Any  # None for one value, () for any number of values, False for a switch
     graph: bool  # whether only a graph has a use for it
+    repeats: bool  # whether it takes one value at a time, but may be given again
 
     @property
     def is_list(self) -> bool:
         return self.default == ()
 
 
-def option(metavar: str, help: str, default: Any = None, *, graph: bool = False) -> Any:
-    return field(default=default, metadata={"option": Option(metavar, help, default, graph)})
+def option(metavar: str, help: str, default: Any = None, *, graph: bool = False, repeats: bool = False) -> Any:
+    return field(default=default, metadata={"option": Option(metavar, help, default, graph, repeats)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +57,8 @@ class Layout:
     category: tuple[str, ...] = option("COL...", "Columns of categories, even if they are numbers.", ())
     encoding: str | None = option("NAME", "The encoding of text files.  [default: utf-8]")
     decimal: str | None = option("MARK", "The decimal mark in text files: . or ,")
-    date_format: str | None = option("FORMAT", "How dates are written, such as %d/%m/%Y.")
+    date_format: tuple[str, ...] = option("[COL=]FORMAT...", "How dates are written, such as %d/%m/%Y or unix-ms.", ())
+    time_zone: str | None = option("ZONE", "The zone of times that have none, such as Europe/London.")
     unknown_ids: str | None = option("error|skip", "For labels and edges that name no row.  [default: error]")
 
     only: tuple[str, ...] = option("COL=VALUE...", "Queue only the rows with this value. All inform the scores.", ())
@@ -67,21 +74,28 @@ class Layout:
         "COL[=KIND]...", "Connect the rows that share a value. Columns of one kind share their values.", (), graph=True
     )
 
-    time: str | None = option("COL", "The time of each row or of each edge. No score then sees its future.")
+    time: str | None = option(
+        "COL", "The time of each row or edge. No score then sees its future. Twice: a date, and a time.", repeats=True
+    )
     label_time: str | None = option("COL", "The column beside the label that says when it became known.")
     label_delay: str | float | None = option("D", "How long after its row a label is known, such as 7d.")
     unlabelled: str | None = option("unknown|innocent", "What a timed row with no label is once its delay has passed.")
     horizon: str | float | None = option("D", "With timed edges: find the nodes that will be confirmed within D.")
 
+    time_of_day: str | None = None  # the second column of --time
+
     # The rest are no options. They are what the fit found in its files.
     dates: tuple[str, ...] = ()  # the features that held dates
     date_orders: tuple[str, ...] = ()  # for each of those, an order of read/dates.py, or "" if it showed none
+    date_zones: tuple[str, ...] = ()  # for each of those, a basis of read/zoning.py
+    clock_zone: str | None = None  # the basis of the times
     time_order: str | None = None  # the order of day and month that the times showed
     label_time_order: str | None = None
     other_roles: tuple[str, ...] = ()  # in the edges, of nodes that are not of the labelled kind
     feature_decimal: str | None = None  # the decimal mark that the features showed
     weight_decimal: str | None = None  # the one that the edges' weights showed
     verbatim_frames: bool = False  # the model is from before a data frame's words for a gap were read as gaps
+    lenient: bool = False  # it is from before zones, strays and rounded ids were checked, and digits could be dates
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -90,6 +104,15 @@ class Layout:
             raise InputError(f'--unknown-ids is "{self.unknown_ids}". Give error or skip.')
         if self.unlabelled not in (None, "unknown", "innocent"):
             raise InputError(f'--unlabelled is "{self.unlabelled}". Give unknown or innocent.')
+        if self.time_zone is not None and not is_zone(self.time_zone):
+            raise InputError(
+                f'--time-zone "{self.time_zone}" is not an IANA zone, such as Europe/London, America/New_York or UTC.'
+            )
+        for _, format in map(column_and_format, self.date_format):
+            if "%" not in format and format not in UNIX and not self.lenient:
+                raise InputError(
+                    f'--date-format "{format}" is neither a format such as %d/%m/%Y nor one of {", ".join(UNIX)}.'
+                )
         try:
             " ".encode(self.encoding or "utf-8")
         except LookupError:
@@ -97,13 +120,44 @@ class Layout:
                 f'--encoding "{self.encoding}" is not a known encoding. Common ones are utf-8, utf-16 and cp1252.'
             ) from None
 
+    @property
+    def time_columns(self) -> list[str]:
+        return [name for name in (self.time, self.time_of_day) if name is not None]
+
+    @property
+    def formatted_columns(self) -> list[str]:
+        """The columns that --date-format names."""
+        return [name for name, _ in map(column_and_format, self.date_format) if name]
+
+    def trusts(self, column: str) -> bool:
+        return fold(column) in map(fold, self.trust)
+
+    def zone_of(self, feature: str) -> str | None:
+        """Return the zone in which a feature's dates are shown, unless they are shown as they are held."""
+        basis = dict(zip(map(fold, self.dates), self.date_zones, strict=False)).get(fold(feature))
+        return None if basis in ("", NO_ZONE, "UTC") else basis
+
     def updated(self, **options: Any) -> Layout:
-        """Return this layout, with each option that was given in place of its own."""
+        """Return this layout, with each option that was given in place of its own.
+
+        Trust adds up, and a date format replaces only those for the same column.
+        """
         defaults = {one.name: one.default for one in fields(self)}
         if getattr(options.get("label"), "ndim", 0):
             raise InputError("label= takes the name of a column. Give the labels themselves, as a Series, to labels=.")
         values = {name: _normalised(value, defaults[name]) for name, value in options.items()}
-        return replace(self, **{name: value for name, value in values.items() if value is not None})
+        values = {name: value for name, value in values.items() if value is not None}
+        if "time" in values:
+            values = _time_columns(values.pop("time")) | values
+        if "time_zone" in values:
+            values["time_zone"] = str(values["time_zone"])
+        if "trust" in values:
+            values["trust"] = tuple(dict.fromkeys([*self.trust, *values["trust"]]))
+        if "date_format" in values:
+            named = {fold(column_and_format(one)[0]) for one in values["date_format"]}
+            others = [one for one in self.date_format if fold(column_and_format(one)[0]) not in named]
+            values["date_format"] = (*others, *values["date_format"])
+        return replace(self, **values)
 
     def to_state(self) -> dict[str, Any]:
         return asdict(self)
@@ -117,19 +171,33 @@ class Layout:
 class Occasion:
     """The options of one reading, which a model never hands on to the next."""
 
-    labels: Source | None = option("FILE", "A file with the id and the label column.")
-    splits: Source | None = option("FILE", "A file with the id column and a split column.")
+    labels: Source | None = option("FILE", "A file with the id and the label column.", repeats=True)
+    splits: Source | None = option("FILE", "A file with the id column and a split column.", repeats=True)
     split: str | None = option("COL", "The column that says train, valid, test or nothing.")
     no_test: bool = option("", "Hold out no test rows, so that the model learns from the newest too.", False)
     as_of: Any = option("T", "First drop every row, edge and label from this date or number on.")
     from_: Any = option("T", "Rank and queue only the rows from this time on. The others are their history.")
-    exclude: Source | None = option("FILE", "Ids to leave out of the queue, such as an earlier flagged.csv.")
-    since: Any = option("RUN", "Say which rows of the queue are new since this earlier run.")
+    exclude: Source | None = option(
+        "FILE", "Ids to leave out of the queue, such as an earlier flagged.csv.", repeats=True
+    )
+    since: Any = option("RUN", "Say which rows of the queue are new since this earlier run.", repeats=True)
 
 
 OPTIONS: dict[str, Option] = {
     one.name: one.metadata["option"] for one in (*fields(Layout), *fields(Occasion)) if "option" in one.metadata
 }
+
+
+class Several(tuple[Source, ...]):
+    """The values of a flag that was given more than once. Unlike a list, these cannot be taken for ids."""
+
+
+def is_zone(name: str) -> bool:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return False
+    return name != "localtime"  # which is another zone on each machine
 
 
 def flag(name: str) -> str:
@@ -166,6 +234,15 @@ def with_keywords(function: Function, keywords: list[Parameter]) -> Function:
     added = [one for one in keywords if one.name not in own.parameters]
     function.__signature__ = own.replace(parameters=[*named, *added])  # type: ignore[attr-defined]
     return function
+
+
+def _time_columns(given: Any) -> dict[str, Any]:
+    names = list(_several(given))
+    if len(names) > 2 or len(set(names)) < len(names):
+        raise InputError(
+            f"--time was given {', '.join(map(str, names))}. Give one column, or a date and then a time of day."
+        )
+    return dict(zip(("time", "time_of_day"), [*names, None, None], strict=False))
 
 
 def _several(value: Any) -> Iterable[Any]:

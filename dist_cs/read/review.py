@@ -19,7 +19,9 @@ from dist_cs.read.columns import blank, is_text
 from dist_cs.read.formats import read_sheet
 from dist_cs.read.ids import id_column, positions
 from dist_cs.read.names import fold
-from dist_cs.read.options import Layout, Occasion, Source
+from dist_cs.read.options import Layout, Occasion, Several, Source
+from dist_cs.read.rounded import check_unrounded
+from dist_cs.read.several import joined_column, sources_of
 from dist_cs.read.sheet import Expected, Sheet
 from dist_cs.store.location import Location, Place, file_name, reading
 
@@ -75,14 +77,14 @@ class ReviewReader:
             others = ~self._excluded(occasion.exclude)
             review = replace(review, allowed=others if review.allowed is None else review.allowed & others)
         if occasion.since is not None:
-            queued = self._listed_ids(_queue_file(occasion.since))
+            queued = self._listed_ids(_queue_files(occasion.since))
             review = replace(review, earlier=self._marked(queued)[0], earlier_count=len(queued))
         return review
 
     def named_ids(self, occasion: Occasion) -> list[pa.Array]:
         """Return the ids of --exclude and those of --since, as text and as they are in the rows."""
         lists = []
-        for source in (occasion.exclude, occasion.since and _queue_file(occasion.since)):
+        for source in (occasion.exclude, occasion.since and _queue_files(occasion.since)):
             named = pa.chunked_array([], pa.string()) if source is None else self._listed_ids(source).cast(pa.string())
             lists.append(_unescaped(named).combine_chunks())
         return lists
@@ -150,7 +152,11 @@ class ReviewReader:
         return marked
 
     def _listed_ids(self, source: Source) -> pa.ChunkedArray:
-        """Return the distinct ids in a file, a table or a plain sequence. There may be none."""
+        """Return the distinct ids in one or more files or tables, or in a plain sequence. There may be none."""
+        lists = [self._ids_in(one) for one in sources_of(source, may_be_ids=True)]
+        return pa.chunked_array([joined_column(lists).unique()])
+
+    def _ids_in(self, source: Source) -> pa.ChunkedArray:
         own, encoding = self.layout.id or "id", self.layout.encoding
         if isinstance(source, str | os.PathLike | Location):
             if file_name(str(source)) == FLAGGED:
@@ -165,8 +171,11 @@ class ReviewReader:
         name = sheet.find(own) or sheet.find("id")
         if name is None and len(sheet.columns) == 1:
             (name,) = sheet.columns
-        column = id_column(sheet, name or sheet.require(own, "--exclude takes a file with the column of ids."))
-        return pa.chunked_array([column.filter(pc.invert(blank(column))).unique()])
+        name = name or sheet.require(own, "--exclude takes a file with the column of ids.")
+        if not self.layout.trusts(self.layout.id or "id"):
+            check_unrounded(sheet, name, self.layout)
+        column = id_column(sheet, name)
+        return column.filter(pc.invert(blank(column)))
 
     def _marked(self, named: pa.ChunkedArray) -> tuple[Mask, list[Any]]:
         """Return which rows these ids name, and the ids that name none."""
@@ -190,6 +199,10 @@ def _meaning(text: str) -> str | float:
         if text in (str(float(text)), f"{float(text):.0f}") and abs(float(text)) < 2**53:
             return float(text)
     return text
+
+
+def _queue_files(runs: Any) -> Several:
+    return Several(map(_queue_file, sources_of(runs)))
 
 
 def _queue_file(run: Place) -> Location:

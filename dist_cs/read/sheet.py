@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,6 +20,8 @@ from dist_cs.messages import listed
 from dist_cs.read import limits
 from dist_cs.read.columns import blank, is_text
 from dist_cs.read.names import fold, match
+from dist_cs.read.text import open_text
+from dist_cs.store.location import Location
 
 HEAD = 100  # rows in which the header is looked for
 PERCENT = re.compile(r"%(\d+\b|(?![0-9A-F]{2}|[0-9a-f]{2}%))")  # KONECT's comments, but not an id such as %C3%A9
@@ -55,14 +57,25 @@ class Expected:
             return set()
         return set(self.ids.filter(pc.match_substring_regex(self.ids, "^[#%]")).to_pylist())
 
-    def encoding_warnings(self, file: object) -> list[str]:
-        """Return what to say of a file that is not plain ASCII. An encoding such as cp1252 accepts UTF-8 silently."""
+    def encoding_warnings(self, file: Location) -> list[str]:
+        """Return what to say of a file that is not plain ASCII, and refuse one that a model's encoding would garble.
+
+        An encoding such as cp1252 accepts UTF-8 silently, while its own letters are next to never valid UTF-8.
+        """
         if not self.saved_encoding or (self.encoding or "utf-8").lower().startswith("utf"):
             return []
-        return [
-            f"{file} was read in the encoding {self.encoding}, as the fit's files were. Confirm that with --encoding "
-            f"{self.encoding}, or if the file is UTF-8, give --encoding utf-8."
-        ]
+        try:
+            with open_text(file) as text:
+                deque(text, maxlen=0)
+        except InputError:
+            return [
+                f"{file} was read in the encoding {self.encoding}, as the fit's files were. Confirm that with "
+                f"--encoding {self.encoding}, or name another."
+            ]
+        raise InputError(
+            f"{file} is UTF-8, but the fit's files were in the encoding {self.encoding}, which would garble it. Give "
+            "--encoding utf-8."
+        )
 
 
 @dataclass

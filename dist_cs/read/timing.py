@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,10 @@ from dist_cs.read.clock import Clock, Times
 from dist_cs.read.dates import DAY
 from dist_cs.read.options import Layout, Occasion
 from dist_cs.read.sheet import Sheet
+from dist_cs.read.stray_times import check_label_times
+from dist_cs.read.time_columns import is_unix
 from dist_cs.read.timeline import Timeline, Verdicts
+from dist_cs.read.zoning import NAME_THE_ZONE
 
 
 class Timed(NamedTuple):
@@ -54,6 +58,7 @@ def timeline_of(
         raise InputError("--horizon is 0, within which nothing can happen. Give a longer one.")
     verdicts = None
     if dated is not None:
+        _check_label_times(dated, timed, layout, occasion)
         verdicts = _verdicts(dated, timed, delay, layout)
     elif times is not None and delay is not None and labels is not None:
         rows = np.flatnonzero(labels >= 0)
@@ -108,14 +113,59 @@ def _check_options(layout: Layout, occasion: Occasion, timed: Timed | None) -> N
         raise InputError("--as-of needs times. Name their column with --time.")
 
 
-def _late_in_the_day(labels: Times, events: Times) -> Times:
-    """Move each label that has only a date to the end of its day, since it may have come at any hour.
+def unix_warnings(layout: Layout, timed: Timed | None, dated: DatedLabels | None) -> list[str]:
+    """Warn where times with no zone were taken for UTC, because those in the other column are Unix times."""
+    if timed is None or dated is None or (name := _without_zone(dated, timed, layout)) is None:
+        return []
+    return [f'The times in column "{name}" have no zone, and were read in UTC, as Unix times are. {NAME_THE_ZONE}']
+
+
+def _without_zone(dated: DatedLabels, timed: Timed, layout: Layout) -> str | None:
+    """Return which of the two columns of times has no zone, if the other has one."""
+    if layout.time_zone or np.isnan(dated.times).all() or (dated.clock.zone is None) == (timed.clock.zone is None):
+        return None
+    return layout.time if timed.clock.zone is None else layout.label_time
+
+
+def _check_label_times(dated: DatedLabels, timed: Timed, layout: Layout, occasion: Occasion) -> None:
+    """Refuse the times of labels that cannot be set beside those of the rows or edges."""
+    sheet, name, clock = dated.sheet, str(layout.label_time), timed.clock
+    labels, events = np.where(dated.codes >= 0, dated.times, np.nan), timed.times
+    if np.isnan(labels).all():
+        return
+    if dated.clock != clock:
+        kinds = ("plain numbers", "dates")
+        raise InputError(
+            f'{sheet.name}: column "{name}" holds {kinds[dated.clock.dated]}, but "{layout.time}" holds '
+            f"{kinds[clock.dated]}. Write both in the same way, or give the numbers' format with --date-format."
+        )
+    if (plain := _without_zone(dated, timed, layout)) is not None:
+        zoned = str(layout.time) if plain == name else name
+        if not is_unix(zoned, layout):
+            raise InputError(
+                f'{sheet.name}: the times in column "{zoned}" have a time zone, but those in "{plain}" have none. '
+                f"{NAME_THE_ZONE}"
+            )
+    if occasion.as_of is not None:
+        moment = clock.moment(occasion.as_of, "--as-of", layout)
+        labels, events = np.where(labels < moment, labels, np.nan), events[events < moment]
+    if len(events) and not layout.lenient and not layout.trusts(name):
+        check_label_times(labels, events, sheet.at, name, clock)
+
+
+def _late_in_the_day(labels: Times, events: Times, clock: Clock) -> Times:
+    """Move each label that has only a date to the end of its local day, since it may have come at any hour.
 
     Midnight stands for a date until some label shows a time of day, and matters once some row or edge does. Neither
     test looks past the label's own day, so later data cannot move an earlier label.
     """
-    first_label, first_event = (times[times % DAY > 0].min(initial=np.inf) for times in (labels, events))
-    return np.where((labels < first_label) & (labels + DAY > first_event), labels + (DAY - 1e-3), labels)
+    days = [clock.local(times) // DAY * DAY for times in (labels, events)]
+    first_label, first_event = (
+        times[times > clock.from_local(day)].min(initial=np.inf)
+        for times, day in zip((labels, events), days, strict=True)
+    )
+    ends = clock.from_local(days[0] + DAY)
+    return np.where((labels < first_label) & (ends > first_event), ends - 1e-3, labels)
 
 
 def _verdicts(dated: DatedLabels, timed: Timed | None, delay: float | None, layout: Layout) -> Verdicts:
@@ -125,15 +175,9 @@ def _verdicts(dated: DatedLabels, timed: Timed | None, delay: float | None, layo
         given &= ~blank | (dated.codes == 1)  # a node that was never confirmed needs no date
     lines = np.flatnonzero(given)
     rows, times, blank = dated.rows[lines], dated.times[lines], blank[lines]
-    if timed is not None and not blank.all():
-        if dated.clock != timed.clock:
-            kinds = ("plain numbers", "dates")
-            raise InputError(
-                f'{sheet.name}: column "{layout.label_time}" holds {kinds[dated.clock.dated]}, but "{layout.time}" '
-                f"holds {kinds[timed.clock.dated]}. Write both in the same way."
-            )
-        if timed.clock.dated:
-            times = _late_in_the_day(times, timed.times)
+    if timed is not None and timed.clock.dated and not blank.all():
+        written_in = timed.clock.zone and (layout.time_zone or timed.clock.zone)
+        times = _late_in_the_day(times, timed.times, replace(timed.clock, zone=written_in))
     if timed is not None and not timed.on_edges:
         if delay is not None:
             times = np.where(blank, timed.times[rows] + delay, times)
@@ -156,7 +200,7 @@ def _verdicts(dated: DatedLabels, timed: Timed | None, delay: float | None, layo
     if (clashes := twice & (codes[1:] != codes[:-1])).any():
         at = int(clashes.argmax())
         raise InputError(
-            f"{sheet.at(lines[at])}: the same id has another label with the same time in row "
-            f"{sheet.rows[lines[at + 1]]}, so neither is the latest. Keep one of the two."
+            f"{sheet.at(lines[at])}: the same id has another label with the same time in "
+            f"{sheet.beside(lines[at + 1])}, so neither is the latest. Keep one of the two."
         )
     return Verdicts.of(rows, times, codes)

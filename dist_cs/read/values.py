@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import pyarrow as pa
@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from dist_cs.errors import InputError
 from dist_cs.messages import shown
-from dist_cs.read import dates, limits
-from dist_cs.read.columns import first_true, is_text
+from dist_cs.read import dates, limits, spellings
+from dist_cs.read.columns import count_matches, decoded, first_true, is_text
 from dist_cs.read.names import match
 from dist_cs.read.options import Layout
 from dist_cs.read.sheet import Sheet
+from dist_cs.read.zoning import Style, Zoning
 
 Kind = Literal["numbers", "dates", "categories"]
 
@@ -22,7 +23,10 @@ GAPS = ["", "?", "NULL", "\\N"]
 NUMBER_GAPS = [*GAPS, "-", ".", "NA", "N/A", "#N/A", "<NA>", "NAN", "NAT", "NONE"]  # elsewhere NA may be Namibia
 SAMPLE = 10_000  # rows that settle a file's decimal mark
 PROBE = 100  # rows
-SYMBOLS = r"^[$€£¥₹]\s?|[\s\x{a0}\x{202f}]?[$€£¥₹%]$"  # as a spreadsheet saves formatted cells
+CURRENCY = r"(?:(?:US|CA?|AU?|NZ|HK|R|S)?\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR)"
+_SPACE = r"[\s\x{a0}\x{202f}]?"
+SYMBOL_FIRST = rf"^([-+]?){_SPACE}(?:({CURRENCY}){_SPACE})?"  # with the sign before it, as banks write amounts
+SYMBOL_LAST = rf"{_SPACE}({CURRENCY}|%)$"
 SPACES = r" '\x{a0}\x{202f}\x{2019}"  # between thousands
 NUMBER = {
     mark: rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{other}{SPACES}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
@@ -37,17 +41,19 @@ NUMERIC = (
 class Typist:
     """Types the columns of one sheet, all of which have the same decimal mark.
 
-    The user's --decimal comes first, then what the cells show, and then `kept`, the mark that a fit found.
+    The user's --decimal comes first, then what the cells show, and then `kept`, the mark that a fit found. If the
+    layout is a `fitted` model's, it says which columns of digits are dates.
     """
 
-    def __init__(self, sheet: Sheet, names: Iterable[str], layout: Layout, kept: str | None = None) -> None:
-        self._sheet, self._date_format, self._kept = sheet, layout.date_format, kept
-        self._kept_orders = dict(zip(layout.dates, layout.date_orders, strict=False))  # older models have none
+    def __init__(
+        self, sheet: Sheet, names: Iterable[str], layout: Layout, kept: str | None = None, *, fitted: bool = False
+    ) -> None:
+        self._sheet, self._layout, self._kept, self._fitted = sheet, layout, kept, fitted
         settled = None if kept == "," else sheet.decimal  # a reader that was told of a kept comma has not looked
         self._mark = layout.decimal or settled or decimal_mark(sheet.columns[name][:SAMPLE] for name in names)
-        #: The decimal mark and each column's order of dates, as far as they are known by now.
+        #: The decimal mark and each column's style of dates, as far as they are known by now.
         self.found_mark = self._mark
-        self.date_orders: dict[str, str] = {}
+        self.styles: dict[str, Style] = {}
         self.warnings: list[str] = []
         if kept and self._mark not in (None, kept) and layout.decimal is None:
             self.warnings.append(
@@ -56,26 +62,53 @@ class Typist:
             )
 
     def feature(self, name: str) -> tuple[pa.ChunkedArray, Kind]:
-        column = self._sheet.columns[name]
-        if pa.types.is_dictionary(column.type):
+        column, layout = self._sheet.columns[name], self._layout
+        own = spellings.formats_for(name, layout.date_format)
+        if pa.types.is_dictionary(column.type) and not own:
             return self.categories(name), "categories"
-        remedy = f'Correct it or leave it blank, read the column as categories with --category "{name}", or --drop it.'
-        if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
-            return dates.from_temporal(column), "dates"
+        if own or dates.is_dated(column):
+            return self._date_feature(name, own, required=True) or (self.categories(name), "categories")
+        general = [format for format in spellings.formats_for("", layout.date_format) if format not in spellings.UNIX]
         if not is_text(column):
-            return self.numbers(name, f'Correct it, or use --drop "{name}".'), "numbers"
+            numbers = self.numbers(name, f'Correct it, or use --drop "{name}".')
+            return self._digit_feature(name, numbers, general) or (numbers, "numbers")
         if (numbers := self._plain(column)) is not None:
-            return self._finite(name, numbers), "numbers"
+            return self._digit_feature(name, numbers, general) or (self._finite(name, numbers), "numbers")
         self._refuse_many_words(name)
         text = _without_gaps(column, NUMBER_GAPS)
         half = (len(text) - text.null_count) / 2
-        if _count(text, "^(?i:true|false)$") == 2 * half:
+        if count_matches(text, "^(?i:true|false)$") == 2 * half:
             return pc.equal(pc.ascii_lower(text), "true").cast(pa.int8()), "numbers"
-        if (days := self._dates(name, text)) is not None:
-            return days, "dates"
-        if _count(_without_symbols(text), NUMERIC) >= half:
+        if (found := self._date_feature(name, general, required=False)) is not None:
+            return found
+        if count_matches(_without_symbols(text), NUMERIC) >= half and not (layout.lenient and _are_lenient_words(text)):
+            remedy = (
+                f'Correct it or leave it blank, read the column as categories with --category "{name}", or --drop it.'
+            )
             return self.numbers(name, remedy), "numbers"
         return self.categories(name), "categories"
+
+    def written(
+        self, name: str, formats: Sequence[str], order: str | None, remedy: str, *, required: bool
+    ) -> dates.Written | None:
+        """Return a column's dates as they are written, or None if it holds no dates. The rest is as in `DateText`."""
+        column = decoded(self._sheet.columns[name])
+        if dates.is_dated(column):
+            return dates.from_dated(column)
+        unix = [format for format in formats if format in spellings.UNIX]
+        others, found = [format for format in formats if format not in unix], None
+        if others or (is_text(column) and plain_numbers(column) is None):
+            text = self.date_text(name, remedy)
+            found = text.dates(others, order, required=required and not unix)
+        if found is None and unix:
+            return dates.from_unix(self._sheet, name, self.numbers(name, remedy), unix)
+        return found
+
+    def date_text(self, name: str, remedy: str) -> dates.DateText:
+        column = decoded(self._sheet.columns[name])
+        if not is_text(column):
+            column = dates.digits_of(self.numbers(name, remedy))
+        return dates.DateText(self._sheet, name, _without_gaps(column, NUMBER_GAPS), remedy, self._layout.lenient)
 
     def categories(self, name: str) -> pa.ChunkedArray:
         column = self._sheet.columns[name]
@@ -90,9 +123,7 @@ class Typist:
 
     def numbers(self, name: str, remedy: str) -> pa.ChunkedArray:
         """Return a column that must hold finite numbers or gaps. One that already does is not copied."""
-        column = self._sheet.columns[name]
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
+        column = decoded(self._sheet.columns[name])
         kind = column.type
         if is_text(column):
             plain = self._plain(column)
@@ -102,44 +133,72 @@ class Typist:
         elif pa.types.is_decimal(kind):
             column = column.cast(pa.string()).cast(pa.float64())  # the direct cast does not round to the nearest
         elif pa.types.is_time(kind) or pa.types.is_duration(kind):
-            column = dates.from_temporal(column)
+            column = pa.chunked_array([pa.array(dates.seconds_of(column) / dates.DAY, from_pandas=True)])
         elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
             raise self._unusable(name, remedy)
         return self._finite(name, column)
 
-    def _dates(self, name: str, text: pa.ChunkedArray) -> pa.ChunkedArray | None:
-        kept = self._kept_orders.get(match(name, self._kept_orders) or name, "")
-        found = dates.from_text(self._sheet, name, text, self._date_format, kept)
-        if found is None:
+    def _digit_feature(
+        self, name: str, numbers: pa.ChunkedArray, formats: Sequence[str]
+    ) -> tuple[pa.ChunkedArray, Kind] | None:
+        """Read numbers as dates, if a format for all columns writes whole dates in digits and fits the first ones."""
+        whole = [one for one in formats if spellings.width_in_digits(one) and ("%d" in one or "%j" in one)]
+        if not whole or self._layout.lenient:
             return None
-        self.date_orders[name] = found.order
-        self.warnings += dates.order_warnings(self._sheet, name, found.order, kept)
-        return found.days
+        if self._fitted:
+            dated = match(name, self._layout.dates) is not None
+        else:
+            first = dates.digits_of(numbers.drop_null()[:PROBE])
+            dated = dates.DateText(self._sheet, name, first, "").mostly_in(whole)
+        return self._date_feature(name, whole, required=True) if dated else None
+
+    def _date_feature(
+        self, name: str, formats: Sequence[str], *, required: bool
+    ) -> tuple[pa.ChunkedArray, Kind] | None:
+        """Return dates as days since 1970."""
+        layout, kept = self._layout, None
+        if (known := match(name, layout.dates)) is not None:  # older models keep neither the order nor the basis
+            place = layout.dates.index(known)
+            kept = Style(*("".join(some[place : place + 1]) for some in (layout.date_orders, layout.date_zones)))
+        remedy = (
+            f'Correct it or leave it blank, give its format with --date-format "{name}=FORMAT", read the column as '
+            f'categories with --category "{name}", or --drop it.'
+        )
+        if (written := self.written(name, formats, kept and kept.order, remedy, required=required)) is None:
+            return None
+        zoning = Zoning(self._sheet, name, layout, (kept and kept.basis) or None, loose_dates=True)
+        seconds, basis = zoning.apply(written)
+        if written.read.any():
+            self.styles[name] = Style(written.order, basis)
+        self.warnings += dates.order_warnings(self._sheet, name, written.order, kept.order if kept else "")
+        return pa.chunked_array([pa.array(seconds / dates.DAY, from_pandas=True)]), "dates"
 
     def _refuse_many_words(self, name: str) -> None:
         """Spare a long column of names or addresses the search for numbers and dates in every row."""
         values = self._sheet.columns[name][: 2 * limits.CATEGORIES].unique()
-        if len(values) > limits.CATEGORIES and self._date_format is None:
+        if len(values) > limits.CATEGORIES and not self._layout.date_format:
             text = _without_symbols(_without_gaps(values, NUMBER_GAPS)).unique().drop_null()
-            limits.check_categories(self._sheet.name, name, len(text) - _count(text, f"{NUMERIC}|{dates.SHAPE}"))
+            limits.check_categories(
+                self._sheet.name, name, len(text) - count_matches(text, f"{NUMERIC}|{spellings.SHAPE}")
+            )
 
     def _plain(self, column: pa.ChunkedArray) -> pa.ChunkedArray | None:
         mark = self._mark
         if mark is None and self._kept == ",":
             mark = decimal_mark([column]) or self._kept
-        if mark == "," and _count(column, NUMBER[","]) and _count(column, r"\d\.|\.\d"):
+        if mark == "," and count_matches(column, NUMBER[","]) and count_matches(column, r"\d\.|\.\d"):
             return None
         return plain_numbers(column)
 
     def _formatted(self, name: str, text: pa.ChunkedArray, remedy: str) -> pa.ChunkedArray:
         """Read numbers with a decimal comma, marks between thousands, or one currency or per cent sign throughout."""
-        symbols = pc.replace_substring_regex(text, r"[^$€£¥₹%]", "").unique().drop_null()
+        symbols = pc.replace_substring_regex(text, r"[^$€£¥₹%A-Z]|E[-+]?\d", "").unique().drop_null()
         bare = _without_symbols(text) if len(symbols) == 1 else _signed(text)
         mark = self._mark or decimal_mark([bare]) or self._kept
         self.found_mark = self.found_mark or mark
         unreadable = pc.invert(pc.match_substring_regex(bare, NUMBER[mark or "."]))
         if (row := first_true(unreadable)) is not None:
-            if _count(bare.slice(row, 1), NUMBER["." if mark == "," else ","]):
+            if count_matches(bare.slice(row, 1), NUMBER["." if mark == "," else ","]):
                 remedy = f'The file was read with the decimal mark "{mark or "."}": set it with --decimal. {remedy}'
             raise InputError(
                 f'{self._sheet.at(row)}: column "{name}" is read as numbers, but {shown(text[row].as_py())} is not a '
@@ -194,7 +253,7 @@ def decimal_mark(columns: Iterable[pa.ChunkedArray]) -> str | None:
                 text = _without_symbols(_without_gaps(text, NUMBER_GAPS))
             else:
                 text = _without_gaps(text, NUMBER_GAPS)
-            point, comma = _count(text, NUMBER["."]), _count(text, NUMBER[","])
+            point, comma = count_matches(text, NUMBER["."]), count_matches(text, NUMBER[","])
             if 2 * max(point, comma) >= len(text) - text.null_count:
                 if point > comma:
                     lead += 1
@@ -211,13 +270,16 @@ def _without_gaps(column: pa.ChunkedArray, gaps: list[str]) -> pa.ChunkedArray:
 
 
 def _without_symbols(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring_regex(pc.replace_substring_regex(_signed(text), r"^-[$€£¥₹]", "-"), SYMBOLS, "")
+    return pc.replace_substring_regex(
+        pc.replace_substring_regex(_signed(text), SYMBOL_FIRST, r"\1", max_replacements=1), SYMBOL_LAST, ""
+    )
+
+
+def _are_lenient_words(text: pa.ChunkedArray) -> bool:
+    """Tell amounts such as "- $12" and "USD 12", which were categories to the models of formats 1 and 2."""
+    return 2 * count_matches(text, r"^([-+]\s|\+[$€£¥₹]|[-+(]?[A-Z])") > len(text) - text.null_count
 
 
 def _signed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Give a plain minus to numbers in brackets, with the sign last, or with a typeset minus."""
     return pc.replace_substring_regex(text, r"^(?:\((.*\d.*)\)|(.*\d)-|\x{2212}(.+))$", r"-\1\2\3")
-
-
-def _count(text: pa.ChunkedArray, pattern: str) -> int:
-    return pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0

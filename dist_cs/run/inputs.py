@@ -15,6 +15,7 @@ from dist_cs.read.edge_files import edge_sources
 from dist_cs.read.names import match
 from dist_cs.read.options import OPTIONS, flag
 from dist_cs.read.parts import NONE
+from dist_cs.read.several import sources_of
 from dist_cs.shards.folder import is_prepared
 from dist_cs.store.location import file_name
 
@@ -60,7 +61,12 @@ class Inputs:
 
     @property
     def files(self) -> list[str]:
-        beside = [value for name, value in self.options.items() if OPTIONS[name].metavar == "FILE"]
+        beside = [
+            file
+            for name, value in self.options.items()
+            if OPTIONS[name].metavar == "FILE"
+            for file in sources_of(value)
+        ]
         return [name for name in (*self.main_files, *beside) if name]
 
     @property

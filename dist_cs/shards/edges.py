@@ -17,9 +17,10 @@ from dist_cs.read.edge_files import EdgeFiles, too_many_types
 from dist_cs.read.edge_sets import EdgeSet
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.options import Layout
+from dist_cs.read.zoning import Style
 from dist_cs.shards.folder import COLUMN, NODE, OTHER, TIME, TYPE, WEIGHT, EdgeFacts, TimeFacts
 from dist_cs.shards.links import deal_ends
-from dist_cs.shards.nodes import LINE, NodePart
+from dist_cs.shards.nodes import LINE, NodePart, numbered_outline
 from dist_cs.shards.plan import Plan, keys_of
 
 Ints = NDArray[np.integer]
@@ -36,6 +37,8 @@ class EdgePart(TypedDict):
     text: dict[str, bool | None]  # whether each edge column holds words, or None if it holds nothing
     dated: bool | None
     span: list[float]  # its first and last time
+    outline: list[Any]  # of its times, as `numbered_outline` gives it
+    styles: dict[str, Style]  # of its columns of dates
     found: dict[str, Any]  # what it showed for the layout
     warnings: list[str]
 
@@ -66,7 +69,9 @@ def read_part(plan: Plan, item: tuple[int, str, Part]) -> EdgePart:
         "text": {},
         "dated": None if clock is None else clock.dated,
         "span": [],
-        "found": {"weight_decimal": files.decimal, "time_order": clock and clock.order},
+        "outline": numbered_outline(files.outlines[0], files.lists[0].sheet) if files.outlines else [],
+        "styles": {column: style for _, styles in files.styles for column, style in styles.items()},
+        "found": {"weight_decimal": files.decimal, **(clock.found if clock else {})},
         "warnings": files.warnings,
     }
     if clock is not None and plan.as_of is not None:

@@ -16,6 +16,7 @@ from dist_cs.read.ids import present_ids
 from dist_cs.read.labels import read_labels, read_parts
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import Layout, Occasion
+from dist_cs.read.several import joined_column
 from dist_cs.read.sheet import Sheet
 from dist_cs.shards.folder import LABELS, SPLITS
 from dist_cs.shards.nodes import LINE, MARK, Marked, NodePart, first_lines
@@ -64,7 +65,7 @@ class Marks:
         starts = list(accumulate((int(np.max(rows[LINE].to_numpy(), initial=0)) for _, rows in filled[:-1]), initial=0))
         lines = np.concatenate([rows[LINE].to_numpy() + start for (_, rows), start in zip(filled, starts, strict=True)])
         where = [(start, name) for (name, _), start in zip(filled, starts, strict=True)]
-        columns = {name: _joined([rows[MARK + name] for _, rows in filled]) for name in names}
+        columns = {name: joined_column([rows[MARK + name] for _, rows in filled]) for name in names}
         pieces = [rows["id"] for _, rows in filled]
         if any(part["numbered"] for part in parts):
             firsts = [first for first, part in zip(first_lines(parts), parts, strict=True) if part["rows"]]
@@ -89,10 +90,3 @@ class Marks:
             read_labels(labels, name, self.layout)
         if splits is not None and (name := splits.find(self.split or "")):
             read_parts(splits, name)
-
-
-def _joined(pieces: Sequence[pa.Array]) -> pa.ChunkedArray:
-    """Return the pieces as one column, which is text if they differ in type."""
-    kinds = {piece.type for piece in pieces if piece.null_count < len(piece)}
-    kind = kinds.pop() if len(kinds) == 1 else pa.string()
-    return pa.chunked_array([piece.cast(kind) for piece in pieces], kind)

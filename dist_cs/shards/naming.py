@@ -19,7 +19,7 @@ from dist_cs.errors import InputError
 from dist_cs.read.clock import Clock
 from dist_cs.read.ids import id_column
 from dist_cs.read.nodes import Fitted, NodeReader
-from dist_cs.read.options import Layout, Occasion, divide, flag
+from dist_cs.read.options import NO_ZONE, Layout, Occasion, divide, flag
 from dist_cs.read.parts import TEST, TRAIN
 from dist_cs.read.review import ReviewReader
 from dist_cs.read.sheet import Sheet
@@ -39,7 +39,7 @@ _OF_LABELS = (
     *("label", "positive", "negative", "label_time", "label_delay", "unlabelled", "trust"),
     *("labels", "splits", "split", "no_test"),
 )
-_OF_FILES = ("encoding", "decimal", "date_format", "unknown_ids")
+_OF_FILES = ("encoding", "decimal", "date_format", "time_zone", "unknown_ids")
 _OF_THE_QUEUE = ("only", "keep", "exclude", "since", "from_")
 _INHERITED = ("positive", "negative", "label_delay", "drop", "only", "keep", "unlabelled", "trust", "other_roles")
 
@@ -167,7 +167,31 @@ def _options(prepared: Prepared, options: Mapping[str, Any], like: Fitted | None
         raise InputError(f"{prepared.folder} is prepared already. Give {flag(name)} to `dist-cs prepare`.")
     if layout.label is None and occasion.labels is not None:
         layout = layout.updated(label="label")
-    return layout, occasion
+    return _with_zone(prepared, layout, None if like is None else like.layout_), occasion
+
+
+def _with_zone(prepared: Prepared, layout: Layout, fitted: Layout | None) -> Layout:
+    """Settle the zone in which the folder's times are shown: a model's, or else that of --time-zone."""
+    own = layout.clock_zone
+    if fitted is None:
+        return layout if own in (None, NO_ZONE) else layout.updated(clock_zone=layout.time_zone)
+    formats = Layout().updated(date_format=fitted.date_format).updated(date_format=layout.date_format).date_format
+    layout = layout.updated(date_format=formats, time_zone=layout.time_zone or fitted.time_zone)
+    if own is None or fitted.clock_zone is None:
+        return layout
+    if own == NO_ZONE != fitted.clock_zone:
+        raise InputError(
+            f"The times in {prepared.folder} have no time zone, but the model's had one. Prepare it again, with "
+            "--time-zone to name theirs."
+        )
+    if fitted.clock_zone == NO_ZONE != own:
+        if prepared.layout.time_zone is None:
+            raise InputError(
+                f"The times in {prepared.folder} have a time zone, but the model was fitted on times with none. "
+                "Prepare it again, with --time-zone to name that of the fit's."
+            )
+        return layout
+    return layout.updated(clock_zone=fitted.clock_zone)
 
 
 def _with_sheets(prepared: Prepared, reader: NodeReader) -> Occasion:
@@ -202,14 +226,16 @@ def _labelled(prepared: Prepared, found: pa.Table, reader: NodeReader) -> Table:
     reader.layout = replace(layout, link=(), drop=(), category=(), only=(), keep=())
     if reader.occasion.labels is None:
         reader.layout = replace(reader.layout, label=None, label_time=None)
+    reader.checks_ids = False
+    clock = Clock.of(time is not None and time.dated, layout.time_order, layout.clock_zone)
     if time is not None and time.as_of is not None:
-        reader.occasion = replace(reader.occasion, as_of=Clock(time.dated).column(np.array([time.as_of]))[0].as_py())
+        reader.occasion = replace(reader.occasion, as_of=clock.spelt(time.as_of))
         if prepared.timed:  # the later rows are gone, but a file of labels may still name them
             reader.layout = replace(reader.layout, unknown_ids="skip")
     fields = reader.fields(Sheet(str(prepared.folder), {layout.id or "id": found["id"]}, range(1, len(found) + 1)))
     if time is not None:
         times = np.array([time.first, time.last]) if time.on_edges else found[TIME].to_numpy()
-        reader.timed = Timed(times, Clock(time.dated, layout.time_order), time.on_edges)
+        reader.timed = Timed(times, clock, time.on_edges)
     table = Table(**fields, **reader.timing(fields["labels"]), warnings=tuple(reader.warnings))
     if time is not None and table.timeline is not None:
         table = replace(table, timeline=replace(table.timeline, now=table.timeline.clock.after(time.last)))

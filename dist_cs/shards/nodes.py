@@ -12,12 +12,15 @@ import pyarrow.compute as pc
 from dist_cs.engine.shelves import batch, deal, gather, whole
 from dist_cs.errors import InputError
 from dist_cs.messages import listed
-from dist_cs.read.columns import blank, is_text
+from dist_cs.read.columns import blank, decoded, is_text
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import INTEGER
 from dist_cs.read.implied import doubtful_ids
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import Layout, Occasion
+from dist_cs.read.sheet import Sheet
+from dist_cs.read.stray_times import Outline
+from dist_cs.read.zoning import Style
 from dist_cs.shards.folder import TIME, VALUE
 from dist_cs.shards.links import put_holders, values_of
 from dist_cs.shards.plan import Plan, Stages, hashes, keys_of
@@ -44,6 +47,8 @@ class NodePart(TypedDict):
     links: dict[str, str]  # the kind of each
     dated: bool | None  # None if the rows have no times
     span: list[float]  # the first and the last time
+    outline: list[Any]  # of the times, as `numbered_outline` gives it
+    styles: dict[str, Style]  # of the columns of dates
     text_ids: bool
     kinds: dict[str, str]  # each feature's: "text", "dates", "empty", "float32" or "float64"
     dropped: list[str]
@@ -54,7 +59,8 @@ class NodePart(TypedDict):
 def read_nodes(stages: Stages, plan: Plan, parts: Sequence[Part], marks: Marked) -> list[NodePart]:
     """Read every part, and put away its ids, its features and its marks."""
     (first,) = stages.tasks(_read_part, (plan, marks), [(0, parts[0])])
-    plan = replace(plan, layout=Layout.from_state(first["layout"]))  # which settles the others' doubtful cells
+    # What the first part showed settles the others' doubtful cells. Zones are compared once all have been read.
+    plan = replace(plan, layout=replace(Layout.from_state(first["layout"]), date_zones=(), clock_zone=None))
     found = [first, *stages.tasks(_read_part, (plan, marks), list(enumerate(parts))[1:])]
     if not (filled := [part for part in found if part["rows"]]):
         if any(part["lines"] for part in found):
@@ -116,17 +122,19 @@ def _read_part(shared: tuple[Plan, Marked], item: tuple[int, Part]) -> NodePart:
     if not len(sheet):
         return _store(plan, index, sheet.name, pa.table({"id": pa.array([], pa.int64())}), pa.table({}), [])
     remedy = "Name the columns of the labels and of the split with --label and --split."
-    marked = {MARK + name: _plain(sheet.columns[sheet.require(name, remedy)]) for name in marks.required}
+    marked = {MARK + name: decoded(sheet.columns[sheet.require(name, remedy)]) for name in marks.required}
     for name in marks.named:
         sheet.columns.pop(sheet.find(name) or "", None)
     reader = NodeReader(
-        replace(layout, label=None, label_time=None), Occasion(as_of=plan.as_of), None, list(sheet.warnings)
+        replace(layout, label=None, label_time=None),
+        Occasion(as_of=plan.as_of),
+        None,
+        list(sheet.warnings),
+        in_parts=True,
     )
     fields = reader.fields(sheet, plan.needs_ids or marks.beside)
     ids, features, lines, timed = fields["ids"], fields["features"], np.asarray(sheet.rows), reader.timed
-    kept = np.ones(len(ids), bool)
-    if timed is not None and plan.as_of is not None:
-        kept = timed.times < timed.clock.moment(plan.as_of, "--as-of", layout)
+    kept = np.ones(len(ids), bool) if (early := reader.early_rows()) is None else early
     if marked:
         given = ~np.logical_and.reduce([blank(column).to_numpy() for column in marked.values()])
         table = pa.table({"id": ids if fields["numbered"] else ids.cast(pa.large_string()), LINE: lines, **marked})
@@ -145,11 +153,21 @@ def _read_part(shared: tuple[Plan, Marked], item: tuple[int, Part]) -> NodePart:
     found["kinds"] |= {name: "dates" for name in fields["dates"] if found["kinds"][name] != "empty"}
     found["dropped"], found["warnings"] = list(fields["dropped"]), reader.warnings
     layout = replace(reader.layout, label=layout.label, label_time=layout.label_time)
+    styles = zip(layout.dates, map(Style, layout.date_orders, layout.date_zones), strict=True)
+    found["styles"] = {name: style for name, style in styles if style.basis and found["kinds"][name] != "empty"}
     if timed is not None:
-        layout, found["dated"] = layout.updated(time_order=timed.clock.order), timed.clock.dated
+        layout, found["dated"] = layout.updated(**timed.clock.found), timed.clock.dated
+        found["styles"][str(layout.time)] = timed.clock.style
+        outline = Outline.of(timed.times, timed.clock.given(plan.as_of, "--as-of", layout))
+        found["outline"] = numbered_outline(outline, sheet)
         found["span"] = [float(timed.times[kept].min()), float(timed.times[kept].max())] if kept.any() else []
     found["layout"] = layout.to_state()
     return found
+
+
+def numbered_outline(outline: Outline, sheet: Sheet) -> list[Any]:
+    """Return an outline as a stage keeps it, with the numbers that its rows have in their file."""
+    return [outline.times, outline.counts, np.array([sheet.rows[row] for row in outline.rows], np.int64)]
 
 
 def implied_part(shared: tuple[Plan, Sequence[str], str], bucket: int) -> NodePart:
@@ -182,6 +200,8 @@ def _store(plan: Plan, index: int, name: str, names: pa.Table, features: pa.Tabl
         "links": {},
         "dated": None,
         "span": [],
+        "outline": [],
+        "styles": {},
         "text_ids": is_text(ids),
         "kinds": {name: _kind(features[name]) for name in features.column_names},
         "dropped": [],
@@ -194,7 +214,3 @@ def _kind(column: pa.ChunkedArray) -> str:
     if column.null_count == len(column):
         return "empty"
     return "text" if is_text(column) else "float32" if pa.types.is_float32(column.type) else "float64"
-
-
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column

@@ -12,7 +12,7 @@ from dist_cs.engine.runtime import on_cluster, ray_session
 from dist_cs.engine.shelves import FolderShelf
 from dist_cs.engine.tasks import worker_count
 from dist_cs.errors import InputError, warn
-from dist_cs.read.edge_files import edge_sources
+from dist_cs.read.edge_files import check_sources, edge_sources
 from dist_cs.read.formats.parts import parts_of
 from dist_cs.read.options import Layout, Occasion, divide, flag, takes_options
 from dist_cs.shards.folder import BEGUN, INDEX, WORK, Prepared, write_table
@@ -114,8 +114,7 @@ def _check_options(layout: Layout, occasion: Occasion, nodes: Place | None, edge
         isinstance(one, str | os.PathLike | Location) for one in (nodes or "", *(source for _, source in sources))
     ):
         raise InputError("`prepare` takes files and folders that its workers can read, and no tables in memory.")
-    if len(sources) > 1 and layout.edge_type is None and not all(kind for kind, _ in sources):
-        raise InputError("Several files of edges each need a type, as in --edges pays=payments/. Or use one folder.")
+    check_sources(sources, layout)
 
 
 def _claim(

@@ -109,9 +109,8 @@ class RowMaker:
             for table in (prefixed(rows, FEATURE), prefixed(rows, VALUE)):
                 columns |= dict(zip(table.column_names, table.columns, strict=True))
             for name in columns.keys() & self.prepared.layout.dates:
-                columns[name] = (
-                    pc.round(pc.multiply(columns[name], float(DAY))).cast(pa.int64()).cast(pa.timestamp("s"))
-                )
+                seconds = pc.round(pc.multiply(columns[name], float(DAY))).cast(pa.int64())
+                columns[name] = seconds.cast(pa.timestamp("s", layout.zone_of(name)))
             if self.line is not None and self.prepared.timed:
                 columns[layout.time or ""] = pa.chunked_array([self.line.clock.column(rows[TIME].to_numpy())])
             columns.setdefault(layout.id or "id", rows["id"])

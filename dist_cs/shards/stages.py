@@ -6,6 +6,8 @@ graph is cut.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +16,11 @@ from dist_cs.engine.shelves import batch, deal
 from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed
 from dist_cs.read.clock import Clock
+from dist_cs.read.features import with_dates
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.options import Layout
+from dist_cs.read.stray_times import Outline, check_times
+from dist_cs.read.zoning import check_alike
 from dist_cs.shards import cutting, edges, links, nodes
 from dist_cs.shards.edges import Dealt, EdgePart
 from dist_cs.shards.folder import EDGES, TIES, EdgeFacts, Prepared, TimeFacts
@@ -52,7 +57,8 @@ class Preparation:
         stages, plan = self.stages, self.plan
         node_parts, edge_parts = self._read()
         first, rows = next(part for part in node_parts if part["rows"]), sum(part["rows"] for part in node_parts)
-        time = _time_facts(edge_parts or node_parts, plan)
+        layout = _layout(node_parts, edge_parts)
+        time = _time_facts(edge_parts or node_parts, layout, plan.as_of)
         facts = edges.edge_facts(edge_parts, plan.layout) if edge_parts else EdgeFacts()
         _check_size(rows)
         if not first["numbered"]:
@@ -78,8 +84,8 @@ class Preparation:
             TIES: [f"tie-ends/{bucket}" for bucket in range(len(buckets))],
         }
         cut = stages.once("cutting-the-graph", lambda: cutting.cut(stages, plan, ends[EDGES], ends[TIES], bounds))
-        layout = folder / files, node_parts, ends, first_values[:-1].tolist(), len(bounds) - 1, cut
-        checksums = stages.once("writing-the-blocks", lambda: write_graph(stages, plan, *layout))
+        blocks = folder / files, node_parts, ends, first_values[:-1].tolist(), len(bounds) - 1, cut
+        checksums = stages.once("writing-the-blocks", lambda: write_graph(stages, plan, *blocks))
 
         warnings = [*self.marks.warnings, *_distinct_warnings([*node_parts, *edge_parts])]
         return Prepared(
@@ -89,7 +95,7 @@ class Preparation:
             starts=cut["starts"],
             row_starts=cut["starts"] - np.sort(cut["positions"][rows:]).searchsorted(cut["starts"]),
             checksums=checksums,
-            layout=_layout(node_parts, edge_parts),
+            layout=layout,
             split=self.marks.split,
             dropped=first["dropped"],
             numbered=first["numbered"],
@@ -121,7 +127,8 @@ class Preparation:
     def _read_edges(self) -> list[EdgePart]:
         items = [(index, kind, part) for index, (kind, part) in enumerate(self.sources.edges)]
         (first,) = self.stages.tasks(edges.read_part, self.plan, items[:1])
-        plan = replace(self.plan, layout=self.plan.layout.updated(**first["found"]))  # settles doubtful cells
+        # What the first part showed settles the others' doubtful cells. Zones are compared once all have been read.
+        plan = replace(self.plan, layout=self.plan.layout.updated(**first["found"] | {"clock_zone": None}))
         parts = [first, *self.stages.tasks(edges.read_part, plan, items[1:])]
         if not any(part["edges"] for part in parts):
             raise InputError(f"{first['name']} has no edges. Check the export that made it.")
@@ -164,8 +171,7 @@ def _check_size(count: int) -> None:
         raise InputError(f"The graph has {count:,} nodes, and the limit is {MOST_NODES:,}. Use a part of the data.")
 
 
-def _time_facts(parts: Sequence[NodePart] | Sequence[EdgePart], plan: Plan) -> TimeFacts | None:
-    layout = plan.layout
+def _time_facts(parts: Sequence[NodePart] | Sequence[EdgePart], layout: Layout, as_of: Any) -> TimeFacts | None:
     if layout.time is None:
         return None
     filled = [part for part in parts if part.get("edges") or part.get("rows")]
@@ -177,18 +183,31 @@ def _time_facts(parts: Sequence[NodePart] | Sequence[EdgePart], plan: Plan) -> T
             f'Column "{layout.time}" holds dates in {clocks[True]} and numbers in {clocks[False]}. Write them alike.'
         )
     dated, spans = bool(filled[0]["dated"]), [time for part in filled for time in part["span"]]
-    as_of = None if plan.as_of is None else Clock(dated).moment(plan.as_of, "--as-of", layout)
+    clock = Clock.of(dated, layout.time_order, layout.clock_zone)
+    check_times([(Outline(*part["outline"]), partial(_row_of, part["name"])) for part in filled], layout, clock)
+    as_of = clock.given(as_of, "--as-of", layout)
     last = max(spans) if as_of is None else min(max(spans), as_of)
     return TimeFacts(dated, "edges" in filled[0], min(spans), last, as_of)
 
 
+def _row_of(file: str, row: int) -> str:
+    return f"{file} row {row}"
+
+
 def _layout(node_parts: Sequence[NodePart], edge_parts: Sequence[EdgePart]) -> Layout:
-    """Return the layout with all that the parts showed."""
-    first = next(part for part in node_parts if part["rows"])
+    """Return the layout with all that the parts showed, and refuse parts whose dates cannot be mixed."""
+    node_parts, edge_parts = [part for part in node_parts if part["rows"]], [one for one in edge_parts if one["edges"]]
+    for parts in (node_parts, edge_parts):
+        check_alike([(part["name"], part["styles"]) for part in parts])
+    first = node_parts[0]
     dates = [name for name in first["kinds"] if any(part["kinds"].get(name) == "dates" for part in node_parts)]
     layout = Layout.from_state(first["layout"]).updated(**edge_parts[0]["found"] if edge_parts else {})
-    orders = dict(zip(layout.dates, layout.date_orders, strict=True))
-    return replace(layout, dates=tuple(dates), date_orders=tuple(orders.get(name, "") for name in dates))
+    # Of a column's styles, the greatest is one that shows an order.
+    styles = {
+        name: max((part["styles"][name] for part in node_parts if name in part["styles"]), default=("", ""))
+        for name in dates
+    }
+    return with_dates(layout, dates, styles)
 
 
 def _skipped(dealt: Sequence[Dealt], home: str) -> list[str]:

@@ -94,6 +94,8 @@ def _cascade_from_2(model: State) -> None:
 def _layout_from_2(layout: State) -> None:
     # A model that was not fitted on cases alone went by the labels of each later file, as one with None still does.
     layout["unlabelled"] = "innocent" if layout.pop("cases_only", False) else None
+    layout["date_format"] = [layout["date_format"]] if layout.get("date_format") else []
+    layout["lenient"] = True
 
 
 #: Under each older version, the function that brings a state of some kind one version forward.

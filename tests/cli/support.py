@@ -91,6 +91,15 @@ def dist_cs(*arguments):
     return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
+def overridden(words, *flags):
+    """Add flags with one value each to a command, in place of any that it has. To repeat one would be refused."""
+    words = list(words)
+    for flag in set(flags[::2]) & set(words):
+        at = words.index(flag)
+        del words[at : at + 2]
+    return (*words, *flags)
+
+
 def succeed(*arguments):
     result = dist_cs(*arguments)
     assert result.exit_code == 0, result.stderr

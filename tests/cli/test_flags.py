@@ -8,7 +8,7 @@ import pytest
 
 import dist_cs
 from dist_cs.run.models import GRAPH_METHODS, TABLE_METHODS
-from tests.cli.support import GRAPH, QUICK, read_metrics, read_queue, read_scores, rewrite, succeed
+from tests.cli.support import GRAPH, QUICK, overridden, read_metrics, read_queue, read_scores, rewrite, succeed
 
 FIT = ("fit", *GRAPH, "--label", "spam", *QUICK["graph"])
 
@@ -27,7 +27,8 @@ def test_column_names_are_flags_at_fit_and_come_from_the_model_at_predict(here):
     rewrite("labels.csv", id=None, spam=None)
     names = ("--id", "user", "--source", "by", "--target", "to", "--weight", "n", "--drop", "note", "tag")
     labels = ("--labels", "labels.csv", *split)
-    succeed(*FIT, *labels, *names, "--label", "verdict", "--positive", "bad", "--undirected", "--out", "named")
+    named = overridden(FIT, "--label", "verdict", "--positive", "bad")
+    succeed(*named, *labels, *names, "--undirected", "--out", "named")
     succeed("predict", "named", *GRAPH, *labels, "--out", "again")
     assert read_scores(here / "plain") == read_scores(here / "named") == read_scores(here / "again")
 
@@ -45,10 +46,31 @@ def test_text_files_are_read_as_the_flags_say(here):
     assert dist_cs.load("french").encoder_.is_text["amount"]
 
 
+def test_a_second_file_of_a_flag_adds_to_the_first(here):
+    ids = read_queue(here / "table")["id"].to_pylist()[:4]
+    for name, some in (("open", ids[:2]), ("closed", ids[2:])):
+        Path(name).write_text("\n".join(["id", *some, ""]))
+    succeed("predict", "table", "nodes.csv", "--exclude", "open", "--exclude", "closed", "--reasons", 0, "--out", "run")
+    assert len(ids) == 4
+    assert not set(ids) & set(read_queue(here / "run")["id"].to_pylist())
+
+
 def test_training_flags_are_saved_in_the_model(here):
     given = {"seed": 3, "epochs": 4, "stages": 2, "tol": 0.01, "max_sweeps": 60}
     flags = [word for name, value in given.items() for word in (f"--{name.replace('_', '-')}", value)]
-    succeed(*FIT, *flags, "--l1", "--som", "--preset", "paper", "--set", "PC=7", "--set", "som_side=3", "--out", "run")
+    succeed(
+        *overridden(FIT, *flags),
+        "--l1",
+        "--som",
+        "--preset",
+        "paper",
+        "--set",
+        "PC=7",
+        "--set",
+        "som_side=3",
+        "--out",
+        "run",
+    )
     expected = {**given, "l1": True, "som": True, "preset": "paper", "PC": 7, "som_side": 3}
     assert expected.items() <= dist_cs.load("run").get_params().items()
     assert read_scores(here / "run")["split"] != read_scores(here / "graph")["split"]

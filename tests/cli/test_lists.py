@@ -4,6 +4,7 @@ import pytest
 from typer.main import get_command
 
 from dist_cs.cli.app import app
+from tests.cli.support import dist_cs
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,9 @@ from dist_cs.cli.app import app
         ("predict run --drop a absent.csv", {"model": "run", "nodes": "absent.csv", "drop": ["a"]}),
         ("predict run --edges e.csv --edge-features a b", {"nodes": None, "edge_features": ["a", "b"]}),
         ("compare --drop a one.csv two.csv", {"tables": ["one.csv", "two.csv"], "drop": ["a"]}),
+        ("fit --time day --time hour absent.csv", {"nodes": "absent.csv", "time": ["day", "hour"]}),
+        ("fit --date-format a=%d%m%y unix-s rows.csv", {"nodes": "rows.csv", "date_format": ["a=%d%m%y", "unix-s"]}),
+        ("predict run --exclude a.csv --exclude=b.csv rows.csv", {"nodes": "rows.csv", "exclude": ["a.csv", "b.csv"]}),
         ("compare one.csv --drop a b", {"tables": ["one.csv"], "drop": ["a", "b"]}),
     ],
 )
@@ -31,6 +35,15 @@ def test_each_word_goes_where_it_was_meant_to(write, line, expected):
     name, *words = line.split()
     found = get_command(app).commands[name].make_context(name, _with_required(words)).params
     assert {key: list(found[key]) if isinstance(found[key], tuple) else found[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("name", get_command(app).commands)
+def test_any_other_flag_that_is_given_twice_is_refused(name):
+    flags = [one for one in get_command(app).commands[name].params if one.param_type_name == "option"]
+    for one in (one for one in flags if not one.multiple):
+        flag = one.opts[-1]
+        result = dist_cs(name, *([flag, flag] if one.is_flag else [flag, "1", f"{flag}=2"]))
+        assert (result.exit_code, f"{flag} was given 2 times" in result.stderr) == (2, True)
 
 
 def _with_required(words):

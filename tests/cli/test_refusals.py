@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import pytest
 
 from dist_cs.engine import runtime
-from tests.cli.support import GRAPH, contents, dist_cs, python, read_scores, rewrite, succeed
+from tests.cli.support import GRAPH, contents, dist_cs, overridden, python, read_scores, rewrite, succeed
 
 FIT = ("fit", *GRAPH, "--label", "spam", "--workers", 2, "--out", "graph", "--overwrite")
 TABLE = ("fit", "nodes.csv", *FIT[4:])
@@ -37,7 +37,7 @@ def first_is(column, value):
     ("arguments", "cause"),
     [
         (("fit", "absent.csv", *FIT[2:]), "absent.csv"),
-        ((*FIT, "--label", "fraud"), "fraud"),
+        (overridden(FIT, "--label", "fraud"), "fraud"),
         (FIT[:-1], "--overwrite"),
         ((*FIT, "--cost", "20:5"), "reversed"),
         ((*FIT, "--budget", 5, "--threshold", 0.5), "only one"),

@@ -250,8 +250,10 @@ def test_public_tables_as_they_are_distributed(shared_data, name, options, shape
 def test_a_saved_encoding_is_named_wherever_it_matters(write):
     rows = "id,city,y\n" + "".join(f"{row},{('Köln', 'Bonn')[row % 3 % 2]},{row % 2}\n" for row in range(40))
     model = CIHL().fit(Table.read(write("fit.csv", rows, "cp1252"), label="y", encoding="cp1252"))
-    with pytest.warns(DistCSWarning, match="later.csv was read in the encoding cp1252.*--encoding utf-8"):
+    with pytest.raises(InputError, match=r"later\.csv is UTF-8.*--encoding utf-8"):
         Table.read(write("later.csv", rows), like=model)
+    with pytest.warns(DistCSWarning, match="fit.csv was read in the encoding cp1252"):
+        assert Table.read("fit.csv", like=model).features["city"][0].as_py() == "Köln"
     assert Table.read("later.csv", like=model, encoding="utf-8").features["city"][0].as_py() == "Köln"
     Table.read("fit.csv", like=model, encoding="cp1252")
     Table.read(write("ascii.csv", rows.replace("ö", "oe")), like=model)

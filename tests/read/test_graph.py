@@ -257,10 +257,10 @@ def test_a_line_under_the_header_is_no_edge(write, edges):
     ("edges", "doubt", "arcs"),
     [("10 30 0\n30 20 1\n", r"0 in row 1.*\(1 edge in all", 1), ("10 30 1700000000\n30 20 1700000060\n", "times", 2)],
 )
-def test_a_third_column_that_may_be_a_time_is_named(read, recwarn, edges, doubt, arcs):
+def test_a_third_column_that_may_be_a_time_is_refused(read, recwarn, edges, doubt, arcs):
     assert read(edges=edges, weight="column3").arcs.nnz == arcs
     assert not recwarn
-    with pytest.warns(DistCSWarning, match=f"third column was read as the weight.*{doubt}"):
+    with pytest.raises(InputError, match=f"third column would be the weight.*{doubt}"):
         read(edges=edges)
     assert read(edges=edges, source="column1", target="column2").arcs.data.tolist() == [1, 1]
 

@@ -15,7 +15,7 @@ from dist_cs.cascade.stages import boosting
 from dist_cs.data.moments import moment_of
 from dist_cs.datasets.transactions import card_transactions
 from dist_cs.run.backtest import _once_each
-from tests.cli.support import dist_cs, payment_tables, read_metrics, read_scores, succeed
+from tests.cli.support import dist_cs, overridden, payment_tables, read_metrics, read_scores, succeed
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.DistCSWarning")
 
@@ -193,7 +193,7 @@ def test_a_period_with_no_rows_or_no_positives_is_reported_and_text_stays_text(t
 )
 def test_what_cannot_be_finished_is_refused_before_any_training(tx, tmp_path, monkeypatch, flags, message):
     monkeypatch.setattr(CIHL, "fit", lambda *_: pytest.fail("A fit began."))
-    result = dist_cs(*PLAIN, *flags)
+    result = dist_cs(*overridden(PLAIN, *flags))
     assert result.exit_code == 2
     assert message in result.stderr
     assert not (tmp_path / "past").exists()

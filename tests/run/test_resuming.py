@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import pytest
 
 from dist_cs.run import resuming
-from tests.cli.support import FILES, contents, dist_cs, read_scores, rewrite, succeed, write_examples
+from tests.cli.support import FILES, contents, dist_cs, overridden, read_scores, rewrite, succeed, write_examples
 
 QUICK = {"graph": ("--method", "gnn", "--epochs", 2), "table": ("--set", "trees=5")}
 
@@ -55,7 +55,7 @@ def test_the_same_fit_is_left_as_it_is(kind, finished, tmp_path):
     ],
 )
 def test_other_flags_are_refused(kind, tmp_path, flags, cause):
-    assert_refused(fit(kind, *flags), tmp_path, cause)
+    assert_refused(overridden(fit(kind), *flags), tmp_path, cause)
 
 
 @pytest.mark.parametrize(("column", "cause"), [("amount", "other features"), ("spam", "other labels")])
