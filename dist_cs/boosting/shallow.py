@@ -73,6 +73,14 @@ class ShallowTrees:
             cuts[here] = np.where(low < middle, middle, clear)
         return replace(self, cuts=cuts)
 
+    def reading(self, columns: Array) -> Self:
+        """Return these trees, which were grown on only these columns, for rows that have all the columns."""
+        return replace(self, columns=(2 * columns[self.columns // 2] + self.columns % 2).astype(np.int32))
+
+    @property
+    def rounds(self) -> int:
+        return int(self.columns.shape[1])
+
     def margins(self, rows: Array) -> Array:
         """Return a column for each model."""
         if self.columns.max() >= 2 * rows.shape[1]:

@@ -127,7 +127,7 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         rival = None if against is None else Rival.of(against, graph)
         if rival is not None:
             graph = rival.fenced(graph)
-        settings, resources = resolve(self.method, self.preset, vars(self)), self._resources()
+        settings, resources = resolve(self.method, self.preset, vars(self), timed=graph.timed), self._resources()
         seed = whole_number("seed", self.seed, 0)
         self._check_policy(graph)
         lesson = self._lesson(graph, seed)

@@ -22,6 +22,7 @@ from dist_cs.cascade.settings import Settings
 from dist_cs.cascade.stages import trees
 from dist_cs.cascade.stages.summary import Stage
 from dist_cs.cascade.stages.weights import balancing_weights, cascade_weights
+from dist_cs.data.digests import hashes_of
 from dist_cs.decision.blend import fit_blend, mix
 from dist_cs.decision.calibration import Calibration
 from dist_cs.decision.cutoffs import f1_cutoff
@@ -71,7 +72,10 @@ class FitState:
                 "No feature varies between nodes. Add feature columns to the node file, or use the default method "
                 "and preset without --som, which can learn from the nodes' degrees if those vary."
             )
-        return cls(Cascade(asked, graph.undirected, scene.recipe, features, degrees, Roster.of(graph.ids, known)))
+        # Only a later stage, or a calibration on the train rows, needs their scores from trees that did not see them.
+        by_folds = settings.stages or settings.stop_on == "train" or graph.layout.positives_only or not graph.timed
+        roster = Roster.of(graph.ids, known) if by_folds else Roster.nobody()
+        return cls(Cascade(asked, graph.undirected, scene.recipe, features, degrees, roster))
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -99,11 +103,13 @@ class Fitting:
         self._seed, self._threads = seed, threads
         shown, trained_in = np.flatnonzero(split == TRAIN), np.full(len(scene.graph), NO_FOLD, np.int8)
         roster = state.model.roster
-        trained_in[shown] = roster.folds_of(scene.graph.ids.take(shown)) if scene.graph.timed else roster.folds
+        if len(roster.folds):
+            trained_in[shown] = roster.folds_of(scene.graph.ids.take(shown)) if scene.graph.timed else roster.folds
         self._scorer = Scorer(group, scene, state.model, shown, trained_in, self._settings.stages)
         self._train = self._scorer.known
         nodes = np.flatnonzero(split == VALID)
-        self._valid = Known(nodes, scene.graph.labels[nodes].astype(np.float64), np.empty(0))
+        self._valid = Known(nodes, scene.graph.labels[nodes].astype(np.float64), np.full(len(nodes), NO_FOLD))
+        self._tree_rows = trees.TreeRows(self._train, self._valid, lambda nodes: hashes_of(scene.graph, nodes), seed)
         self.margins = np.empty((0, len(scene)))
         """At the end, a row for each kept stage."""
 
@@ -134,6 +140,11 @@ class Fitting:
             stage.weight = float(weight)
         scorer.remember(self.margins)
         self._state.reliance = reliance(scorer, self._valid.nodes, self._seed)
+        graph = scorer.scene.graph
+        # The latest rows are the most like those to come. The margins above, which calibrate, have not seen them.
+        if model.trees and (graph.looks_ahead or (graph.timed and not graph.layout.positives_only)):
+            model.trees = model.trees.refitted(scorer.group, self._tree_rows, self._threads)
+            scorer.forget()
 
     def _worth_another(self) -> bool:
         """Whether every stage was kept, and the last network gained enough for the next to have a chance."""
@@ -149,7 +160,7 @@ class Fitting:
         width, linked = model.tree_column, model.relations > 0
         wanted = Neighbourhood(width, model.relations, np.arange(width * linked), settings.label_inputs and linked)
         group, most = self._scorer.group, model.summarised
-        return trees.Trees.fit(group, wanted, most, self._train, self._valid, self._seed, self._threads)
+        return trees.Trees.fit(group, wanted, most, self._tree_rows, self._threads, model.recipe.history is not None)
 
     def _add_network(self, by_trees: Array) -> Iterator[None]:
         state, model, settings, scorer = self._state, self._model, self._settings, self._scorer

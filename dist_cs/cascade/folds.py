@@ -53,10 +53,10 @@ class Roster:
     def folds_of(self, ids: pa.Array) -> Array:
         return look_up(ids, self.ids, self.folds, NO_FOLD)
 
-    def known(self, graph: Graph, nodes: Array, trained_in: Array) -> Known:
-        """Nodes that the model trained on keep their fold, and the others take turns, whatever their labels."""
+    def known(self, graph: Graph, nodes: Array, trained_in: Array, *, hiding: bool = True) -> Known:
+        """Nodes that the model trained on keep their fold. If labels are `hiding` by fold, the others take turns."""
         folds = trained_in[nodes]
-        new = np.flatnonzero(folds == NO_FOLD)
+        new = np.flatnonzero((folds == NO_FOLD) & hiding)
         if not self.turns_by_row:
             new = new[counting_order([graph.ids.take(nodes[new]).cast(pa.large_string())])]
         folds[new] = np.arange(len(new)) % FOLDS

@@ -36,7 +36,7 @@ class Scorer:
         scene = scene.completed(group)
         self.group, self.scene, self.model = group, scene, model
         self.trained_in = np.pad(trained_in, (0, len(scene) - len(trained_in)), constant_values=NO_FOLD)
-        self.known: Known = model.roster.known(scene.graph, shown, trained_in)
+        self.known: Known = model.roster.known(scene.graph, shown, trained_in, hiding=model.settings.label_inputs)
         self.last_solve: Solve | None = None
         self._known_rows = group.select(shown)
         settings = model.settings
@@ -77,6 +77,10 @@ class Scorer:
     def remember(self, honest: Array | None) -> None:
         """Note that the workers keep this model's margins. `honest` are those with each fold's labels hidden."""
         self.group.memo[_MEMO] = self._memo(None if honest is None else honest[:, self.known.nodes])
+
+    def forget(self) -> None:
+        """Note that the margins which the workers keep are no longer this model's."""
+        self.group.memo[_MEMO] = None
 
     def kept_margins(self, stages: range | None = None) -> Array:
         """Read the stages' margins of the scene's nodes, as they are when every known label is shown."""

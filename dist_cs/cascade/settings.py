@@ -173,8 +173,11 @@ _RANGES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
 ]
 
 
-def resolve(method: str, preset: str | None, given: Mapping[str, Any]) -> Settings:
-    """The preset's values, then the method's, then those of `given` that are not None."""
+def resolve(method: str, preset: str | None, given: Mapping[str, Any], *, timed: bool = False) -> Settings:
+    """The preset's values, then the method's, then those of `given` that are not None.
+
+    On `timed` rows the networks add nothing to the trees, so there they run only if `stages` asks for them.
+    """
     _choice("method", method, tuple(METHODS))
     values = {name: _checked(name, given[name]) for name in NAMES if given.get(name) is not None}
     for name, value in METHODS[method].items():
@@ -183,6 +186,8 @@ def resolve(method: str, preset: str | None, given: Mapping[str, Any]) -> Settin
     if "patience" in values:  # whoever asks for a patience gets it from the start
         values.setdefault("first_patience", values["patience"])
     settings = replace(PRESETS[_choice("preset", preset or "default", tuple(PRESETS))], **values)
+    if timed and settings.trees and "stages" not in values:
+        settings = replace(settings, stages=0)
     if settings.contraction == "bound" and settings.aggregate == "sum":
         raise InputError(
             "A bound on the weights contracts only averaged arcs. With aggregate=sum, set contraction=penalty."

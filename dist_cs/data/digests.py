@@ -52,6 +52,15 @@ def _content(table: Table, features: Iterable[str]) -> Iterator[Column]:
     yield from beyond_arcs(table)
 
 
+def hashes_of(table: Table, rows: np.ndarray) -> Hashes:
+    """Return the hashes by which these rows are drawn into samples. They do not depend on the order of a timed file."""
+    if table.looks_ahead:  # a node is there once for each moment, and the rows have been put in order
+        return scrambled(rows)
+    if table.timed and table.numbered:
+        return row_hashes(table, table.features.column_names)[rows]
+    return text_hashes(table.ids.take(rows))
+
+
 def row_hashes(table: Table, features: Iterable[str]) -> Hashes:
     """Return a hash of these features and of the time of each row."""
     columns = [table.features[found] for name in features if (found := match(name, table.features.column_names))]

@@ -35,7 +35,7 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
         usable &= np.isin(table.split, (TRAIN, VALID))
     split = np.where(tested, TEST, NONE).astype(np.int8)
     when = f"before {line.clock.words(start)}"
-    if table.split is not None and (table.split == VALID).any():
+    if table.split is not None and _validates_on_the_latest(table.split, times):
         split[usable] = table.split[usable]
         for part in (TRAIN, VALID):
             if len(np.unique(labels[split == part])) < 2:
@@ -48,6 +48,12 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
         split[usable] = np.where(times[usable] < cut, TRAIN, VALID)
     split[(split == NONE) & (table.labels >= 0)] = LATER  # such a label is only an input, and needs no review
     return split, start
+
+
+def _validates_on_the_latest(split: NDArray[np.int8], times: Times) -> bool:
+    """Say whether a given split has valid rows, and none of them is earlier than a train row."""
+    valid = split == VALID
+    return bool(valid.any() and times[valid].min() >= times[split == TRAIN].max(initial=-np.inf))
 
 
 def labels_to_learn(table: Table, start: float) -> NDArray[np.int8]:

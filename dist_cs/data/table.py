@@ -83,6 +83,11 @@ class Table:
         return self.timeline is not None and self.timeline.times is not None
 
     @property
+    def dated(self) -> bool:
+        """Whether each row has a time that is a date, and so has an hour and a weekday."""
+        return self.timeline is not None and self.timed and self.timeline.clock.dated
+
+    @property
     def looks_ahead(self) -> bool:
         """Whether the question is which nodes will be confirmed within a horizon."""
         return self.timeline is not None and self.timeline.on_edges and self.timeline.horizon is not None

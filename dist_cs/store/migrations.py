@@ -82,11 +82,17 @@ def _from_2(kind: str, state: State) -> State:
     if kind == "cascade":
         _cascade_from_2(state["model"])
     if kind == "checkpoint":
-        _cascade_from_2(state["state"]["fit"]["model"])
+        model, identity = state["state"]["fit"]["model"], state["identity"]
+        _cascade_from_2(model)
+        if model["recipe"]["history"] and identity["trees"] and identity["stages"] == 3:
+            identity["stages"] = (
+                0  # what the same command asks for now. The fit ends with the stages that it began with.
+            )
     return state
 
 
 def _cascade_from_2(model: State) -> None:
+    model["recipe"] |= {"amounts": {}, "calendar": False}
     if history := model["recipe"]["history"]:
         history["ties_by_id"] = False
 

@@ -6,22 +6,18 @@ from itertools import combinations, product
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 from scipy.sparse import csr_array
 
+from dist_cs.cascade.features.amounts import LEAST_SPREAD, choose_amounts, log_amounts
 from dist_cs.cascade.features.derived import Derived, pair_codes, time_scales
 from dist_cs.cascade.features.scan import NEVER, Events, latest, scan
 from dist_cs.data.graph import Graph
 from dist_cs.gnn.network import Array
-from dist_cs.read.columns import is_text
 from dist_cs.read.links import RECENT, Link
-from dist_cs.read.names import match
 
-_MOST_AMOUNTS = 3
 _LATELY = 1  # the time scale at which a value's recent counterparts are described
 _AGES = 1_000  # of the shortest time scale, beyond which all counterparts are equally old
 _OF_COUNTERPARTS = ("rows 0", "time since the first", "time since the last")
-_LEAST_SPREAD = 0.1  # of log amounts, so that one earlier amount does not make every other infinitely unusual
 
 Columns = Iterator[tuple[str, Array]]
 
@@ -41,7 +37,7 @@ class History:
     @classmethod
     def fit(cls, graph: Graph, labels: bool) -> Self:
         times = graph.times
-        return cls(time_scales(float(np.ptp(times))), _amounts(graph), labels and graph.verdicts is not None)
+        return cls(time_scales(float(np.ptp(times))), choose_amounts(graph), labels and graph.verdicts is not None)
 
     def columns(
         self, graph: Graph, links: Sequence[Link], settled: Mapping[str, Array] | None = None
@@ -113,6 +109,7 @@ class _Changes(NamedTuple):
     rows: Array
     times: Array
     values: Array
+    codes: Array
 
 
 class _Rows:
@@ -122,7 +119,7 @@ class _Rows:
         times = graph.times
         self._order = None if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
         self._times, self._scales = self.sorted(times), np.array(history.scales)
-        self._amounts = {name: self.sorted(_logs(graph, name, size)) for name, size in history.amounts.items()}
+        self._amounts = {name: self.sorted(log_amounts(graph, name, size)) for name, size in history.amounts.items()}
         self._changes = None
         if history.labels:
             changes = _changes(graph)
@@ -154,6 +151,7 @@ class _Rows:
         for name, amounts in self._amounts.items():
             yield from self._against_usual(name, amounts, held, asked)
         yield from self._known(held, asked)
+        yield from self._last_known(held, asked)
 
     def of_pair(self, held: Array, asked: Array) -> Columns:
         past = scan(Events(held, self._times, np.ones((len(held), 1), np.float32)), asked, self._times, self._scales)
@@ -195,18 +193,26 @@ class _Rows:
         spread = np.sqrt(np.maximum(squares[0] / np.maximum(counts[0], 1) - usual * usual, 0))
         yield f"usual {name}", usual
         yield f"spread of {name}", spread
-        yield f"{name} in spreads from the usual", usable * (amounts - usual) / (spread + _LEAST_SPREAD)
+        yield f"{name} in spreads from the usual", usable * (amounts - usual) / (spread + LEAST_SPREAD)
         # Where the recent rows have faded, the usual amount of all times stands in for theirs.
         for scale, (count, total) in enumerate(zip(counts, sums, strict=True)):
             yield f"{name} against the usual {scale}", usable * (amounts - (total + usual / 100) / (count + 1 / 100))
 
     def _known(self, held: Array, asked: Array) -> Columns:
         if self._changes is not None:
-            rows, times, values = self._changes
+            rows, times, values, _ = self._changes
             labelled, costly = scan(Events(held[rows], times, values), asked, self._times, self._scales).sums
             yield from _by_scale("known costly", costly)
             # A quarter of a row, a tenth of it costly, is added: no known row then differs from many innocent ones.
             yield from _by_scale("known costly share", (costly + 1 / 40) / (labelled + 1 / 4))
+
+    def _last_known(self, held: Array, asked: Array) -> Columns:
+        """Say how long ago the last verdict of each class came. That of the other class dates a run of cases."""
+        if self._changes is not None:
+            rows, times, values, codes = self._changes
+            for code, name in enumerate(("innocent", "costly")):
+                events = Events(np.where(codes == code, held[rows], -1), times, values[:, :0])
+                yield f"time since the last known {name}", scan(events, asked, self._times, self._scales[:0]).since_last
 
 
 def _balance(own: dict[str, Array], other: dict[str, Array], scales: int) -> Columns:
@@ -233,33 +239,9 @@ def _by_scale(name: str, sums: Array) -> Columns:
 def _changes(graph: Graph) -> _Changes:
     verdicts = graph.verdicts
     if verdicts is None:  # later files may come without labels
-        return _Changes(np.empty(0, np.int64), np.empty(0), np.empty((0, 2)))
+        return _Changes(np.empty(0, np.int64), np.empty(0), np.empty((0, 2)), np.empty(0))
     by_row = np.argsort(verdicts.rows, kind="stable")
     again = verdicts.rows[by_row[1:]] == verdicts.rows[by_row[:-1]]
     values = np.column_stack([np.ones(len(by_row), np.int8), verdicts.codes])
     values[by_row[1:][again]] -= values[by_row[:-1][again]]
-    return _Changes(verdicts.rows, verdicts.times, values)
-
-
-def _numbers(graph: Graph, name: str) -> Array:
-    return graph.features[match(name, graph.features.column_names)].cast(pa.float64(), safe=False).to_numpy()
-
-
-def _logs(graph: Graph, name: str, size: float) -> Array:
-    """Return log(1 + |value| / size) with the value's sign, in a way that cannot overflow."""
-    values = _numbers(graph, name)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return (np.sign(values) * np.logaddexp(0, np.log(np.abs(values)) - np.log(size))).astype(np.float32)
-
-
-def _amounts(graph: Graph) -> dict[str, float]:
-    """Choose the numeric columns with the longest tails, as sums of money have. No label is looked at."""
-    found = []
-    for name, column in zip(graph.features.column_names, graph.features.columns, strict=True):
-        if not is_text(column) and name not in graph.dates:
-            values = _numbers(graph, name)[:: 1 + len(graph) // 100_000]
-            sizes = np.abs(values[np.abs(values) > 0])
-            if len(np.unique(sizes)) > 1:
-                median, high = np.quantile(sizes, [0.5, 0.99], method="lower")
-                found.append((np.log(median) - np.log(high), name, float(median)))
-    return {name: size for _, name, size in sorted(found)[:_MOST_AMOUNTS]}
+    return _Changes(verdicts.rows, verdicts.times, values, verdicts.codes)

@@ -38,8 +38,8 @@ def derived_leaks(scene: Scene, split: Array) -> Iterator[Leak]:
         if auroc < GIVEAWAY:
             continue
         names = (column.source,) if column.source else subjects[column.subject]
-        if recipe.history:  # what is made from a trusted amount is trusted too
-            names += tuple(name for name in recipe.history.amounts if name in column.name.partition(": ")[2])
+        # What is made from a trusted amount is trusted too.
+        names += tuple(name for name in recipe.compared if name in column.name.partition(": ")[2])
         finding = f"The input {shown(column.name)}, which is made from {shown(names[0])}, {gives_away(auroc)}."
         yield Leak(names, finding, WITHOUT_EDGE_COLUMN if column.source else without_link(names[0]), plenty)
     if not scene.wiring.relations or not recipe.edges:

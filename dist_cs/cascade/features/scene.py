@@ -6,7 +6,7 @@ Plain edges, edge types, links and time all end here, so that one cascade serves
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from itertools import combinations
+from itertools import chain, combinations
 from operator import add
 from typing import Any, Literal, Self
 
@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from dist_cs.cascade.features.amounts import against_usual, choose_amounts
 from dist_cs.cascade.features.derived import Derived
 from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
 from dist_cs.cascade.features.entities import entity_arcs, link_columns
@@ -22,6 +23,7 @@ from dist_cs.cascade.features.triangles import triangles
 from dist_cs.cascade.settings import Settings
 from dist_cs.cases.in_memory import InMemory
 from dist_cs.cases.vicinity import Vicinity
+from dist_cs.data.calendar import calendar
 from dist_cs.data.graph import Graph
 from dist_cs.engine import launch
 from dist_cs.engine.group import Group
@@ -114,6 +116,10 @@ class Recipe:
     """It is there if the rows are timed."""
     looks_ahead: bool = False
     """Whether confirmed cases are inputs, and the targets are those that follow."""
+    amounts: dict[str, float] = field(default_factory=dict)
+    """The columns in which rows with links and no time are compared, and the typical size of each."""
+    calendar: bool = False
+    """Whether the hour and the weekday of timed rows are inputs."""
     whole_cut: bool = False
     """Whether METIS cuts the graph whole however large it is, as it did for the checkpoints of format 1."""
 
@@ -130,6 +136,8 @@ class Recipe:
             edge_columns=EdgeColumns.fit(graph) if graph.edge_sets else None,
             history=History.fit(graph, settings.label_inputs) if graph.timed else None,
             looks_ahead=graph.looks_ahead,
+            amounts=choose_amounts(graph) if graph.links and not graph.timed else {},
+            calendar=graph.dated,
         )
 
     @property
@@ -190,7 +198,14 @@ class Recipe:
         return Scene(graph, self, wiring, {one.name: one for one in derived}, {link.name: link for link in links})
 
     def of_links(self, graph: Graph, links: list[Link], settled: dict[str, Array] | None = None) -> Iterator[Derived]:
-        return self.history.columns(graph, links, settled) if self.history else link_columns(links)
+        if self.history:
+            return self.history.columns(graph, links, settled)
+        return chain(link_columns(links), against_usual(graph, links, self.amounts))
+
+    @property
+    def compared(self) -> list[str]:
+        """The user's columns from which those of the links are made."""
+        return list(self.history.amounts if self.history else self.amounts)
 
     def of_edges(self, graph: Graph) -> Iterator[Derived]:
         if self.edge_columns:
@@ -271,6 +286,8 @@ class Recipe:
     def _derived(self, graph: Graph, links: list[Link], edges: list[csr_array]) -> list[Derived]:
         """The first of `edges` holds those of all types."""
         derived = list(self.of_links(graph, links))
+        if self.calendar and graph.timeline is not None:
+            derived += [Derived(name, name, one) for name, one in calendar(graph.times, graph.timeline.clock).items()]
         if self.triangles:
             counts = triangles(edges[0], self.triangles == "undirected")
             derived += [Derived(name, name, values) for name, values in counts.items()]

@@ -15,10 +15,12 @@ from scipy.sparse import csr_array
 from dist_cs.cascade.features.history import reads_back
 from dist_cs.cascade.features.scene import Recipe
 from dist_cs.cascade.prepared.triangles import count_triangles
+from dist_cs.data.calendar import calendar
 from dist_cs.data.graph import Graph
 from dist_cs.engine.group import Group
 from dist_cs.engine.worker import KEPT, Block, PartitionWorker
 from dist_cs.gnn.network import Array
+from dist_cs.read.clock import Clock
 from dist_cs.read.links import Link
 from dist_cs.read.names import match
 from dist_cs.shards.arcs import Ends, link_codes
@@ -51,6 +53,8 @@ class Deriving:
         group.submit(_allocate, dtypes)
         if self.recipe.edge_columns:
             group.submit(_summarise_edges, self.graph, self.recipe, self.dating and self.dating.without_verdicts())
+        if self.recipe.calendar and self.dating is not None:
+            group.submit(_read_calendar, self.graph, self.dating.line.clock)
         if self.recipe.triangles:
             count_triangles(group, self.graph, self.recipe.triangles == "undirected", PREFIX)
         if self.recipe.links:
@@ -66,6 +70,12 @@ class Deriving:
 def _allocate(worker: PartitionWorker, dtypes: dict[str, Any]) -> None:
     for name, dtype in dtypes.items():
         worker.table(PREFIX + name, 1, dtype)
+
+
+def _read_calendar(worker: PartitionWorker, graph: Prepared, clock: Clock) -> None:
+    for block in worker.blocks:
+        for name, values in calendar(graph.read(f"{block.number}.ids")[TIME].to_numpy(), clock).items():
+            worker.tables[PREFIX + name][block.rows][: len(values), 0] = values
 
 
 def _bare_graph(rows: int, **fields: Any) -> Graph:
@@ -99,10 +109,11 @@ def _send_holders(worker: PartitionWorker, how: Deriving) -> list[pa.Table]:
         codes = link_codes(graph, ties, graph.of_block("values", block.number))
         columns = {"position": ties.positions[: len(ids)], "row": ids["row"]}
         columns |= {str(link): codes[:, place] for link, place in enumerate(how.places)}
+        if compared := how.recipe.compared:
+            features = graph.of_block("features", block.number)
+            columns |= {FEATURE + name: features[match(name, features.column_names)] for name in compared}
         if history is None or how.dating is None:
             return pa.table(columns)
-        features = graph.of_block("features", block.number)
-        columns |= {FEATURE + name: features[match(name, features.column_names)] for name in history.amounts}
         columns |= {PREFIX + name: worker.tables[PREFIX + name][block.rows][: len(ids), 0] for name in how.settled}
         return pa.table({**columns, TIME: ids[TIME]}).filter(ids[TIME].to_numpy() < how.dating.line.now)
 

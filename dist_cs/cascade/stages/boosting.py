@@ -1,17 +1,23 @@
 """Boosted trees, one model per fold, so that a training node is scored by the model that never saw it."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy.special import logit
 
 from dist_cs.boosting.shallow import ShallowTrees
-from dist_cs.cascade.folds import FOLDS, NO_FOLD, Known
+from dist_cs.cascade.folds import FOLDS, NO_FOLD
 from dist_cs.gnn.network import Array
 from dist_cs.store.probe import Probe, misread
 
-_RATE, _MOST_RATE = 0.05, 0.2
-_ROWS_AT_RATE = 6000
+if TYPE_CHECKING:
+    from dist_cs.boosting.growing import Examples
+
+_RATE, _MOST_RATE = 0.05, 0.15
+_COSTLY_AT_RATE = 5_000
+_WIDEST = 200  # columns that the trees choose from
+_FINAL_MODELS = 2
 _MOST_ROUNDS = 1000
 
 
@@ -27,15 +33,30 @@ class Forest:
     """Models of format 1 have none."""
 
     @classmethod
-    def fit(cls, rows: Array, known: Known, valid_rows: Array, valid_targets: Array, seed: int, threads: int) -> Self:
-        from dist_cs.boosting.growing import Examples, grow  # scoring does without XGBoost
+    def fit(cls, train: "Examples", folds: Array, valid: "Examples", seed: int, threads: int, by_time: bool) -> Self:
+        """Grow a model for each fold, or one if no row is in any. Rows near in time are too alike to judge by folds."""
+        from dist_cs.boosting.growing import grow  # scoring does without XGBoost
 
-        train, valid, share = Examples(rows, known.targets), Examples(valid_rows, valid_targets), known.targets.mean()
-        rate = learning_rate(len(rows))
-        boosters, _ = grow(train, known.folds, valid, FOLDS, rate=rate, rounds=_MOST_ROUNDS, seed=seed, threads=threads)
-        trees, width = ShallowTrees.of(boosters).cut_between(rows), rows.shape[1]
-        base = float(np.log(share / (1 - share)))
-        return cls(trees, width, boosters[0].num_boosted_rounds(), base, Probe.of(trees.margins, width))
+        count, columns = 1 if (folds == NO_FOLD).all() else FOLDS, _useful_columns(train, seed)
+        narrow = [replace(some, rows=some.rows.take(columns, axis=1)) for some in (train, valid)]
+        how: dict[str, Any] = {"rounds": _MOST_ROUNDS, "seed": seed, "threads": threads}
+        judge = count > 1 and not by_time
+        grown = grow(narrow[0], folds, narrow[1], count, rate=learning_rate(train), folds_judge=judge, **how)
+        return cls._of(grown.trees.reading(columns), train, float(logit(train.share)))
+
+    def refitted(self, train: "Examples", every: "Examples", seed: int, threads: int) -> Self:
+        """Return trees that are grown as these were on `train`, but on the validation rows too."""
+        from dist_cs.boosting.growing import grow_for
+
+        columns, rounds = _useful_columns(every, seed), round(self.rounds * np.sqrt(_costly(every) / _costly(train)))
+        narrow = replace(every, rows=every.rows.take(columns, axis=1))
+        trees = grow_for(rounds, narrow, _FINAL_MODELS, rate=learning_rate(train), seed=seed, threads=threads)
+        return self._of(trees.reading(columns), every, self.base)
+
+    @classmethod
+    def _of(cls, trees: ShallowTrees, examples: "Examples", base: float) -> Self:
+        trees, width = trees.cut_between(examples.rows), examples.rows.shape[1]
+        return cls(trees, width, trees.rounds, base, Probe.of(trees.margins, width))
 
     def check(self) -> None:
         if self.probe and not self.probe.holds(self.trees.margins):
@@ -50,13 +71,25 @@ class Forest:
         return cls(trees, state["width"], state["rounds"], state["base"], state["probe"] and Probe(**state["probe"]))
 
 
-def learning_rate(rows: int) -> float:
-    """Return the share of its leaves' values that a tree adds, when it is grown from this many rows.
+def learning_rate(train: "Examples") -> float:
+    """Return the share of its leaves' values that a tree adds.
 
-    The noise in a leaf falls with the root of its rows, so the steps can grow as much. At one rate for all sizes, more
-    rows would also take more rounds.
+    The noise in a leaf falls with the root of its costly rows, so the steps can grow as much.
     """
-    return float(np.clip(_RATE * np.sqrt(rows / _ROWS_AT_RATE), _RATE, _MOST_RATE))
+    return float(np.clip(_RATE * np.sqrt(_costly(train) / _COSTLY_AT_RATE), _RATE, _MOST_RATE))
+
+
+def _costly(examples: "Examples") -> float:
+    return float(examples.targets.sum())
+
+
+def _useful_columns(examples: "Examples", seed: int) -> Array:
+    """Return all the columns or, of very many, those that a quick model gains most from."""
+    from dist_cs.boosting.growing import gains
+
+    if examples.rows.shape[1] <= 1.5 * _WIDEST:
+        return np.arange(examples.rows.shape[1])
+    return np.sort(np.argsort(-gains(examples, seed), kind="stable")[:_WIDEST])
 
 
 def _from_xgboost(models: list[Array], base: float) -> ShallowTrees:
@@ -77,6 +110,7 @@ def _from_xgboost(models: list[Array], base: float) -> ShallowTrees:
 def fold_margins(trees: ShallowTrees, rows: Array, folds: Array) -> Array:
     """A row in a fold gets the model that held it out, and any other row the mean of all."""
     each, total = trees.margins(rows), np.zeros(len(rows))
-    for fold in range(FOLDS):
-        total += np.where((folds == fold) | (folds == NO_FOLD), each[:, fold], 0)
-    return np.where(folds == NO_FOLD, total / FOLDS, total)
+    in_none = folds >= each.shape[1]
+    for fold in range(each.shape[1]):
+        total += np.where((folds == fold) | in_none, each[:, fold], 0)
+    return np.where(in_none, total / each.shape[1], total)

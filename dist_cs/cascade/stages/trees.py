@@ -3,11 +3,13 @@
 import ctypes
 import logging
 import platform
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from dist_cs.boosting.sampling import Sampling
 from dist_cs.boosting.shallow import ShallowTrees
 from dist_cs.cascade.features.neighbourhood import PREFIX, Neighbourhood, neighbour_means
 from dist_cs.cascade.folds import NO_FOLD, Known
@@ -16,6 +18,11 @@ from dist_cs.engine.group import Group
 from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.network import Array
+from dist_cs.messages import counted
+from dist_cs.read.hashing import Hashes
+
+if TYPE_CHECKING:
+    from dist_cs.boosting.growing import Examples
 
 log = logging.getLogger(__name__)
 
@@ -30,23 +37,31 @@ class Trees:
     """The first reads no label."""
 
     @classmethod
-    def fit(
-        cls, group: Group, wanted: Neighbourhood, most: int, known: Known, valid: Known, seed: int, threads: int
-    ) -> Self:
-        """Train on the driver, from the labelled rows alone. At most `most` of the wanted columns are summarised."""
-        neighbourhood = replace(wanted, columns=_most_useful(group, wanted, most, known, seed))
-        neighbourhood.spread(group, known)
-        rows, valid_rows = (neighbourhood.gather(group, group.select(part.nodes)) for part in (known, valid))
+    def fit(cls, group: Group, wanted: Neighbourhood, most: int, rows: "TreeRows", threads: int, by_time: bool) -> Self:
+        """Train on the driver, from a sample of the labelled rows. At most `most` wanted columns are summarised."""
+        neighbourhood = replace(wanted, columns=_most_useful(group, wanted, most, rows))
+        train, folds, valid = rows.drawn(group, neighbourhood)
         forests = []
-        for name, width in zip(
-            NAMES, (neighbourhood.label_free, rows.shape[1])[: 1 + neighbourhood.labels], strict=False
-        ):
+        widths = (neighbourhood.label_free, train.rows.shape[1])[: 1 + neighbourhood.labels]
+        for name, width in zip(NAMES, widths, strict=False):
             _release_freed_memory()
-            log.info("Training %s on %d columns", name, width)
-            forests.append(Forest.fit(rows[:, :width], known, valid_rows[:, :width], valid.targets, seed, threads))
-        del rows, valid_rows
+            log.info("Training %s on %s and %d columns", name, counted(len(folds), "row"), width)
+            own = [replace(some, rows=some.rows[:, :width]) for some in (train, valid)]
+            forests.append(Forest.fit(own[0], folds, own[1], rows.sampling.seed, threads, by_time))
+        del train, valid, own
         _release_freed_memory()
         return cls(neighbourhood, forests)
+
+    def refitted(self, group: Group, rows: "TreeRows", threads: int) -> Self:
+        """Return trees that have learnt from the validation rows too. Their inputs hold no label of the split."""
+        from dist_cs.boosting.growing import Examples
+
+        train, _, valid = rows.drawn(group, self.neighbourhood)
+        every = Examples(
+            *(np.concatenate(pair) for pair in zip(vars(train).values(), vars(valid).values(), strict=True))
+        )
+        log.info("Training the final trees on the validation rows too")
+        return replace(self, forests=[one.refitted(train, every, rows.sampling.seed, threads) for one in self.forests])
 
     def keep_margins(self, group: Group, known: Known, folds: Array, tables: list[str]) -> None:
         """Leave each forest's margins in a table of the workers. `folds` says which model, if any, held a node out."""
@@ -64,22 +79,73 @@ class Trees:
         return cls(Neighbourhood(**state["neighbourhood"]), [Forest.from_state(forest) for forest in state["forests"]])
 
 
+class TreeRows:
+    """The train and the valid nodes of a fit, and the sample of them that its trees learn from."""
+
+    def __init__(self, train: Known, valid: Known, hashes: Callable[[Array], Hashes], seed: int) -> None:
+        self.train, self._valid, self._hashes = train, valid, [hashes(part.nodes) for part in (train, valid)]
+        self.sampling = Sampling.of(train.targets.sum(), len(train.nodes) - train.targets.sum(), seed)
+        self._drawn: tuple[Examples, Array, Examples] | None = None
+
+    def even(self, read: Callable[[Array], Array]) -> "Examples":
+        """Return an even sample of each class of the train nodes, with the rows that `read` gives them."""
+        from dist_cs.boosting.growing import Examples  # scoring does without XGBoost
+
+        chosen = self.sampling.even_sample(self._hashes[0], self.train.targets)
+        targets = self.train.targets[chosen]
+        return Examples(read(self.train.nodes[chosen]), targets, np.where(targets == 1, 1.0, 1 / self.sampling.even))
+
+    def drawn(self, group: Group, neighbourhood: Neighbourhood) -> tuple["Examples", Array, "Examples"]:
+        """Return the sample of the train nodes, its folds, and the sample of the valid nodes."""
+        from dist_cs.boosting.growing import Examples, quick_trees
+
+        if self._drawn is not None:
+            return self._drawn
+        neighbourhood.spread(group, self.train)
+        quick, parts, folds = None, [], []
+        if self.sampling.by_difficulty:
+            even = self.even(lambda nodes: neighbourhood.gather(group, group.select(nodes)))
+            # A row that only its neighbours' labels make easy is still hard for the forest that reads none.
+            quick = quick_trees(replace(even, rows=even.rows[:, : neighbourhood.label_free]), self.sampling.seed)
+        for part, hashes in zip((self.train, self._valid), self._hashes, strict=True):
+            margins, chosen = None, group.select(part.nodes)
+            if quick is not None:
+                margins = chosen.join(group.collect(group.submit(_quick_margins, neighbourhood, quick, chosen.rows)))
+            weights = self.sampling.weights(hashes, part.targets, margins)
+            kept = weights > 0
+            rows = neighbourhood.gather(group, group.select(part.nodes[kept]))
+            parts.append(Examples(rows, part.targets[kept], weights[kept]))
+            folds.append(part.folds[kept])
+        self._drawn = parts[0], folds[0], parts[1]
+        return self._drawn
+
+
+def _quick_margins(worker: PartitionWorker, neighbourhood: Neighbourhood, trees: ShallowTrees, rows: Array) -> Array:
+    def work(block: Block) -> Array:
+        return trees.margins(neighbourhood.rows(worker, rows[block.among(rows)]))[:, 0]
+
+    return np.concatenate(worker.each_block(work))
+
+
 def _release_freed_memory() -> None:
     """Hand back what glibc keeps for the threads that freed it, and which the next forest's threads cannot use."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _most_useful(group: Group, wanted: Neighbourhood, most: int, known: Known, seed: int) -> Array:
+def _most_useful(group: Group, wanted: Neighbourhood, most: int, rows: TreeRows) -> Array:
     """The columns that a quick model gains most from, as a node's own values or as its neighbours' means."""
     if len(wanted.columns) <= most or not most:
         return wanted.columns[:most]
-    from dist_cs.boosting.growing import Examples, gains  # scoring does without XGBoost
+    from dist_cs.boosting.growing import gains  # scoring does without XGBoost
 
-    chosen = group.select(known.nodes)
-    own = group.read(INPUTS, chosen, slice(wanted.width))[:, None]
-    rows = np.concatenate([own, neighbour_means(group, wanted.width, min(wanted.relations, _PROBED), chosen)], axis=1)
-    gain = gains(Examples(rows.reshape(len(rows), -1), known.targets), seed).reshape(-1, wanted.width).sum(axis=0)
+    def read(nodes: Array) -> Array:
+        chosen = group.select(nodes)
+        own = group.read(INPUTS, chosen, slice(wanted.width))[:, None]
+        means = neighbour_means(group, wanted.width, min(wanted.relations, _PROBED), chosen)
+        return np.concatenate([own, means], axis=1).reshape(len(nodes), -1)
+
+    gain = gains(rows.even(read), rows.sampling.seed).reshape(-1, wanted.width).sum(axis=0)
     return np.sort(np.argsort(-gain, kind="stable")[:most])
 
 

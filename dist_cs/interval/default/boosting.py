@@ -1,17 +1,19 @@
 """Boosted trees, as the mean of models that each lack one fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dist_cs.boosting.sampling import Sampling
 from dist_cs.boosting.shallow import ShallowTrees
 from dist_cs.interval.held_out import deal_folds
 from dist_cs.interval.rows import Floats, Labelled
 from dist_cs.interval.scorers import RowScorer
+from dist_cs.read.hashing import scrambled
 
 _RATE = 0.1
+_RARE = 0.05  # the share of a class below which the first steps would overshoot at that rate
 _MOST_ROUNDS = 400
 
 
@@ -32,15 +34,23 @@ class BoostedScorer(RowScorer):
         return cls(ShallowTrees(**fields["trees"]), fields["shift"])
 
 
-def boost(x: Floats, known: Labelled, sampled: NDArray[np.bool_], seed: int) -> tuple[BoostedScorer, Floats]:
-    """Learn from the sampled entries. Return the scorer, and each entry's margin from models that did not see it."""
-    from dist_cs.boosting.growing import Examples, grow  # scoring does without XGBoost
+def boost(x: Floats, known: Labelled, seed: int) -> tuple[BoostedScorer, Floats]:
+    """Learn from a sample of the entries. Return the scorer, and each one's margin from models that did not see it."""
+    from dist_cs.boosting.growing import Examples, grow, quick_trees  # scoring does without XGBoost
 
-    sample = known.among(sampled)
-    train, folds = Examples(x[sample.point].astype(np.float32), sample.y, sample.count), deal_folds(sample.y, seed)
+    rows, hashes, margins = x[known.point].astype(np.float32), scrambled(2 * known.point + known.y), None
+    every = Examples(rows, known.y, known.count)
+    sampling = Sampling.of(known.y.sum(), len(known.y) - known.y.sum(), seed)
+    if sampling.by_difficulty:
+        even = every.among(sampling.even_sample(hashes, known.y))
+        even = replace(even, weights=even.weights / np.where(even.targets == 1, 1.0, sampling.even))
+        margins = quick_trees(even, seed).margins(rows)[:, 0]
+    weights = sampling.weights(hashes, known.y, margins)
+    sampled = weights > 0
+    train = replace(every, weights=known.count * weights).among(sampled)
+    folds, rate = deal_folds(train.targets, seed), _RATE if min(train.share, 1 - train.share) >= _RARE else _RATE / 2
     none = train.among(folds < 0)
-    grown = grow(train, folds, none, int(folds.max()) + 1, rate=_RATE, rounds=_MOST_ROUNDS, seed=seed, threads=1)
-    scorer, held_out = BoostedScorer(ShallowTrees.of(grown.boosters), known.shift_from(sample)), np.empty(len(sampled))
-    held_out[sampled] = grown.held_out + scorer.shift
-    held_out[~sampled] = scorer.margins(x[known.point[~sampled]])
+    grown = grow(train, folds, none, int(folds.max()) + 1, rate=rate, rounds=_MOST_ROUNDS, seed=seed, threads=1)
+    scorer, held_out = BoostedScorer(grown.trees.cut_between(train.rows), 0.0), np.empty(len(sampled))
+    held_out[sampled], held_out[~sampled] = grown.held_out, scorer.margins(x[known.point[~sampled]])
     return scorer, held_out

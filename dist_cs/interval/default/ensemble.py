@@ -30,7 +30,7 @@ MU = (0.0, 0.03)
 TREES = 300
 LANDMARKS = 200
 _CHOOSING = 3_000  # entries of each class that choose the penalties. The hypergraph holds them, and as many other rows.
-_LEARNING = 20_000  # entries of each class that the boosted trees and the kernel model learn from
+_LEARNING = 20_000  # entries of each class that the kernel model learns from
 _CLOSE = 0.1  # in summed log loss, to its least. Of a large table, chance moves that loss by far more.
 _FREE = 1e-6  # the intercept's share of the ridge
 
@@ -92,7 +92,7 @@ class Ensemble:
             forest, held_out, margins = grow_forest(self.x, self.known, self._trees, self._seed)
             return Member(forest, held_out, {}, margins)
         if name == "boosted":
-            return Member(*boost(self.x, self.known, self._learning, self._seed), {})
+            return Member(*boost(self.x, self.known, self._seed), {})
         spread = float(self.x.var(axis=0).sum())
         if name == "linear":
             everything = np.ones(len(self.known.y), bool)
