@@ -14,22 +14,21 @@ _MOST_EVEN = 0.5
 
 def bin_edges(rows: Array, weights: Array, share: float) -> Array:
     """Return for each column the values at which its bins start. `share` of the weight is that of costly rows."""
-    levels = _levels(_MORE_BINS if len(rows) >= _MANY else _BINS, float(weights.sum()), share) * weights.sum()
-    edges = np.empty((len(levels) + 2, rows.shape[1]), np.float32)
+    bins = _MORE_BINS if len(rows) >= _MANY else _BINS
+    levels, edges = _levels(bins - 3, float(weights.sum()), share), np.empty((bins, rows.shape[1]), np.float32)
     for place, column in enumerate(rows.T):
-        order = np.argsort(column := np.ascontiguousarray(column))
-        places = np.minimum(np.cumsum(weights[order]).searchsorted(levels), len(order) - 1)
-        edges[:, place] = column[order[np.concatenate([[0], places, [-1]])]]
-        # A cut must be able to part a common value, such as 0, from the rare values just above it.
-        above = np.minimum(column[order].searchsorted(edges[:-1, place], "right"), len(order) - 1)
-        repeated = np.flatnonzero(edges[1:, place] == edges[:-1, place])
-        edges[repeated + 1, place] = column[order[above[repeated]]]
+        values, places = np.unique(column, return_inverse=True)
+        if len(values) > bins:
+            # A value that many rows have at either end, such as 0 or "never", would hide the tail next to it.
+            inner = np.cumsum(np.bincount(places, weights)[1:-1])
+            values = values[np.concatenate([[0, 1, -1], 1 + inner.searchsorted(levels * inner[-1])])]
+        edges[:, place] = np.resize(values, bins)
     return edges
 
 
-def _levels(bins: int, count: float, share: float) -> Array:
+def _levels(count: int, rows: float, share: float) -> Array:
     """Return quantiles that are even in their log odds. The commoner the costly class, the nearer to plainly even."""
-    reach = float(np.clip(np.log(count / _OUTERMOST), 1.0, _FARTHEST))
+    reach = float(np.clip(np.log(rows / _OUTERMOST), 1.0, _FARTHEST))
     log_odds, even = np.linspace(-reach, reach, 1001), min(_MOST_EVEN, 3 * min(share, 1 - share))
     scale = even * expit(log_odds) + (1 - even) * log_odds / (2 * reach)
-    return expit(np.interp(np.linspace(scale[0], scale[-1], bins - 2), scale, log_odds))
+    return expit(np.interp(np.linspace(scale[0], scale[-1], count), scale, log_odds))

@@ -1,5 +1,6 @@
 """Grow boosted trees: one model, or one for each fold of the rows, so that every row has one that never saw it."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import inf
@@ -53,6 +54,7 @@ class _Bins:
     def __init__(self, examples: Examples) -> None:
         edges = bin_edges(examples.rows, examples.weights, examples.share)
         self.count = len(edges) + 1
+        self.parameters = _PARAMETERS | {"max_bin": self.count}
         self._like = xgb.QuantileDMatrix(edges, max_bin=self.count, nthread=1)
 
     def matrix(self, some: Examples) -> xgb.QuantileDMatrix:
@@ -60,7 +62,7 @@ class _Bins:
         return xgb.QuantileDMatrix(rows, some.targets, weight=weights, ref=self._like, max_bin=self.count, nthread=1)
 
     def train(self, examples: Examples, rounds: int, seed: int, **own: float) -> xgb.Booster:
-        parameters = _PARAMETERS | {"base_score": examples.share, "max_bin": self.count, "seed": seed % 2**31} | own
+        parameters = self.parameters | {"base_score": examples.share, "seed": seed % 2**31} | own
         return xgb.train(parameters, self.matrix(examples), rounds)
 
 
@@ -76,7 +78,7 @@ def grow(
     valid: Examples,
     count: int,
     *,
-    rate: float,
+    pace: Mapping[str, float],
     rounds: int,
     seed: int,
     threads: int,
@@ -84,10 +86,11 @@ def grow(
 ) -> Grown:
     """Grow `count` models in step, each without the rows of its fold, until their loss stops falling.
 
-    That is the loss over the validation rows and, if the `folds_judge`, over the held-out rows too.
+    That is the loss over the validation rows and, if the `folds_judge`, over the held-out rows too. `pace` holds
+    XGBoost's learning rate, and any other of its parameters.
     """
     bins = _Bins(train)
-    parameters = _PARAMETERS | {"learning_rate": rate, "base_score": train.share, "max_bin": bins.count}
+    parameters = bins.parameters | {**pace, "base_score": train.share}
     valid_rows, held_out = np.ascontiguousarray(valid.rows), np.zeros(len(folds))
     best_loss, best_rounds, best = inf, _STEP, held_out
 
@@ -108,12 +111,14 @@ def grow(
     return Grown(ShallowTrees.of([fold.booster[:best_rounds] for fold in growing]), best)
 
 
-def grow_for(rounds: int, examples: Examples, count: int, *, rate: float, seed: int, threads: int) -> ShallowTrees:
+def grow_for(
+    rounds: int, examples: Examples, count: int, *, pace: Mapping[str, float], seed: int, threads: int
+) -> ShallowTrees:
     """Grow `count` models on all the examples, for a number of rounds that is settled already."""
     bins = _Bins(examples)
 
     def one(model: int) -> xgb.Booster:
-        return bins.train(examples, rounds, seed * count + model, learning_rate=rate)
+        return bins.train(examples, rounds, seed * count + model, **pace)
 
     with ThreadPoolExecutor(threads) as pool:
         return ShallowTrees.of(list(pool.map(one, range(count))))

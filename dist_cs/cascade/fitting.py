@@ -143,7 +143,7 @@ class Fitting:
         graph = scorer.scene.graph
         # The latest rows are the most like those to come. The margins above, which calibrate, have not seen them.
         if model.trees and (graph.looks_ahead or (graph.timed and not graph.layout.positives_only)):
-            model.trees = model.trees.refitted(scorer.group, self._tree_rows, self._threads)
+            model.trees = model.trees.refitted(scorer.group, self._tree_rows, self._threads, graph.timed)
             scorer.forget()
 
     def _worth_another(self) -> bool:

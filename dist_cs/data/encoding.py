@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from dist_cs.data.calendar import CALENDAR
 from dist_cs.data.curves import interpolated
 from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
@@ -150,7 +151,12 @@ class FeatureEncoder:
             )
         return encoder
 
-    def check(self, features: pa.Table, source: str = "The data") -> list[pa.ChunkedArray]:
+    def check(self, features: pa.Table, source: str = "The data") -> None:
+        """Refuse a file's columns unless each that is used is there and of its kind. The calendar is made later."""
+        made = [name for name in CALENDAR if match(name, features.column_names) is None]
+        FeatureEncoder([column for column in self._columns if column.name not in made])._inputs(features, source)
+
+    def _inputs(self, features: pa.Table, source: str = "The data") -> list[pa.ChunkedArray]:
         """Return the columns that are used, in training's order, having checked that each is there and of its kind."""
         columns = dict(zip(features.column_names, features.columns, strict=True))
         found = {name: match(name, columns) for name in self.is_text}
@@ -172,7 +178,7 @@ class FeatureEncoder:
 
     def transform(self, features: pa.Table) -> NDArray[np.float32]:
         """Encode a table whose columns are matched by name. Columns unknown to training are ignored."""
-        inputs = self.check(features)
+        inputs = self._inputs(features)
         out = np.empty((features.num_rows, len(self.names)), np.float32)
         edges = np.cumsum([0] + [len(column.names) for column in self._columns])
         for start in range(0, len(out), BATCH):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pyarrow as pa
 
+from dist_cs.data.calendar import with_calendar
 from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
 from dist_cs.data.kept_split import KeptSplit, RedrawnSplit
@@ -188,7 +189,7 @@ class Estimator:
         self._kept_split = kept = KeptSplit.of(table, lesson, self.encoder_.is_text)
         self.scores_, leads = self._fitted_leads(table)
         self._kept_split = kept.with_queue(leads.rows.ids.filter(leads.queued & (leads.rows.labels < 0)))
-        profile = Profile.of(table if table.looks_ahead else lesson.rows)
+        profile = Profile.of(table if table.looks_ahead else replace(lesson.rows, features=with_calendar(lesson.rows)))
         share = float(np.mean(table.labels[table.labels >= 0])) if (table.labels >= 0).any() else 0.0
         self.decider_ = replace(self.decider_, profile=replace(profile, span=Span.of(table), costly_share=share))
         if table.layout.positives_only:  # its labels are no sample of the rows, and do not count the catches

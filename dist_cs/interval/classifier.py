@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dist_cs.data.calendar import with_calendar
 from dist_cs.data.encoding import FeatureEncoder, Scaling
 from dist_cs.data.kept_split import split_from_state
 from dist_cs.data.lessons import Lesson
@@ -125,7 +126,7 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         if trained_cost is not None and self.cost is None:
             notes.append(f"{self.method} as published trains on a cost and was given none, so a miss costs 1.")
         _warn(notes, stacklevel=4)
-        encoder, points = encode(learnt.features, self._scaling())
+        encoder, points = encode(with_calendar(learnt), self._scaling())
         log.info("Fitting %s on %s distinct rows of %s features", self.method, *(f"{n:,}" for n in points.x.shape))
         self.run_ = _new_run()
         with one_thread():
@@ -140,7 +141,7 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
             if learnt.features is table.features:
                 self.margins_ = self._point_margins(points, fit.margins)
             else:
-                self.margins_ = self._point_margins(Points.of(encoder.transform(table.features)))
+                self.margins_ = self._point_margins(Points.of(encoder.transform(with_calendar(table))))
         self.classes_, self.costly_class_ = classes, (table.classes or (0, 1))[1]
         self._trained_cost, self.reliance_ = trained_cost, self._reliance(lesson)
         self._set_columns(table.features.column_names, has_names(X))
@@ -149,12 +150,14 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         return self
 
     def _reliance(self, lesson: Lesson[Any]) -> list[Reliance]:
-        features, valid = lesson.rows.features, np.flatnonzero(lesson.parts == VALID)
+        features, valid = with_calendar(lesson.rows), np.flatnonzero(lesson.parts == VALID)
         encoded = self.encoder_.transform(
             features.take(sample_rows(valid, lesson.rows.labels, features.num_columns, self.seed))
         )
         with one_thread():
-            return feature_reliance(self._encoded_margins, encoded, self.encoder_.sources, features.column_names)
+            found = feature_reliance(self._encoded_margins, encoded, self.encoder_.sources, features.column_names)
+        own = lesson.rows.features.column_names
+        return [one if one["name"] in own else one | {"kind": "summary"} for one in found]
 
     def _fit(self, rows: Rows, settings: dict[str, Any], positives_only: bool) -> Fit:
         """Follow the published procedure: train over the grid, keep what is cheapest in validation, and flag above 0.
@@ -221,6 +224,7 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         The columns are id, kind, name, effect and words. The ids of an array or a data frame are its row numbers.
         """
         table = self._table(X)
+        table = replace(table, features=with_calendar(table))
         with one_thread():
             return feature_reasons(self._encoded_margins, self.encoder_, self.decider_, table, ids, top)
 
@@ -245,7 +249,7 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
 
     def _margins(self, table: Table) -> Floats:
         self.policy()
-        encoded = self.encoder_.transform(table.features)
+        encoded = self.encoder_.transform(with_calendar(table))
         _warn(self._drift(table))
         with one_thread():
             return self._point_margins(Points.of(encoded))

@@ -14,10 +14,11 @@ from dist_cs.store.probe import Probe, misread
 if TYPE_CHECKING:
     from dist_cs.boosting.growing import Examples
 
-_RATE, _MOST_RATE = 0.05, 0.15
-_COSTLY_AT_RATE = 5_000
+_RATE, _MOST_RATE = 0.05, 0.1
+_COSTLY_AT_RATE = 600
+_LEAST_GAIN = 4.0  # of a fork, among timed rows
 _WIDEST = 200  # columns that the trees choose from
-_FINAL_MODELS = 2
+_FINAL_MODELS = 3
 _MOST_ROUNDS = 1000
 
 
@@ -41,16 +42,16 @@ class Forest:
         narrow = [replace(some, rows=some.rows.take(columns, axis=1)) for some in (train, valid)]
         how: dict[str, Any] = {"rounds": _MOST_ROUNDS, "seed": seed, "threads": threads}
         judge = count > 1 and not by_time
-        grown = grow(narrow[0], folds, narrow[1], count, rate=learning_rate(train), folds_judge=judge, **how)
+        grown = grow(narrow[0], folds, narrow[1], count, pace=pace(train, by_time), folds_judge=judge, **how)
         return cls._of(grown.trees.reading(columns), train, float(logit(train.share)))
 
-    def refitted(self, train: "Examples", every: "Examples", seed: int, threads: int) -> Self:
+    def refitted(self, train: "Examples", every: "Examples", seed: int, threads: int, by_time: bool) -> Self:
         """Return trees that are grown as these were on `train`, but on the validation rows too."""
         from dist_cs.boosting.growing import grow_for
 
         columns, rounds = _useful_columns(every, seed), round(self.rounds * np.sqrt(_costly(every) / _costly(train)))
         narrow = replace(every, rows=every.rows.take(columns, axis=1))
-        trees = grow_for(rounds, narrow, _FINAL_MODELS, rate=learning_rate(train), seed=seed, threads=threads)
+        trees = grow_for(rounds, narrow, _FINAL_MODELS, pace=pace(train, by_time), seed=seed, threads=threads)
         return self._of(trees.reading(columns), every, self.base)
 
     @classmethod
@@ -71,12 +72,15 @@ class Forest:
         return cls(trees, state["width"], state["rounds"], state["base"], state["probe"] and Probe(**state["probe"]))
 
 
-def learning_rate(train: "Examples") -> float:
-    """Return the share of its leaves' values that a tree adds.
+def pace(train: "Examples", by_time: bool) -> dict[str, float]:
+    """Return how boldly the trees are grown.
 
-    The noise in a leaf falls with the root of its costly rows, so the steps can grow as much.
+    The noise in a leaf falls with the root of its costly rows, so the steps can grow as much. Among timed rows the
+    cases come in bursts, which count for little more than one each, so there the trees are held back instead.
     """
-    return float(np.clip(_RATE * np.sqrt(_costly(train) / _COSTLY_AT_RATE), _RATE, _MOST_RATE))
+    if by_time:
+        return {"learning_rate": _RATE, "subsample": 0.6, "gamma": min(_LEAST_GAIN, _costly(train) / 100)}
+    return {"learning_rate": float(np.clip(_RATE * np.sqrt(_costly(train) / _COSTLY_AT_RATE), _RATE, _MOST_RATE))}
 
 
 def _costly(examples: "Examples") -> float:

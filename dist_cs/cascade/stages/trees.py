@@ -52,7 +52,7 @@ class Trees:
         _release_freed_memory()
         return cls(neighbourhood, forests)
 
-    def refitted(self, group: Group, rows: "TreeRows", threads: int) -> Self:
+    def refitted(self, group: Group, rows: "TreeRows", threads: int, by_time: bool) -> Self:
         """Return trees that have learnt from the validation rows too. Their inputs hold no label of the split."""
         from dist_cs.boosting.growing import Examples
 
@@ -61,7 +61,9 @@ class Trees:
             *(np.concatenate(pair) for pair in zip(vars(train).values(), vars(valid).values(), strict=True))
         )
         log.info("Training the final trees on the validation rows too")
-        return replace(self, forests=[one.refitted(train, every, rows.sampling.seed, threads) for one in self.forests])
+        return replace(
+            self, forests=[one.refitted(train, every, rows.sampling.seed, threads, by_time) for one in self.forests]
+        )
 
     def keep_margins(self, group: Group, known: Known, folds: Array, tables: list[str]) -> None:
         """Leave each forest's margins in a table of the workers. `folds` says which model, if any, held a node out."""

@@ -50,7 +50,16 @@ def boost(x: Floats, known: Labelled, seed: int) -> tuple[BoostedScorer, Floats]
     train = replace(every, weights=known.count * weights).among(sampled)
     folds, rate = deal_folds(train.targets, seed), _RATE if min(train.share, 1 - train.share) >= _RARE else _RATE / 2
     none = train.among(folds < 0)
-    grown = grow(train, folds, none, int(folds.max()) + 1, rate=rate, rounds=_MOST_ROUNDS, seed=seed, threads=1)
+    grown = grow(
+        train,
+        folds,
+        none,
+        int(folds.max()) + 1,
+        pace={"learning_rate": rate},
+        rounds=_MOST_ROUNDS,
+        seed=seed,
+        threads=1,
+    )
     scorer, held_out = BoostedScorer(grown.trees.cut_between(train.rows), 0.0), np.empty(len(sampled))
     held_out[sampled], held_out[~sampled] = grown.held_out, scorer.margins(x[known.point[~sampled]])
     return scorer, held_out
