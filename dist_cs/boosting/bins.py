@@ -6,7 +6,7 @@ from scipy.special import expit
 from dist_cs.gnn.network import Array
 
 _BINS, _MORE_BINS = 64, 128
-_MANY = 10_000  # rows, from which a tree's time goes on the rows and not on the bins
+_MANY = 20_000  # rows, from which the tails are long enough to fill more bins
 _OUTERMOST = 4  # rows in the last bin at either end
 _FARTHEST = 9.0  # in log odds of a quantile
 _MOST_EVEN = 0.5
@@ -14,7 +14,7 @@ _MOST_EVEN = 0.5
 
 def bin_edges(rows: Array, weights: Array, share: float) -> Array:
     """Return for each column the values at which its bins start. `share` of the weight is that of costly rows."""
-    bins = _MORE_BINS if len(rows) >= _MANY else _BINS
+    bins = _MORE_BINS if weights.sum() >= _MANY else _BINS
     levels, edges = _levels(bins - 3, float(weights.sum()), share), np.empty((bins, rows.shape[1]), np.float32)
     for place, column in enumerate(rows.T):
         values, places = np.unique(column, return_inverse=True)

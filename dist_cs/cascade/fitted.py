@@ -137,7 +137,7 @@ class FittedCascade(Estimator):
         return (timed or model.settings.label_inputs) and model.relations > 0
 
     @property
-    def reads_history_(self) -> bool:
+    def reads_others_(self) -> bool:
         return self._model.relations > 0
 
     @property

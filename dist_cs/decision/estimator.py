@@ -216,16 +216,18 @@ class Estimator:
         new = ranked_rows(table)
         if profile.span is not None and table.timed and (later := new & (table.times > profile.span.last)).any():
             new = later
-        if self.reads_history_ and profile.span is not None:
+        if self.reads_others_ and profile.span is not None:
             profile.span.check(table)
             self._check_cases(table, profile)
         if isinstance(table, Graph) and table.links and profile.costly_share is not None:
             check_spellings(table.with_link_values(), new if table.timed else ~self._kept_split.labelled(table))
+        if self.reads_others_ and profile.weights and isinstance(table, Graph) and len(table.weights):
+            bounds += profile.weights.warnings(table)
         return bounds + drift_warnings(profile, table, np.flatnonzero(new))
 
     @property
-    def reads_history_(self) -> bool:
-        """Whether a score depends on earlier rows or edges."""
+    def reads_others_(self) -> bool:
+        """Whether a score depends on other rows or on edges."""
         return False
 
     def _check_cases(self, table: Table, profile: Profile) -> None:

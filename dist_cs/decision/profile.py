@@ -76,7 +76,7 @@ class _Weights:
                 "The model was fitted with edge weights, but these edges have none. Add the column of weights, or name "
                 "it with --weight."
             )
-        if _is_weighted(graph) and not self.given:
+        if _is_weighted(graph) and not self.given and not np.isin(graph.weights, (1, 2)).all():  # or both ways
             raise InputError(
                 "The model was fitted without edge weights, but these edges have some. Leave out the column of "
                 "weights, or fit again with them."
@@ -175,8 +175,6 @@ def drift_warnings(profile: Profile, table: Table, scored: np.ndarray | None = N
         messages.append(_drifted("rows", _listed(names)))
     if names := profile.unlike_edges(table):
         messages.append(_drifted("edges", _listed(names)))
-    if profile.weights and isinstance(table, Graph) and len(table.weights):
-        messages += profile.weights.warnings(table)
     return messages
 
 

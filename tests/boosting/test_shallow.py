@@ -8,7 +8,7 @@ import pytest
 from dist_cs import InputError
 from dist_cs.boosting.growing import Examples, grow
 from dist_cs.boosting.shallow import ShallowTrees
-from dist_cs.cascade.stages.boosting import learning_rate
+from dist_cs.cascade.stages.boosting import pace
 
 
 def grown(seed, rows=300):
@@ -46,6 +46,10 @@ def test_trees_that_point_outside_their_rows_are_refused():
             replace(trees, **damage).margins(x)
 
 
-def test_the_learning_rate_follows_the_root_of_the_rows_between_its_bounds():
-    rates = [learning_rate(rows) for rows in (10, 6_000, 24_000, 96_000, 10**7)]
-    assert rates == pytest.approx([0.05, 0.05, 0.1, 0.2, 0.2])
+def test_the_learning_rate_follows_the_root_of_the_costly_rows_between_its_bounds():
+    def rate(costly, others, by_time=False):
+        targets = np.arange(costly + others) < costly
+        return pace(Examples(np.empty((len(targets), 0)), targets, np.ones(len(targets))), by_time)["learning_rate"]
+
+    assert [rate(costly, 99) for costly in (10, 600, 1_350, 10**5)] == pytest.approx([0.05, 0.05, 0.075, 0.1])
+    assert rate(10, 10**6) == rate(10**5, 99, by_time=True) == 0.05
