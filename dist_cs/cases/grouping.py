@@ -1,4 +1,4 @@
-"""Group the queue into cases: Louvain communities of the queued rows, and of what lies between them."""
+"""Group the queue into cases: communities of the queued rows, and of what lies between them."""
 
 from typing import NamedTuple
 
@@ -166,7 +166,10 @@ def _ties_by_values(around: _Around, allowed: NDArray[np.bool_], queued_share: f
 
 
 def _communities(queued: int, source: Nodes, target: Nodes, weights: NDArray[np.float64]) -> Nodes:
-    """Run Louvain at a resolution that grows with the total weight, so that a longer queue has no larger cases."""
+    """Join the two groups that gain most modularity, until none gain. Each step leaves one group fewer, so it ends.
+
+    The resolution grows with the total weight, so that a longer queue has no larger cases.
+    """
     import networkx as nx
 
     groups = np.arange(queued)
@@ -174,10 +177,9 @@ def _communities(queued: int, source: Nodes, target: Nodes, weights: NDArray[np.
         return groups
     graph = nx.Graph()
     graph.add_weighted_edges_from(zip(source.tolist(), target.tolist(), weights.tolist(), strict=True))
-    for community in nx.community.louvain_communities(graph, resolution=2 * weights.sum() / _SCALE, seed=0):
-        for part in nx.connected_components(graph.subgraph(community)):
-            rows = [node for node in part if node < queued]
-            groups[rows] = min(rows, default=0)
+    for community in nx.community.greedy_modularity_communities(graph, "weight", 2 * weights.sum() / _SCALE):
+        rows = [node for node in community if node < queued]
+        groups[rows] = min(rows, default=0)
     return groups
 
 

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
 
 from dist_cs import Graph, Table
 from dist_cs.cases import grouping
@@ -150,3 +151,18 @@ def test_any_queue_has_cases_from_one_on_and_a_row_without_edges_is_alone(drawn,
     assert sizes[numbers[-1] - 1] == 1
     assert groups(cases(graph, queued[::-1])[::-1]) == groups(numbers)
     assert not len(cases(graph, queued[:0]))
+
+
+@pytest.mark.parametrize("seed", [85, *range(10)])
+def test_grouping_ends_where_many_ties_are_equal_and_no_case_spans_two_rings(seed):
+    rng = np.random.default_rng(seed)
+    new = int(rng.integers(30, 200))
+    rows = {"id": np.arange(600 + new), "x": rng.normal(size=600 + new)}
+    for link in ("card", "device"):
+        values = int(rng.integers(new // 8, new))
+        rows[link] = np.r_[1000 + rng.integers(0, 400, 600), rng.integers(0, values, new)]
+    numbers = cases(Graph.read(rows, link=["card", "device"]), 600 + np.arange(new))
+    shared = np.logical_or(*(np.equal.outer(rows[link][600:], rows[link][600:]) for link in ("card", "device")))
+    assert numbers.max() < new
+    for case in groups(numbers):
+        assert connected_components(shared[np.ix_(case, case)])[0] == 1
