@@ -13,7 +13,7 @@ from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed, shown
 from dist_cs.read.clock import ignored_dates
 from dist_cs.read.formats import read_sheet
-from dist_cs.read.ids import locate, present_ids, skip_unknown
+from dist_cs.read.ids import different_ids, locate, skip_unknown
 from dist_cs.read.options import Layout, Source
 from dist_cs.read.sheet import Expected, Sheet
 from dist_cs.read.values import Typist
@@ -72,7 +72,7 @@ class EdgeList:
         return cls(sheet, ends, weights, decimal)
 
     def named_ids(self) -> list[pa.Array]:
-        return [present_ids(self.sheet, name).unique() for name in self.ends if len(self.sheet)]
+        return [different_ids(self.sheet, name) for name in self.ends if len(self.sheet)]
 
     def skip_unknown(self, ids: pa.Array, home: str) -> None:
         """Drop the edges that have an end which is not among the ids."""

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed, shown
+from dist_cs.read import limits
 from dist_cs.read.columns import blank, first_true, is_text
 from dist_cs.read.sheet import Sheet
 
@@ -41,14 +42,38 @@ def read_ids(sheet: Sheet, name: str) -> pa.Array:
 
 def present_ids(sheet: Sheet, name: str) -> pa.Array:
     """Return a column of ids as text, or as integers if that changes no spelling."""
+    return _whole(sheet.name, _present(sheet, name))
+
+
+def different_ids(sheet: Sheet, name: str) -> pa.Array:
+    """Return each id of a column once. With its repeats, the column may be too large for one array."""
+    column = _present(sheet, name)
+    return distinct_ids(sheet.name, [column], pa.string() if is_text(column) else column.type)
+
+
+def distinct_ids(file: str, columns: Sequence[pa.Array | pa.ChunkedArray], kind: pa.DataType) -> pa.Array:
+    """Return each id of these columns once, as that type, in the order in which they first come."""
+    wide = pa.large_string() if kind == pa.string() else kind
+    chunks = [chunk for column in columns for chunk in pa.chunked_array(column.cast(wide)).chunks]
+    return _whole(file, pa.chunked_array([pa.chunked_array(chunks, wide).unique()]))
+
+
+def _present(sheet: Sheet, name: str) -> pa.ChunkedArray:
     column = id_column(sheet, name)
     if (row := first_true(blank(column))) is not None:
         raise _blank(sheet, name, row)
     if is_text(column):
-        column = pc.utf8_trim_whitespace(column).cast(pa.string())
+        column = pc.utf8_trim_whitespace(column)
         if all(pc.all(pc.match_substring_regex(part, INTEGER)).as_py() for part in (column[:1], column)):
             column = column.cast(pa.int64())
-    return column.combine_chunks()
+    return column
+
+
+def _whole(file: str, ids: pa.ChunkedArray) -> pa.Array:
+    if is_text(ids):
+        limits.check_id_bytes(file, pc.sum(pc.binary_length(ids), min_count=0).as_py())
+        ids = ids.cast(pa.string())
+    return ids.combine_chunks()
 
 
 def locate(sheet: Sheet, names: Sequence[str], ids: pa.Array, home: str, remedy: str) -> list[NDArray[np.int32]]:
@@ -62,8 +87,8 @@ def locate(sheet: Sheet, names: Sequence[str], ids: pa.Array, home: str, remedy:
     row, place = min(faults)
     if blank(columns[place].slice(row, 1))[0].as_py():
         raise _blank(sheet, names[place], row)
-    strays = [column.take(rows).cast(pa.string()).drop_null() for column, rows in zip(columns, unknown, strict=True)]
-    distinct = pa.chunked_array([chunk for stray in strays for chunk in stray.chunks], pa.string()).unique()
+    strays = [column.filter(places < 0).drop_null() for column, places in zip(columns, found, strict=True)]
+    distinct = distinct_ids(sheet.name, strays, pa.string())
     raise InputError(
         f"{sheet.at(row)}: {names[place]} {shown(columns[place][row].as_py())} is not in {home}. The file names "
         f"{counted(len(distinct), 'unknown id')} in {counted(len(np.unique(np.concatenate(unknown))), 'row')}, such as "
@@ -88,8 +113,8 @@ def skip_unknown(sheet: Sheet, names: Sequence[str], ids: pa.Array, home: str) -
         return stays, []
     if not stays.any():
         locate(sheet, names, ids, home, "Skipping them would leave no row. Write the ids in the same way.")
-    strays = [column.filter(rows).cast(pa.string()).unique() for column, rows in zip(columns, unknown, strict=True)]
-    distinct = pa.chunked_array(strays).unique()
+    strays = [column.filter(rows) for column, rows in zip(columns, unknown, strict=True)]
+    distinct = distinct_ids(sheet.name, strays, pa.string())
     warning = (
         f"{sheet.name}: skipped {np.count_nonzero(~stays):,} of {counted(len(sheet), 'row')} for naming "
         f"{counted(len(distinct), 'id')} that {home} lacks, such as {listed(distinct[:3].to_pylist())}."
@@ -120,18 +145,31 @@ def _retry(column: pa.ChunkedArray, ids: pa.Array, places: NDArray[np.int32]) ->
     rows = np.flatnonzero(places < 0)
     if not len(rows) or not is_text(column):
         return places
-    strays, ids, places = pc.utf8_trim_whitespace(column.take(rows)), ids.cast(column.type), places.copy()
+    strays, ids, places = pc.utf8_trim_whitespace(column.filter(places < 0)), ids.cast(column.type), places.copy()
     found = pc.index_in(strays, ids)
     if found.null_count:
-        found = pc.coalesce(found, pc.index_in(_composed(strays), _composed(ids)))
+        found = pc.coalesce(found, pc.index_in(composed(strays), composed(ids)))
     places[rows] = found.fill_null(-1).to_numpy()
     return places
 
 
-def _composed(names: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def composed(names: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Return text in Unicode's composed form. Some releases of PyArrow decompose it when they are asked for that."""
     if pc.all(pc.string_is_ascii(names), min_count=0).as_py():
         return names
-    return pa.array([name and unicodedata.normalize("NFC", name) for name in names.to_pylist()], names.type)
+    if isinstance(names, pa.ChunkedArray):
+        return pa.chunked_array(map(composed, names.chunks), names.type)
+    accented = pc.invert(pc.string_is_ascii(names)).fill_null(False)
+    mended = [unicodedata.normalize("NFC", name) for name in names.filter(accented).to_pylist()]
+    return pc.replace_with_mask(names, accented, pa.array(mended, names.type))
+
+
+def one_spelling(ids: pa.Array) -> pa.Array:
+    """Of different ids that look the same, keep one Unicode form: the last by its bytes, where the first one stood."""
+    if not is_text(ids) or (keys := composed(ids)).equals(ids):
+        return ids
+    order = pc.array_sort_indices(ids, "descending")
+    return ids.take(order.take(pc.index_in(keys.unique(), keys.take(order))))
 
 
 def id_column(sheet: Sheet, name: str) -> pa.ChunkedArray:

@@ -13,7 +13,7 @@ from dist_cs.messages import counted, listed, shown
 from dist_cs.read import limits
 from dist_cs.read.columns import is_text
 from dist_cs.read.edge_files import EdgeFiles
-from dist_cs.read.ids import present_ids
+from dist_cs.read.ids import distinct_ids, one_spelling, present_ids
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import Source
 from dist_cs.read.sheet import Sheet
@@ -37,13 +37,13 @@ def without_node_file(reader: NodeReader, edges: Source) -> tuple[Sheet, EdgeFil
     ends = files.named_ids()
     named = ends if labelled is None else [*ends, labelled]
     kind = pa.string() if any(map(is_text, named)) else pa.int64()
-    linked = pa.chunked_array([ids.cast(kind) for ids in ends]).unique()
-    ids = pa.chunked_array([linked, named[-1].cast(kind)]).unique()
+    linked = one_spelling(distinct_ids(files.name, ends, kind))
+    ids = one_spelling(distinct_ids(files.name, [linked, named[-1]], kind))
     limits.check_rows(f"The list of the nodes in {files.name}", len(ids))
     if is_text(ids):
         reader.warnings += doubtful_ids(files.name, ids)
     if labelled is not None and len(ids) > len(linked):
-        if len(ids) - len(linked) == len(labelled.unique()):
+        if len(ids) - len(linked) == len(one_spelling(labelled.unique())):
             raise InputError(
                 f"No id in {labels.name} is in an edge of {files.name}: the labels have ids like "
                 f"{shown(labelled[0])}, and the edges like {shown(linked[0])}. Write them in the same way."

@@ -8,6 +8,7 @@ CATEGORIES = 100_000  # different values in one text column
 INDICATORS = 32  # a column's commonest values get an indicator each, and the rest share one
 LINKS = 12  # each is a relation, and each pair of them has a history
 EDGE_TYPES = 16
+ID_BYTES = 2_000_000_000  # of text in all the different ids, which one Arrow array has to hold
 ENCODED = 20_000  # columns once each category has its indicators
 LINE = 1 << 20  # characters in one line of a text file
 EXPANSION = 500  # times its own size that a compressed file or a workbook may expand
@@ -19,6 +20,14 @@ def check_rows(name: str, count: int) -> None:
         raise InputError(
             f"{name} has more than {ROWS:,} rows, which is the limit. Use a part of the data. For a graph, "
             "`dist-cs prepare` takes more nodes, as Parquet or as a folder of smaller parts."
+        )
+
+
+def check_id_bytes(name: str, count: int) -> None:
+    if count > ID_BYTES:
+        raise InputError(
+            f"The ids in {name} take more than {ID_BYTES / 1e9:g} GB as text, which is the limit. Use shorter ids or "
+            "integers. For a graph, `dist-cs prepare` takes more, as Parquet or as a folder of smaller parts."
         )
 
 

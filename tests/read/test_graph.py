@@ -226,7 +226,7 @@ def test_doubtful_ids_with_no_node_file_are_named(write, rows, warning):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"), [("0xAB", "0xab"), ("007", "7"), ("Zo\xeb", "Zoe\u0308"), ("'u1'", "u1"), ("12", "12.00")]
+    ("one", "other"), [("0xAB", "0xab"), ("007", "7"), ("\ufb01t", "fit"), ("'u1'", "u1"), ("12", "12.00")]
 )
 def test_two_spellings_of_an_id_stay_two_nodes_and_are_named(one, other):
     with pytest.warns(DistCSWarning, match=f'"{other}" and "{one}" were read as two nodes'):

@@ -148,3 +148,35 @@ def test_repeated_rows_and_cells_of_an_open_document_count_towards_its_size(tmp_
     open_document(tmp_path / "t.ods", 5000)
     with pytest.raises(InputError, match="reach row 5,002 and column 5,001"):
         Table.read(tmp_path / "t.ods")
+
+
+def test_the_limit_on_text_counts_each_id_once_however_many_edges_name_it(monkeypatch):
+    ids = [f"node-{number:05}" for number in range(50)]
+    edges = {"source": ids * 9, "target": ids[::-1] * 9}
+    monkeypatch.setattr(limits, "ID_BYTES", 500)
+    assert len(Graph.read(None, edges)) == len(Graph.read({"id": ids}, edges)) == 50
+    monkeypatch.setattr(limits, "ID_BYTES", 499)
+    for nodes in (None, {"id": ids}):
+        with pytest.raises(InputError, match="Use shorter ids"):
+            Graph.read(nodes, edges)
+
+
+@pytest.mark.slow
+def test_more_text_than_one_array_holds_is_read_as_edges_and_refused_as_ids(tmp_path):
+    def write(name, **columns):
+        with pq.ParquetWriter(tmp_path / name, pa.schema(dict.fromkeys(columns, pa.string()))) as writer:
+            for group in range(23):
+                writer.write_table(pa.table({name: column(group) for name, column in columns.items()}))
+        return tmp_path / name
+
+    def long_ids(group):
+        return pa.array([f"{group}-{number:x>9990}" for number in range(10_000)])
+
+    with pytest.raises(InputError, match="more than 2 GB"):
+        Table.read(write("rows.parquet", id=long_ids))
+    edges = write("edges.parquet", source=lambda _: long_ids(0), target=lambda group: [f"t{group}"] * 10_000)
+    graph = Graph.read(None, edges)
+    assert graph.arcs.nnz == 230_000
+    assert Graph.read({"id": graph.ids[1:]}, edges, unknown_ids="skip").arcs.nnz == 230_000 - 23
+    with pytest.raises(InputError, match="23 unknown ids"):
+        Graph.read({"id": long_ids(0)}, edges)

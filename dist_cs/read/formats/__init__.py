@@ -7,6 +7,8 @@ import zlib
 from lzma import LZMAError
 from zipfile import BadZipFile
 
+import pyarrow as pa
+
 from dist_cs.errors import InputError
 from dist_cs.read import limits, text
 from dist_cs.read.formats.arff import read_arff
@@ -44,6 +46,10 @@ def read_sheet(source: Source, role: str, expected: Expected) -> Sheet:
         sheet = _read_file(Location.of(source), expected)
     else:
         raise InputError(f"The file name of {role} is empty. Give a path or a URI.")
+    for name, column in sheet.columns.items():
+        # Arrow joins a column's chunks for some steps, which needs wider offsets from 2 GiB on.
+        if pa.types.is_string(column.type) and column.nbytes > limits.ID_BYTES:
+            sheet.columns[name] = column.cast(pa.large_string())
     check_strays(sheet, expected)
     spread_vectors(sheet, expected)
     if not expected.edges:

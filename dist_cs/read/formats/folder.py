@@ -19,10 +19,12 @@ from pyarrow import fs
 from dist_cs.errors import InputError
 from dist_cs.messages import listed
 from dist_cs.read import limits
+from dist_cs.read.formats.spark import committed
 from dist_cs.read.ids import INTEGER
 from dist_cs.read.sheet import Expected, Sheet, joined_rows
 from dist_cs.store.location import Location
 
+HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/))")  # but a partition's column may start with an underscore
 LOGS = {"Delta Lake": r"\b_delta_log(/|$)", "Hudi": r"\.hoodie(/|$)", "Iceberg": r"\bmetadata/.*\.metadata\.json"}
 
 
@@ -51,8 +53,9 @@ def data_files(folder: Location) -> list[str]:
     """Return the paths of a folder's parts within it, in the order of their rows."""
     entries = folder.filesystem.get_file_info(fs.FileSelector(folder.path, recursive=True))
     _refuse_logged_table(folder, [entry.path for entry in entries])
-    paths = sorted(entry.path[len(folder.path) :].lstrip("/") for entry in entries if entry.is_file and entry.size)
-    paths = [path for path in paths if not any(name.startswith(("_", ".")) for name in path.split("/"))]
+    sizes = {entry.path[len(folder.path) :].lstrip("/"): entry.size for entry in entries if entry.is_file}
+    paths = sorted(path for path, size in sizes.items() if size and not HIDDEN.search(path))
+    paths = committed(folder, paths, list(sizes), _folders_above(folder))
     if not paths:
         raise InputError(f"{folder} is a folder with no data files. Name a file, or a folder of parts.")
     return paths
@@ -64,14 +67,21 @@ def partition_keys(paths: list[str]) -> dict[str, pa.Array]:
     return {name: _key([key.get(name) for key in keys]) for name in dict.fromkeys(name for key in keys for name in key)}
 
 
+def _folders_above(folder: Location) -> list[Location]:
+    """Return the folders of which this one is a partition. One of them may hold the table's log."""
+    above = []
+    while "=" in (name := PurePosixPath(folder.path).name) or name == "data":
+        above.append(folder := folder.parent)
+    return above
+
+
 def _refuse_logged_table(folder: Location, paths: list[str]) -> None:
     """Refuse a table whose log says which files count, since the others hold deleted rows. A partition is no better."""
-    root, nearby = PurePosixPath(folder.path), list(paths)
-    while "=" in root.name or root.name == "data":
-        root = root.parent
+    nearby = list(paths)
+    for root in _folders_above(folder):
         for log in ("_delta_log", ".hoodie", "metadata"):
             with suppress(OSError):  # a role may be limited to the folder itself
-                nearby += [f"{log}/{name}" for name in replace(folder, path=str(root / log)).names()]
+                nearby += [f"{log}/{name}" for name in (root / log).names()]
     for kind, pattern in LOGS.items():
         if any(re.search(pattern, path) for path in nearby):
             raise InputError(

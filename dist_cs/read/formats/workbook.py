@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import datetime
 import io
+import math
 import re
 import zipfile
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
 from dist_cs.read import limits
+from dist_cs.read.names import fold
 from dist_cs.read.sheet import HEAD, Expected, Header, Sheet
 from dist_cs.read.text import open_bytes
 from dist_cs.store.location import Location
 
 CELL = 32  # bytes that the library takes for each cell up to the last row and column, even an empty one
+LONG = 1e15  # the first number of 16 digits
 FILLED = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]+)(\d+)["'][^>]*(?<!/)>(?!</)""")
 TAG = re.compile(rb"<table:(?:covered-)?table(-row|-cell)?(?=[\s/>])([^>]*)>")
 REPEATS = re.compile(rb"""-repeated=["'](\d+)""")
@@ -40,29 +44,68 @@ def read_workbook(file: Location, expected: Expected) -> Sheet:
         if pages and (end := pages[0].end):
             limits.check_columns(str(file), pages[0].width)
             _check_area(file, len(content), end[0] + 1, end[1] + 1)
-        rows = [[_cell(value) for value in row] for row in pages[0].to_python(skip_empty_area=False)] if pages else []
+        rows = pages[0].to_python(skip_empty_area=False) if pages else []
+        others = {page.name: page.to_python(nrows=HEAD) for page in pages[1:]}
     except CalamineError as error:
         raise InputError(f"{file} cannot be read as a workbook ({error}). Save it again, with no password.") from error
-    header = Header.locate(rows[:HEAD], expected)
+    header = _header(rows, expected)
     body = rows[header.start :]
-    columns = [pa.chunked_array([[row[place] for row in body]], pa.string()) for place in range(len(header.names))]
+    columns = [_column([row[place] for row in body]) for place in range(len(header.names))]
     sheet = header.sheet(str(file), columns, range(header.start + 1, len(rows) + 1))
-    if len(pages) > 1:
+    if alike := [name for name, head in others.items() if _continues(header, body, head, expected)]:
+        raise InputError(
+            f"{file} has the same columns on the sheets {listed([pages[0].name, *alike])}, which may be parts of one "
+            "table or copies of it. To read them all, save each as a CSV file into one folder and give that. To read "
+            "one, hide the others."
+        )
+    if others:
         sheet.warnings.append(
-            f"{file}: only the first sheet, {shown(pages[0].name)}, was read, and not "
-            f"{listed(page.name for page in pages[1:])}. To read another, move it to the front."
+            f"{file}: only the first sheet, {shown(pages[0].name)}, was read, and not {listed(others)}. To read "
+            "another, move it to the front."
         )
     return sheet
 
 
-def _cell(value: Any) -> str:
+def _header(rows: list[list[Any]], expected: Expected) -> Header:
+    return Header.locate([list(map(_cell, row)) for row in rows[:HEAD]], expected)
+
+
+def _continues(first: Header, body: list[list[Any]], head: list[list[Any]], expected: Expected) -> bool:
+    """Say whether the `head` of another sheet has rows under the same header, or no header and rows of that kind."""
+    other = _header(head, expected)
+    if not (rows := head[other.start :]):
+        return False
+    if not other.present:
+        return bool(_kinds(body[:1])) and _kinds(rows[:1]) == _kinds(body[:1])
+    return {fold(name) for name in first.names if name} == {fold(name) for name in other.names if name}
+
+
+def _kinds(rows: list[list[Any]]) -> list[type]:
+    return [type(value) for row in rows for value in row if value != ""]
+
+
+def _column(values: list[Any]) -> pa.ChunkedArray:
+    """Return a column as text. Long numbers that may have lost digits are written so that they pass for no id.
+
+    Excel turns every digit after the 15th into 0. Other programs keep a number whole for as long as a float does.
+    """
+    long = [abs(value) for value in values if isinstance(value, float) and LONG <= abs(value) < math.inf]
+    exact = bool(long) and max(long) < 2**53 and any(value % 10 for value in long)
+    return pa.chunked_array([[_cell(value, exact) for value in values]], pa.string())
+
+
+def _cell(value: Any, exact: bool = False) -> str:
     """Return a worksheet's cell as a CSV file would hold it. Excel keeps every number as a float."""
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
-    if isinstance(value, float):
-        text = str(int(value)) if value.is_integer() and abs(value) < 1e15 else repr(value)
-        return f"{text}0" if text[-4:-3] == "." and text[-3:].isdigit() else text  # 1.234 could be taken for thousands
-    return str(value)
+    if not isinstance(value, float):
+        return str(value)
+    if value.is_integer():
+        return (
+            str(int(value)) if exact or abs(value) < LONG else np.format_float_scientific(value, min_digits=5).upper()
+        )
+    text = repr(value)
+    return f"{text}0" if text[-4:-3] == "." and text[-3:].isdigit() else text  # 1.234 could be taken for thousands
 
 
 def _check_parts(file: Location, content: bytes) -> None:
