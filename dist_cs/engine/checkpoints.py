@@ -7,6 +7,7 @@ from typing import Any
 
 from dist_cs.errors import InputError, RunError
 from dist_cs.store.archive import check_replaceable, is_archive, read_state, remove_archive, write_state
+from dist_cs.store.claims import check_writable
 from dist_cs.store.location import Location, Place, reading, writing
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class Checkpoints:
                 raise InputError(f"{self._folder} is a file, where the folder of checkpoints has to go. Move it.")
             for slot in _slots(self._folder):
                 check_replaceable(slot)
+        check_writable(self._folder, "Choose another place for the checkpoints.")
 
     def load(self) -> Any:
         """The newest state that is whole, or None if none was ever written."""

@@ -12,7 +12,7 @@ from dist_cs.decision.rival import Rival
 from dist_cs.errors import InputError, silenced
 from dist_cs.read.options import OPTIONS
 from dist_cs.read.parts import NAMES, NONE
-from dist_cs.run.folder import SCORES
+from dist_cs.run.contents import SCORES
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.models import load_with_kind
 from dist_cs.store.location import Location, Place, reading

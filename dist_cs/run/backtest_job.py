@@ -15,7 +15,8 @@ from dist_cs.report.backtest import render
 from dist_cs.report.backtest_figures import total_of
 from dist_cs.report.backtest_record import BacktestMetrics, BacktestRun
 from dist_cs.run.backtest import Backtest, run_periods
-from dist_cs.run.folder import METRICS, REPORT, SCORES, OutputFolder
+from dist_cs.run.contents import METRICS, PERIODS, REPORT, SCORES
+from dist_cs.run.folder import OutputFolder
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.models import build
 from dist_cs.run.notices import gathering
@@ -23,8 +24,6 @@ from dist_cs.run.results import METRICS_VERSION, About, write_parquet
 from dist_cs.store.location import Place
 
 log = logging.getLogger(__name__)
-
-PERIODS = "periods.parquet"
 
 
 def backtest_job(

@@ -15,6 +15,7 @@ from dist_cs.errors import InputError
 from dist_cs.messages import without_keys
 from dist_cs.report.study import study_text
 from dist_cs.report.study_plots import PICTURES, pictures
+from dist_cs.run.contents import KEPT, STUDY
 from dist_cs.run.folder import OutputFolder
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.notices import gathering
@@ -25,8 +26,7 @@ from dist_cs.study.protocol import INTERVALS, REPEATS, Protocol, StudyRun, run_s
 
 log = logging.getLogger(__name__)
 
-KEPT = "finished"  # the folder of what has been computed so far
-CELLS, TEXT, SUMMARY = "cells.parquet", "study.md", "study.json"
+CELLS, TEXT = "cells.parquet", "study.md"
 
 
 class _RunFacts(StudyRun):
@@ -76,7 +76,8 @@ def compare_job(
     protocol = Protocol(chosen_names(methods, preset), intervals, repeats or (1 if own_split else REPEATS), seed)
     names = _table_names([str(one.nodes) for one in inputs])
     files = [file for one in inputs for file in one.files]
-    folder = OutputFolder.claim(out, (CELLS, *PICTURES, TEXT, SUMMARY), overwrite=overwrite or resume, inputs=files)
+    results = (CELLS, *PICTURES, TEXT, STUDY)
+    folder = OutputFolder.claim(out, results, overwrite=overwrite or resume, inputs=files, beside=[KEPT])
     kept = folder.location / KEPT
     with reading(kept):
         begun, is_folder = kept.exists(), kept.is_folder()
@@ -107,7 +108,7 @@ def _write(folder: OutputFolder, outcomes: Outcomes, summary: _Summary) -> None:
     drawn, cells = pictures(outcomes), pa.BufferOutputStream()
     pq.write_table(outcomes.cells(), cells, compression="zstd")
     text = json.dumps(summary, indent=1, allow_nan=False)
-    results = {CELLS: cells.getvalue(), **drawn, TEXT: study_text(outcomes, drawn).encode(), SUMMARY: text.encode()}
+    results = {CELLS: cells.getvalue(), **drawn, TEXT: study_text(outcomes, drawn).encode(), STUDY: text.encode()}
     with folder.staging() as stage:
         for name, content in results.items():
             (stage / name).write(content)

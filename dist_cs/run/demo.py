@@ -12,7 +12,8 @@ import pyarrow.csv
 from dist_cs.datasets.generate import web_graph
 from dist_cs.datasets.transactions import CONFIRMED_WITHIN, card_transactions
 from dist_cs.report.record import DemoMetrics, Metrics
-from dist_cs.run.folder import MODEL, RESULTS, OutputFolder
+from dist_cs.run.contents import CHECKPOINT, MODEL, RESULTS
+from dist_cs.run.folder import OutputFolder
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.jobs import fit_job
 from dist_cs.store.location import Location
@@ -36,7 +37,7 @@ def demo_job(out: str | None, *, overwrite: bool = False) -> DemoMetrics:
         linked, alone, table = folder, folder / "features-only", folder / "table"
         cards, cards_alone = folder / "transactions", folder / "transactions-features-only"
         for place in (linked, alone, cards, cards_alone, table):
-            OutputFolder.claim(place, (MODEL, *RESULTS), overwrite=overwrite)
+            OutputFolder.claim(place, (MODEL, *RESULTS), overwrite=overwrite, beside=[CHECKPOINT])
         kept = OutputFolder.claim(folder / "input", _FILES, overwrite=overwrite)
 
         def fit(inputs: Inputs, place: Location, subject: str, **settings: Any) -> Metrics:

@@ -2,48 +2,52 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from dist_cs.errors import InputError
-from dist_cs.read.review import FLAGGED
-from dist_cs.store.archive import check_replaceable, is_archive
+from dist_cs.run.contents import METRICS, MODEL, results_in, work_in
+from dist_cs.store.archive import MANIFEST, check_replaceable, is_archive
+from dist_cs.store.claims import check_writable, locked
 from dist_cs.store.commit import commit, holds_parts, settle
-from dist_cs.store.location import Location, Place, partial_name, reading, reason, writing
-
-MODEL = "model"
-SCORES = "scores.parquet"
-PAST = "past.parquet"  # under a horizon, the scores of the earlier moments
-REPORT = "report.html"
-METRICS = "metrics.json"
-RESULTS = (SCORES, FLAGGED, REPORT, METRICS)
+from dist_cs.store.location import FAULTS, Location, Place, partial_name, reading, reason, writing
 
 _JOB_FOLDER = "/runtime_resources/working_dir_files/"  # where Ray unpacks the --working-dir of a job
 
 
 @dataclass(frozen=True)
 class OutputFolder:
-    """A folder in which a job owns `names` and nothing else. The last of them marks a finished run."""
+    """A folder that holds one run, which owns `names`. The last of them marks a finished run.
+
+    What else dist-cs has written here is replaced with them if it is a run's results, and otherwise refused, unless it
+    is named in `beside`. The user's own files are never touched.
+    """
 
     location: Location
     names: tuple[str, ...]
     overwrite: bool
+    beside: tuple[str, ...] = ()
 
     @classmethod
     def claim(
-        cls, out: Place, names: Sequence[str], *, overwrite: bool, inputs: Iterable[Place] = ()
+        cls,
+        out: Place,
+        names: Sequence[str],
+        *,
+        overwrite: bool,
+        inputs: Iterable[Place] = (),
+        beside: Sequence[str] = (),
     ) -> "OutputFolder":
         """Refuse now whatever would stop the results from being written later. Nothing is left behind."""
-        folder = cls(Location.of(out), tuple(names), overwrite)
+        folder, remedy = cls(Location.of(out), tuple(names), overwrite, tuple(beside)), "Choose another --out."
         try:
             check_lasting(folder.location)
             folder._check_place()
             settle(folder.location)
-            folder._check_names()
-            folder._check_inputs(inputs)
-            folder._try_writing()
-        except OSError as error:
-            raise InputError(f"Cannot write to {folder.location}: {reason(error)}. Choose another --out.") from error
+            _check_inputs(inputs, [folder.location / name for name in folder._replaced()])
+        except FAULTS as error:
+            raise InputError(f"Cannot write to {folder.location}: {reason(error)}. {remedy}") from error
+        check_writable(folder.location, remedy)
         return folder
 
     @contextmanager
@@ -51,26 +55,44 @@ class OutputFolder:
         """A hidden folder to write every result into. They take the old ones' place when the block ends."""
         name = partial_name()
         stage = self.location / name
-        with writing(self.location):
+        with writing(self.location), ExitStack() as turn:
             try:
                 stage.make_folder()
                 # It prints as the output folder, which is the name that an error should give.
                 yield Location(stage.filesystem, stage.path, self.location.shown)
+                turn.enter_context(locked(self.location, wait=True))
                 settle(self.location)
-                self._check_names()  # another run may have finished here meanwhile
+                replaced = self._replaced()  # another run may have finished here meanwhile
             except BaseException:
                 with suppress(OSError):
                     stage.remove()
                 raise
-            commit(self.location, name, self.names)
+            commit(self.location, name, replaced)
+
+    def check_model(self, saved: Place) -> None:
+        """Refuse to put the scores of the `saved` model beside another model."""
+        here = self.location / MODEL
+        with reading(here):
+            if is_archive(here) and (here / MANIFEST).read() != (model_folder(saved) / MANIFEST).read():
+                raise self._occupied(f"another model than {Location.of(saved)}")
 
     def _check_place(self) -> None:
         # In an object store a file is in no folder's way, and a role may be forbidden to look for one.
         if not self.location.is_object_store and self.location.exists() and not self.location.is_folder():
             raise InputError(f"--out {self.location} is a file. Give a folder.")
 
-    def _check_names(self) -> None:
-        present = [name for name in self.names if (self.location / name).exists()]
+    def _replaced(self) -> list[str]:
+        """Return the names that this run takes the place of, or refuse the folder."""
+        if not self.names:
+            return []
+        for name, words in work_in(self.location).items():
+            if name not in (*self.names, *self.beside):
+                raise self._occupied(words)
+        earlier = results_in(self.location)
+        if earlier and METRICS not in self.names:
+            raise self._occupied("the results of another command")
+        names = [*(name for name in earlier if name not in self.names), *self.names]
+        present = [name for name in names if (self.location / name).exists()]
         for name in present:
             if name == MODEL:
                 check_replaceable(self.location / name)
@@ -81,29 +103,13 @@ class OutputFolder:
                 f"{self.location} already holds {', '.join(present)}. "
                 "Choose another --out, or add --overwrite to replace them."
             )
+        return names
 
-    def _check_inputs(self, inputs: Iterable[Place]) -> None:
-        replaced = {_identity(self.location / name) for name in self.names}
-        for source in map(Location.of, inputs):
-            if _identity(source) in replaced:
-                raise InputError(f"The results would replace {source}, which is an input. Choose another --out.")
-
-    def _try_writing(self) -> None:
-        missing = []
-        if self.location.is_local:  # object stores have no empty folders to clear away
-            path = self.location.path
-            while not os.path.lexists(path):
-                missing.append(path)
-                path = os.path.dirname(path)
-        try:
-            self.location.make_folder()
-            probe = self.location / partial_name()
-            probe.write(b"dist-cs")
-            probe.remove()
-        finally:
-            for path in missing:
-                with suppress(OSError):
-                    os.rmdir(path)
+    def _occupied(self, words: str) -> InputError:
+        return InputError(
+            f"{self.location} holds {words}, which this command does not replace, even with --overwrite. A folder "
+            "holds one run: choose another --out."
+        )
 
 
 def model_folder(place: Place) -> Location:
@@ -130,6 +136,14 @@ def check_lasting(out: Location) -> None:
             f"--out {out} is inside the job's temporary folder, which Ray deletes when the job ends. "
             "Give a URI, or an absolute path outside it."
         )
+
+
+def _check_inputs(inputs: Iterable[Place], replaced: Sequence[Location]) -> None:
+    places = set(map(_identity, replaced))
+    folders_of_parts = {_identity(place) for place in replaced if holds_parts(place)}
+    for source in map(Location.of, inputs):
+        if _identity(source) in places or _identity(source.parent) in folders_of_parts:
+            raise InputError(f"The results would replace {source}, which is an input. Choose another --out.")
 
 
 def _identity(location: Location) -> tuple[str, str]:

@@ -19,7 +19,8 @@ from dist_cs.report import words
 from dist_cs.report.record import Metrics, RunFacts
 from dist_cs.run.against import read_rival
 from dist_cs.run.cases import vicinity_of, with_cases
-from dist_cs.run.folder import MODEL, RESULTS, SCORES, OutputFolder, check_lasting
+from dist_cs.run.contents import MODEL, RESULTS, SCORES
+from dist_cs.run.folder import OutputFolder, check_lasting
 from dist_cs.run.inputs import Inputs, without
 from dist_cs.run.models import build, load_with_kind
 from dist_cs.run.notices import Notices, gathering
@@ -97,7 +98,7 @@ def fit_job(
     against: Place | None = None,
 ) -> Metrics:
     """Fit the estimator that `settings` describes, fill `out`, and return what metrics.json holds."""
-    folder, finished = claim_for_fit(out, inputs, overwrite=overwrite, resume=resume)
+    folder, finished = claim_for_fit(out, inputs, against, overwrite=overwrite, resume=resume)
     checkpoints = checkpointing(folder, resume=resume, graph=inputs.is_graph)
     with gathering() as notices, keep_workers(), checkpoints as keywords:
         job = _Job(folder, notices, reasons)
@@ -132,10 +133,11 @@ def predict_job(
     overwrite: bool = False,
 ) -> Metrics:
     """Score with a saved model, fill `out`, and return what metrics.json holds."""
-    folder = OutputFolder.claim(out, RESULTS, overwrite=overwrite, inputs=inputs.files)
+    folder = OutputFolder.claim(out, RESULTS, overwrite=overwrite, inputs=inputs.files, beside=[MODEL])
     with gathering() as notices, keep_workers():
         job = _Job(folder, notices, reasons)
         model, table = _load_and_read(saved, inputs, settings)
+        folder.check_model(saved)
         about = About("predict", command_line, inputs.subject, _described(table))
         return job.finish(about, model, table, None if inputs.prepared else model.score_table(table))
 

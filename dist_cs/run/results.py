@@ -24,7 +24,7 @@ from dist_cs.read.columns import is_text
 from dist_cs.read.parts import NAMES
 from dist_cs.report.page import render
 from dist_cs.report.record import Metrics, RunFacts, Since, SplitMetrics, StageMetrics
-from dist_cs.run.folder import FLAGGED, METRICS, PAST, REPORT
+from dist_cs.run.contents import FLAGGED, METRICS, PAST, REPORT
 from dist_cs.store.location import Location
 
 METRICS_VERSION = 1

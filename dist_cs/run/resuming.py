@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -15,25 +16,28 @@ from dist_cs.engine.checkpoints import holds_checkpoints, remove_checkpoints
 from dist_cs.errors import InputError, RunError
 from dist_cs.read.options import OPTIONS
 from dist_cs.report.record import Metrics
-from dist_cs.run.folder import METRICS, MODEL, PAST, RESULTS, OutputFolder
+from dist_cs.run.contents import CHECKPOINT, METRICS, MODEL, PAST, RESULTS
+from dist_cs.run.folder import OutputFolder, model_folder
 from dist_cs.run.inputs import Inputs
 from dist_cs.store.location import Place, reading
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT = "checkpoint"
-
 _WHERE = ("workers", "threads", "address")  # these settings change no result
 
 
-def claim_for_fit(out: Place, inputs: Inputs, *, overwrite: bool, resume: bool) -> tuple[OutputFolder, Metrics | None]:
+def claim_for_fit(
+    out: Place, inputs: Inputs, against: Place | None, *, overwrite: bool, resume: bool
+) -> tuple[OutputFolder, Metrics | None]:
     """Claim the folder. With `resume` alone, also return the metrics of a finished fit that it holds."""
     names = (MODEL, PAST, *RESULTS) if "horizon" in inputs.options else (MODEL, *RESULTS)
+    read: list[Place] = [*inputs.files] if against is None else [*inputs.files, model_folder(against)]
+    claim = partial(OutputFolder.claim, out, names, inputs=read, beside=[CHECKPOINT])
     if resume and not overwrite:
-        folder = OutputFolder.claim(out, names, overwrite=True, inputs=inputs.files)
+        folder = claim(overwrite=True)
         if (finished := _finished_fit(folder)) is not None:
             return folder, finished
-    return OutputFolder.claim(out, names, overwrite=overwrite, inputs=inputs.files), None
+    return claim(overwrite=overwrite), None
 
 
 def fingerprint_of(

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dist_cs.engine.shelves import batch, deal, gather, whole
+from dist_cs.engine.shelves import batch, gather, whole
 from dist_cs.errors import InputError
 from dist_cs.messages import shown
 from dist_cs.read import limits
@@ -16,6 +16,7 @@ from dist_cs.read.columns import is_text
 from dist_cs.read.edge_files import EdgeFiles, too_many_types
 from dist_cs.read.edge_sets import EdgeSet
 from dist_cs.read.formats.parts import Part
+from dist_cs.read.ids import distinct_ids
 from dist_cs.read.options import Layout
 from dist_cs.read.zoning import Style
 from dist_cs.shards.folder import COLUMN, NODE, OTHER, TIME, TYPE, WEIGHT, EdgeFacts, TimeFacts
@@ -54,9 +55,7 @@ def read_part(plan: Plan, item: tuple[int, str, Part]) -> EdgePart:
     index, kind, part = item
     files = _files(plan, kind, part)
     name, ids = files.name, _distinct_ids(files)
-    keys = keys_of(ids)
-    buckets = plan.bucket_of(keys)
-    plan.shelf.put(f"queries/{index}", deal(batch(key=keys), buckets, plan.buckets))
+    buckets = plan.put_queries(index, ids)
     sets, clock = (
         files.sets(ids.take(np.argsort(buckets, kind="stable")), "", "", plan.as_of) if len(ids) else ([], None)
     )
@@ -167,7 +166,7 @@ def _files(plan: Plan, kind: str, part: Part) -> EdgeFiles:
 def _distinct_ids(files: EdgeFiles) -> pa.Array:
     named = files.named_ids()
     kind = pa.string() if any(map(is_text, named)) else pa.int64()
-    return pa.chunked_array([ids.cast(kind) for ids in named], kind).unique()
+    return distinct_ids(files.name, named, kind)
 
 
 def _asked(plan: Plan, index: int) -> pa.Array:

@@ -17,6 +17,7 @@ All are Parquet, and a kind of file that would be empty in every block is left o
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
@@ -34,11 +35,12 @@ from dist_cs.read.columns import no_columns
 from dist_cs.read.links import LinkFacts
 from dist_cs.read.options import Layout
 from dist_cs.store.archive import is_archive, read_state, write_state
-from dist_cs.store.location import Location, Place, reading, writing
+from dist_cs.store.location import PARTIAL_NAME, Location, Place, reading, writing
 
 INDEX, WORK = "index", "work"
 BEGUN = f"{WORK}/done/inputs"  # marks a preparation that has started
 LABELS, SPLITS = "labels", "splits"
+GRAPH_FILE = re.compile(r"(\d+\.[a-z]+|labels|splits)-[0-9a-f]{12}\.parquet")
 _KIND = "prepared graph"
 
 #: The columns of an edge file. `node` counts within the block, and `other` is a position. The last three may be absent.
@@ -123,7 +125,8 @@ class Prepared:
         """Remove what an earlier graph of the same input left in the subfolder, such as its labels."""
         ours = {_file_name(name, checksum) for name, checksum in self.checksums.items()}
         for name in set((self.folder / self.files).names()) - ours:
-            (self.folder / self.files / name).remove()
+            if GRAPH_FILE.fullmatch(name) or PARTIAL_NAME.fullmatch(name):
+                (self.folder / self.files / name).remove()
 
     @property
     def nodes(self) -> int:

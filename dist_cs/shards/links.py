@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from dist_cs.engine.shelves import batch, deal, gather, whole
 from dist_cs.read.links import RECENT, Link, LinkFacts
 from dist_cs.shards.folder import INCOMING, NODE, OTHER, TIME, TYPE, VALUE, prefixed
-from dist_cs.shards.plan import Plan, hashes
+from dist_cs.shards.plan import Plan, by_hash
 
 Array = NDArray[Any]
 
@@ -51,8 +51,7 @@ def tie_bucket(shared: tuple[Plan, Mapping[str, str], Mapping[int, int]], bucket
     row = holders["row"].to_numpy() + np.repeat(list(firsts.values()), list(map(len, pieces))).astype(np.int32)
     link, kinds = holders[TYPE].to_numpy(), list(links.values())
 
-    keys = holders["key"].unique().sort()
-    keys = keys.take(np.argsort(hashes(keys), kind="stable"))  # an order that the number of buckets does not change
+    keys = by_hash(holders["key"])
     codes = pc.index_in(holders["key"], keys).to_numpy().astype(np.int64) * len(kinds)
     codes += np.array([kinds.index(kind) for kind in kinds])[link]
     codes, value, counts = np.unique(codes, return_inverse=True, return_counts=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_cs.engine.shelves import batch, deal, gather, whole
+from dist_cs.engine.shelves import batch, deal, whole
 from dist_cs.errors import InputError
 from dist_cs.messages import listed
 from dist_cs.read.columns import blank, decoded, is_text
@@ -23,7 +23,7 @@ from dist_cs.read.stray_times import Outline
 from dist_cs.read.zoning import Style
 from dist_cs.shards.folder import TIME, VALUE
 from dist_cs.shards.links import put_holders, values_of
-from dist_cs.shards.plan import Plan, Stages, hashes, keys_of
+from dist_cs.shards.plan import Plan, Stages, keys_of
 
 LINE = "line"  # in the files of ids and of marks: a row's number in its part's file
 MARK = "mark/"  # starts the name of a column of labels, label times or parts
@@ -173,8 +173,7 @@ def numbered_outline(outline: Outline, sheet: Sheet) -> list[Any]:
 def implied_part(shared: tuple[Plan, Sequence[str], str], bucket: int) -> NodePart:
     """Make a part of the ids in one bucket of these files, for a graph that has no node file."""
     plan, files, name = shared
-    keys = gather(plan.shelf, files, bucket)["key"].unique().sort()
-    ids = keys.take(np.argsort(hashes(keys), kind="stable"))  # an order that the number of buckets does not change
+    ids = plan.queried_ids(files, bucket)
     whole_numbers = pc.all(pc.match_substring_regex(ids, INTEGER), min_count=0).as_py()
     names = pa.table({"id": ids.cast(pa.int64()) if whole_numbers else ids})
     found = _store(plan, bucket, name, names, pa.table({}), range(len(ids)))

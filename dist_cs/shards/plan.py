@@ -13,11 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dist_cs.engine.shelves import FolderShelf
+from dist_cs.engine.shelves import FolderShelf, batch, deal, gather
 from dist_cs.engine.tasks import fan_out
 from dist_cs.errors import InputError
-from dist_cs.read import duck
+from dist_cs.read.hashing import text_hashes
+from dist_cs.read.ids import composed, one_spelling
 from dist_cs.read.options import Layout
+from dist_cs.shards.claim import Claim
 from dist_cs.store.archive import is_archive, read_state, write_state
 from dist_cs.store.location import Location
 
@@ -37,16 +39,35 @@ class Plan:
 
     def bucket_of(self, keys: pa.Array) -> NDArray[np.int64]:
         """Return each id's bucket. A bucket is a range of hashes, so ids in order of hash are in order of bucket."""
-        return (hashes(keys) >> np.uint64(32)).astype(np.int64) * self.buckets >> 32
+        return (text_hashes(keys) >> np.uint64(32)).astype(np.int64) * self.buckets >> 32
+
+    def put_queries(self, name: int | str, ids: pa.Array) -> NDArray[np.int64]:
+        """Put away the ids that some edges or labels name, by bucket, and return each one's bucket."""
+        written, keys = ids.cast(pa.large_string()), keys_of(ids)
+        spelling = pc.if_else(pc.equal(written, keys), None, written)  # nearly always null, which takes no room
+        buckets = self.bucket_of(keys)
+        self.shelf.put(f"queries/{name}", deal(batch(key=keys, spelling=spelling), buckets, self.buckets))
+        return buckets
+
+    def queried_ids(self, files: Sequence[str], bucket: int) -> pa.Array:
+        """Return the different ids in a bucket of these files, as they were written and in order of their hashes."""
+        asked = gather(self.shelf, files, bucket)
+        ids = one_spelling(pc.coalesce(asked["spelling"], asked["key"]).unique())
+        keys = keys_of(ids)
+        return ids.take(pc.index_in(by_hash(keys), keys))
 
 
 @dataclass(frozen=True)
 class Stages:
     """Runs tasks, and keeps each stage's result so that a later run can go on from there."""
 
-    shelf: FolderShelf
+    claim: Claim
     workers: int
     address: str | None
+
+    @property
+    def shelf(self) -> FolderShelf:
+        return FolderShelf(self.claim.scratch)
 
     def once(self, name: str, work: Callable[[], Any]) -> Any:
         """Return the result of a stage, which is run unless it has been. The result is JSON values and arrays."""
@@ -54,29 +75,32 @@ class Stages:
         if not is_archive(place):
             if "-" in name:  # a stage that does no work has a name of one word
                 log.info("%s", name.replace("-", " ").capitalize())
-            write_state(place, "stage", work(), compressed=False)
+            result = work()
+            self.claim.check()
+            write_state(place, "stage", result, compressed=False)
         return read_state(place)[1]
 
     def tasks(self, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]) -> Iterator[Any]:
         """Yield each item's result in the order of the items, and say now and then how far they are."""
         waiting, due, said = {}, 0, time.monotonic()
         with closing(
-            fan_out(_task, (self.shelf, function, shared), items, workers=self.workers, address=self.address)
+            fan_out(_task, (self.claim, function, shared), items, workers=self.workers, address=self.address)
         ) as ended:
             for count, (place, result) in enumerate(ended, 1):
                 waiting[place] = result
                 if time.monotonic() - said > _QUIET_SECONDS:
                     log.info("  %s of %s tasks are done", f"{count:,}", f"{len(items):,}")
                     said = time.monotonic()
+                    self.claim.check()
                 while due in waiting:
                     yield waiting.pop(due)
                     due += 1
 
 
-def _task(work: tuple[FolderShelf, Callable[[Any, Any], Any], Any], item: Any) -> Any:
+def _task(work: tuple[Claim, Callable[[Any, Any], Any], Any], item: Any) -> Any:
     """Run a task, and hand back the memory that Arrow would otherwise hold on to while its worker is idle."""
-    shelf, function, shared = work
-    check_reach(shelf.folder.parent, shelf.folder / "done")
+    claim, function, shared = work
+    check_reach(claim.folder, claim.scratch)
     try:
         return function(shared, item)
     finally:
@@ -94,11 +118,10 @@ def check_reach(out: Location, made: Location) -> None:
 
 def keys_of(ids: pa.Array) -> pa.Array:
     """Return ids as they are compared: as text, and in one Unicode form."""
-    keys = ids.cast(pa.large_string())
-    return keys if pc.all(pc.string_is_ascii(keys), min_count=0).as_py() else pc.utf8_normalize(keys, "NFC")
+    return composed(ids.cast(pa.large_string()))
 
 
-def hashes(keys: pa.Array) -> NDArray[np.uint64]:
-    with duck.connect() as database:
-        database.register("keys", pa.table({"key": keys}))
-        return np.asarray(database.execute("SELECT hash(key) AS hashed FROM keys").fetchnumpy()["hashed"])
+def by_hash(keys: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return the different keys, in an order that the number of buckets does not change."""
+    distinct = keys.unique().sort()
+    return distinct.take(np.argsort(text_hashes(distinct), kind="stable"))

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from dist_cs.engine.propagation import shard_bounds
-from dist_cs.engine.shelves import batch, deal
 from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed
 from dist_cs.read.clock import Clock
@@ -26,7 +25,7 @@ from dist_cs.shards.edges import Dealt, EdgePart
 from dist_cs.shards.folder import EDGES, TIES, EdgeFacts, Prepared, TimeFacts
 from dist_cs.shards.marks import Marks
 from dist_cs.shards.nodes import NodePart
-from dist_cs.shards.plan import Plan, Stages, keys_of
+from dist_cs.shards.plan import Plan, Stages
 from dist_cs.shards.writing import write_graph
 from dist_cs.store.location import Location
 
@@ -137,8 +136,7 @@ class Preparation:
     def _implied_nodes(self, edge_parts: Sequence[EdgePart]) -> list[NodePart]:
         plan, files = self.plan, [f"queries/{index}" for index in range(len(edge_parts))]
         if (labelled := self.marks.labelled_ids()) is not None:
-            keys = keys_of(labelled)
-            plan.shelf.put("queries/labels", deal(batch(key=keys), plan.bucket_of(keys), plan.buckets))
+            plan.put_queries("labels", labelled)
             files.append("queries/labels")
         return list(self.stages.tasks(nodes.implied_part, (plan, files, edge_parts[0]["name"]), range(plan.buckets)))
 

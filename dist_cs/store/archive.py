@@ -22,6 +22,7 @@ from dist_cs.store.migrations import FORMAT_VERSION, migrate
 MANIFEST = "dist-cs.json"
 
 _OWN_FILE = re.compile(rf"arrays-[0-9a-f]{{16}}\.npz|{PARTIAL_NAME.pattern}")
+ARCHIVE_FILE = re.compile(f"{re.escape(MANIFEST)}|{_OWN_FILE.pattern}")
 
 
 def write_state(location: Place, kind: str, state: Any, *, compressed: bool = True) -> None:

@@ -33,7 +33,9 @@ def commit(folder: Location, stage: str, names: Sequence[str]) -> None:
     """
     with _signals_held():
         try:
-            (folder / NOTE).write(json.dumps({"stage": stage, "names": names}).encode())
+            staged = (folder / stage).names()
+            gone = [name for name in names if name not in staged]
+            (folder / NOTE).write(json.dumps({"stage": stage, "names": names, "gone": gone}).encode())
         except BaseException:
             with suppress(OSError):
                 (folder / NOTE).remove()
@@ -43,11 +45,11 @@ def commit(folder: Location, stage: str, names: Sequence[str]) -> None:
             for name in reversed(names):
                 if not (folder / name).is_folder() or holds_parts(folder / name):
                     (folder / name).remove()
-            _move_in(folder, stage, names)
+            _move_in(folder, stage, names, gone)
         except (OSError, RunError):
-            _finish(folder, stage, names)  # the fault may have passed
+            _finish(folder, stage, names, gone)  # the fault may have passed
         except BaseException:
-            _finish(folder, stage, names)
+            _finish(folder, stage, names, gone)
             raise
 
 
@@ -62,18 +64,18 @@ def settle(folder: Location) -> None:
         time.sleep(_POLL_SECONDS)
 
 
-def _read_note(folder: Location) -> tuple[str, list[str]]:
+def _read_note(folder: Location) -> tuple[str, list[str], list[str]]:
     with suppress(ValueError, KeyError, TypeError):
         note = json.loads((folder / NOTE).read())
         stage = note["stage"]
         if PARTIAL_NAME.fullmatch(stage) and not (folder.is_local and os.path.islink((folder / stage).path)):
-            return stage, list(note["names"])
+            return stage, list(note["names"]), list(note.get("gone", ()))
     raise InputError(f"{folder / NOTE} is damaged, so the folder may lack some results. Delete it, and fit again.")
 
 
-def _finish(folder: Location, stage: str, names: Sequence[str]) -> None:
+def _finish(folder: Location, stage: str, names: Sequence[str], gone: Sequence[str]) -> None:
     try:
-        _move_in(folder, stage, names)
+        _move_in(folder, stage, names, gone)
     except (OSError, RunError) as error:
         cause = error.__cause__ if isinstance(error, RunError) else error
         raise RunError(
@@ -82,8 +84,11 @@ def _finish(folder: Location, stage: str, names: Sequence[str]) -> None:
         ) from error
 
 
-def _move_in(folder: Location, stage: str, names: Sequence[str]) -> None:
-    """Every step can be repeated, by this process or by another at the same time."""
+def _move_in(folder: Location, stage: str, names: Sequence[str], gone: Sequence[str]) -> None:
+    """Every step can be repeated, by this process or by another at the same time. `gone` has no successor."""
+    for name in folder.names():
+        if name in gone and not (folder / name).is_folder():
+            (folder / name).remove()
     staged = (folder / stage).names()
     for name in [name for name in names if name in staged]:
         source = folder / stage / name

@@ -18,6 +18,10 @@ PARTIAL = ".partial-"  # starts the name of anything that is still being written
 PARTIAL_NAME = re.compile(rf"{re.escape(PARTIAL)}[0-9a-f]{{16}}")
 
 _OBJECT_STORES = ("s3", "gcs", "abfs")
+_WHOLE_WHEN_CLOSED = ("s3", "gcs")  # Azure empties a file as soon as it is opened for writing
+
+#: How a file system fails. PyArrow raises the second for whatever one of them cannot do at all.
+FAULTS = (OSError, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Location:
 
     @property
     def is_object_store(self) -> bool:
-        """Whether a folder is only the start of some names, and a file appears whole once it is closed."""
+        """Whether a folder is only the start of some names."""
         return self.filesystem.type_name in _OBJECT_STORES
 
     def exists(self) -> bool:
@@ -87,7 +91,7 @@ class Location:
 
     def write(self, content: bytes | memoryview | pa.Buffer) -> None:
         """Write this file so that a reader finds the old content or the new, never a part of it."""
-        if self.is_object_store:
+        if self.filesystem.type_name in _WHOLE_WHEN_CLOSED:
             with self.filesystem.open_output_stream(self.path, compression=None) as stream:
                 stream.write(content)
             return
@@ -101,21 +105,48 @@ class Location:
                     os.fsync(file.fileno())
             partial.move_to(self)
         except BaseException:
-            with suppress(OSError):
+            with suppress(*FAULTS):
                 partial.remove()
             raise
 
     def move_to(self, target: "Location") -> None:
         """Move this file, replacing the target. Object stores cannot move folders."""
-        self.filesystem.move(self.path, target.path)
+        if self.is_object_store:  # none of them renames, and for Azure PyArrow does not make up for it
+            self.filesystem.copy_file(self.path, target.path)
+            self.filesystem.delete_file(self.path)
+        else:
+            self.filesystem.move(self.path, target.path)
 
     def remove(self) -> None:
         """Delete this file, or this folder with all that it holds, if it exists."""
         with suppress(FileNotFoundError):
             if self.is_folder():
-                self.filesystem.delete_dir(self.path)
+                self._remove_folder()
             elif self.exists():
                 self.filesystem.delete_file(self.path)
+
+    def remove_matching(self, own: re.Pattern[str]) -> None:
+        """Delete the files at any depth of this folder whose names match, and the folders that hold nothing else."""
+        files = self._files()
+        doomed = [file for file in files if own.fullmatch(file.base_name) or PARTIAL_NAME.fullmatch(file.base_name)]
+        if len(doomed) == len(files):
+            self.remove()
+            return
+        for file in doomed:
+            self.filesystem.delete_file(file.path)
+
+    def _files(self) -> list[fs.FileInfo]:
+        entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=True))
+        return [entry for entry in entries if entry.type != fs.FileType.Directory]
+
+    def _remove_folder(self) -> None:
+        try:
+            self.filesystem.delete_dir(self.path)
+        except OSError:
+            if not self.is_object_store:
+                raise
+            for file in self._files():  # a store may refuse a batch of deletions, and still allow each of them
+                self.filesystem.delete_file(file.path)
 
     def _type(self) -> fs.FileType:
         try:
@@ -151,7 +182,7 @@ def writing(location: Location) -> Iterator[None]:
     """Report a failure of the file system, such as a full disk, as a RunError."""
     try:
         yield
-    except OSError as error:
+    except FAULTS as error:
         raise RunError(f"Cannot write to {location}: {reason(error)}.") from error
 
 
@@ -160,12 +191,14 @@ def reading(location: Location) -> Iterator[None]:
     """Report a place that cannot be read, such as one that is forbidden, as an InputError."""
     try:
         yield
-    except OSError as error:
+    except FAULTS as error:
         raise InputError(f"Cannot read {location}: {reason(error)}.") from error
 
 
-def reason(error: OSError) -> str:
+def reason(error: OSError | NotImplementedError) -> str:
     """The system's words for an error, without the temporary paths that PyArrow puts around them."""
+    if isinstance(error, NotImplementedError):
+        return f"this kind of store lacks an operation that is needed ({without_keys(str(error)).rstrip('.')})"
     if error.errno:
         return os.strerror(error.errno)
     words = without_keys(str(error)).strip().rstrip(".")

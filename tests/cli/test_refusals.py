@@ -11,7 +11,7 @@ from tests.cli.support import GRAPH, contents, dist_cs, overridden, python, read
 
 FIT = ("fit", *GRAPH, "--label", "spam", "--workers", 2, "--out", "graph", "--overwrite")
 TABLE = ("fit", "nodes.csv", *FIT[4:])
-PREDICT = ("predict", "graph", *GRAPH, "--workers", 2, "--out", "table", "--overwrite")
+PREDICT = ("predict", "graph", *GRAPH, "--workers", 2, "--out", "graph", "--overwrite")
 
 
 @pytest.fixture

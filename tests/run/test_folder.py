@@ -8,7 +8,8 @@ from itertools import count
 import pytest
 
 from dist_cs.errors import InputError, RunError
-from dist_cs.run.folder import METRICS, MODEL, SCORES, OutputFolder, model_folder
+from dist_cs.run.contents import METRICS, MODEL, SCORES
+from dist_cs.run.folder import OutputFolder, model_folder
 from dist_cs.store import commit
 from dist_cs.store.archive import read_state, write_state
 from dist_cs.store.location import Location

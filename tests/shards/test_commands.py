@@ -64,6 +64,7 @@ def test_a_fit_writes_what_a_fit_of_the_files_writes_with_its_scores_in_parts(he
     assert len(list((here / "run" / "scores.parquet").iterdir())) > 1
     assert "<svg" in (here / "run" / "report.html").read_text()
     succeed("fit", "prepared", "--cost", "5:20", *QUICK, "--out", "run", "--resume")
+    shutil.rmtree(here / "whole" / "model")
     succeed("predict", "run", "prepared", "--reasons", 0, "--out", "whole", "--overwrite")
     assert read_scores(here / "whole").equals(read_scores(here / "run"))
 

@@ -50,6 +50,10 @@ def test_a_fit_has_the_bits_of_one_in_memory_unless_links_change_the_cut(both, f
         assert fitted[0].reliance_ == fitted[1].reliance_
 
 
+def effects(model, graph, ids):
+    return {(row["id"], row["words"]): row["effect"] for row in model.explain(graph, ids, top=50).to_pylist()}
+
+
 def test_either_model_scores_and_explains_either_input(both, fitted):
     if both[0].links:  # sums in another order round differently, and a tree may split just there
         fitted = [CascadeGNN(**QUICK, trees=False).fit(graph) for graph in both]
@@ -58,13 +62,10 @@ def test_either_model_scores_and_explains_either_input(both, fitted):
         in_memory, prepared = (model.score_table(graph) for graph in both)
         assert prepared["id"].equals(in_memory["id"])
         np.testing.assert_allclose(prepared["probability"], in_memory["probability"], atol=1e-4)
-    in_memory, prepared = (
-        {(row["id"], row["words"]): row["effect"] for row in model.explain(graph, ids, top=50).to_pylist()}
-        for graph in both
-    )
-    strong = {key: effect for key, effect in in_memory.items() if abs(effect) > 0.01}
-    assert strong
-    assert {key: prepared[key] for key in strong} == pytest.approx(strong, abs=1e-3)
+        in_memory, prepared = (effects(model, graph, ids) for graph in both)
+        strong = {key: effect for key, effect in in_memory.items() if abs(effect) > 0.01}
+        assert strong
+        assert {key: prepared[key] for key in strong} == pytest.approx(strong, abs=1e-3)
 
 
 @pytest.mark.parametrize("workers", [1, 3])

@@ -1,5 +1,6 @@
 """Commands on S3, which moto plays on loopback behind a gate that can refuse requests."""
 
+import pkgutil
 import threading
 from urllib.parse import parse_qs
 
@@ -7,8 +8,9 @@ import pytest
 from moto.server import create_backend_app
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from dist_cs import load
+from dist_cs import load, prepare
 from dist_cs.engine.checkpoints import Checkpoints
+from dist_cs.shards.folder import Prepared
 from dist_cs.store import commit
 from dist_cs.store.location import Location
 from tests.cli.support import dist_cs, read_scores, succeed, write_examples
@@ -147,3 +149,32 @@ def test_a_checkpoint_that_cannot_be_fetched_is_not_called_damaged(store, monkey
         succeed("fit", *files(store), *FIT, "--out", store.uri("kept"))
     store.gate = lambda method, key: 503 if "checkpoint" in key and key.endswith(".npz") else None
     assert_one_error(dist_cs("fit", *files(store), *FIT, "--out", store.uri("kept"), "--resume"), "try again later")
+
+
+def prepare_words(store, local, key):
+    return "prepare", local / "nodes.csv", "--edges", local / "edges.csv", "--label", "spam", "--out", store.uri(key)
+
+
+@pytest.mark.parametrize("moment", ["cutting.cut", "writing._write_run", "preparing.PreparedGraph.of"])
+def test_of_two_prepares_the_later_takes_over_and_the_earlier_stops(store, local, moment, monkeypatch):
+    words = prepare_words(store, local, moment)
+    step = pkgutil.resolve_name(f"dist_cs.shards.{moment}")
+
+    def meanwhile(*arguments):
+        monkeypatch.undo()
+        prepare(local / "nodes.csv", local / "edges.csv", out=words[-1], label="spam", undirected=True, overwrite=True)
+        return step(*arguments)
+
+    monkeypatch.setattr(f"dist_cs.shards.{moment}", meanwhile)
+    assert_one_error(dist_cs(*words), "has taken", "over")
+    graph = Prepared.open(words[-1])
+    assert graph.layout.undirected
+    assert all(graph.read(name) is not None for name in graph.checksums)
+
+
+def test_a_role_limited_to_the_folder_can_prepare_and_leaves_no_scratch(store, local):
+    store.gate = lambda method, key: None if key.startswith("team/graph/") else 403
+    for flags in ((), ("--undirected", "--overwrite")):
+        succeed(*prepare_words(store, local, "team/graph"), *flags)
+    folder = Location.of(store.uri("team/graph"))
+    assert folder.names() == [Prepared.open(folder).files, "index"]
