@@ -25,9 +25,12 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 # What cluster.yaml uploads: the wheel, and its libraries pinned for Ubuntu 24.04. Pins that exist already are kept.
+# Ray is pinned to the release that launches the cluster. NCCL serves only XGBoost on several GPUs, so it stays out.
 cluster: $(INSTALLED)
 	$(BIN)/python -m build --wheel
-	echo boto3 | $(BIN)/uv pip compile --quiet pyproject.toml - --extra cluster --python-version 3.12 \
+	(echo boto3; $(BIN)/python -m pip freeze | grep '^ray==') | \
+		$(BIN)/uv pip compile --quiet pyproject.toml - --extra cluster --python-version 3.12 \
+		--no-emit-package nvidia-nccl-cu12 --no-emit-package nvidia-nccl-cu13 \
 		--python-platform x86_64-manylinux_2_39 --output-file dist/requirements.txt
 
 $(INSTALLED): pyproject.toml

@@ -1,4 +1,4 @@
-# An autoscaling Ray cluster on AWS. Replace the two values marked CHANGE, then follow docs/clusters.md.
+# An autoscaling Ray cluster on AWS. Replace the values marked CHANGE, then follow docs/clusters.md.
 # It is checked against Ray's schema, but has not been launched on a real cloud.
 cluster_name: dist-cs
 auth_mode: token
@@ -23,6 +23,8 @@ available_node_types:
       ImageId: ami-CHANGE  # Ubuntu 24.04 for x86-64, in the region above
       # A group that admits its own members, and SSH from your address. Ray's own group would open SSH to everyone.
       SecurityGroupIds: [sg-CHANGE]
+      # Its role may use your bucket, start and stop machines, and pass them the workers' role.
+      IamInstanceProfile: {Name: head-CHANGE}
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 100, VolumeType: gp3}
@@ -32,11 +34,13 @@ available_node_types:
     resources: {CPU: 4}  # its physical cores
     node_config:
       <<: *machine
+      # Its role may use your bucket and nothing else. Left to Ray, workers would get no role at all.
+      IamInstanceProfile: {Name: workers-CHANGE}
       InstanceMarketOptions: {MarketType: spot}
 
 # `make cluster` writes both files. The second pins every library, so that a later worker gets the same versions.
 file_mounts:
-  ~/dist_cs-0.1.0-py3-none-any.whl: dist/dist_cs-0.1.0-py3-none-any.whl
+  ~/dist_cs-0.2.0-py3-none-any.whl: dist/dist_cs-0.2.0-py3-none-any.whl
   ~/requirements.txt: dist/requirements.txt
 
 setup_commands:
@@ -45,7 +49,7 @@ setup_commands:
   - grep -q venv/bin/activate ~/.bashrc || echo 'source ~/venv/bin/activate' >> ~/.bashrc
   - ~/venv/bin/pip install --no-deps --requirement ~/requirements.txt
   # Without the force, pip would keep an older wheel of the same version.
-  - ~/venv/bin/pip install --no-deps --force-reinstall ~/dist_cs-0.1.0-py3-none-any.whl
+  - ~/venv/bin/pip install --no-deps --force-reinstall ~/dist_cs-0.2.0-py3-none-any.whl
 head_setup_commands: []
 
 # The job server listens on loopback. `ray dashboard cluster.yaml` reaches it through SSH.

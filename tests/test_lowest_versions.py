@@ -12,7 +12,7 @@ from packaging.version import Version
 
 ROOT = Path(__file__).parents[1]
 TOOLS = ("pytest", "hypothesis", "markdown-it-py", "openpyxl", "pandas", "polars")
-# Between them these call every library but Ray, whose one minor release the other tests use.
+# Between them these call every library but Ray.
 TESTS = (
     "tests/store/test_kept_models.py",
     "tests/read",
@@ -21,6 +21,8 @@ TESTS = (
     "tests/cli/test_flags.py",
     "tests/cli/test_terminal.py",
 )
+ON_RAY = ("tests/cluster/test_private_ray.py", "tests/cluster/test_faults.py", "tests/cluster/test_prepared.py")
+ISOLATE = ROOT.parent / "shared" / "tools" / "loopback-only"
 
 pytestmark = [
     pytest.mark.slow,
@@ -76,3 +78,11 @@ def test_saved_models_readers_and_commands_work_with_the_lowest_versions(lowest,
         *TESTS,
         NUMBA_CACHE_DIR=str(tmp_path / "numba"),
     )
+
+
+@pytest.mark.skipif(not ISOLATE.exists(), reason="should its private start fail, Ray must find no network")
+def test_the_lowest_ray_starts_privately_and_recovers_from_faults(lowest, tmp_path):
+    python = tmp_path / "venv" / "bin" / "python"
+    uv("venv", "--python", sys.executable, tmp_path / "venv")
+    uv("pip", "install", "--python", python, "--editable", ROOT, f"ray=={lowest['ray']}", *TOOLS)
+    run(ISOLATE, python, "-m", "pytest", "-q", "--tb=short", *ON_RAY, NUMBA_CACHE_DIR=str(tmp_path / "numba"))

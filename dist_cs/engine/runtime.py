@@ -3,9 +3,14 @@
 import logging
 import os
 import secrets
+import signal
 import sys
+import tempfile
+import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 from joblib import cpu_count
 
@@ -15,6 +20,8 @@ log = logging.getLogger(__name__)
 
 WAIT_VARIABLE = "DIST_CS_WAIT_SECONDS"
 _WAIT_SECONDS = "600"  # long enough for an autoscaler to bring up machines
+
+_LONGEST_TEMPORARY_FOLDER = 32  # bytes. Ray adds up to 71 to it, and a socket's path may have 103.
 
 _MANY_HOSTS = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 # Ray reads these when it is imported, and hands them on to the processes that it starts.
@@ -64,7 +71,9 @@ def check_own_node() -> None:
 
 def _cluster_address(address: str | None) -> str | None:
     # `ray job submit` sets RAY_ADDRESS for its entry point.
-    return address or os.environ.get("RAY_ADDRESS") or None
+    address = address or os.environ.get("RAY_ADDRESS")
+    # To Ray, "local" means a new Ray on this machine, which it would open to every network.
+    return None if address in ("", "local") else address
 
 
 def on_cluster(address: str | None = None) -> bool:
@@ -83,8 +92,20 @@ def ray_session(address: str | None = None, cpus: int | None = None) -> Iterator
         yield
         return
     address = _cluster_address(address)
-    with _attached(address) if address else _private(cpus or local_cores()):
-        yield
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        with _attached(address) if address else _private(cpus or local_cores()):
+            if callable(before):  # the caller's own handler outranks Ray's, which exits
+                _handle_sigterm(before)
+            yield
+    finally:
+        _handle_sigterm(before)
+
+
+def _handle_sigterm(handler: Any) -> None:
+    """Only the main thread may set a handler, and one from outside Python cannot be put back."""
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager
@@ -99,7 +120,7 @@ def _attached(address: str) -> Iterator[None]:
     log.info("Attaching to Ray at %s", address)
     try:
         # A worker's failure comes back as an exception, so its log would only repeat that as a traceback.
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        _init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         ray.shutdown()
         words = " ".join(str(error).split())
@@ -121,12 +142,13 @@ def _private(cpus: int) -> Iterator[None]:
         stack.callback(_reread_environment)  # last, so that a later cluster meets none of these settings
         # Without a token of ours, Ray would write one to the user's home.
         stack.enter_context(_environment({**_PRIVATE, "RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        stack.enter_context(_short_temporary_folder())
         import ray
 
         _reread_environment()  # the caller may have imported Ray before it was set
         stack.callback(ray.shutdown)
         try:
-            ray.init(
+            _init(
                 address="local",
                 num_cpus=cpus,
                 num_gpus=0,
@@ -138,11 +160,35 @@ def _private(cpus: int) -> Iterator[None]:
                 log_to_driver=False,
             )
         except Exception as error:  # Ray raises this very class when its start takes too long
+            words = " ".join(str(error).split()).rstrip(".")
+            when = "when the machine is less busy, or " if "timed out" in words.lower() else ""
             raise RunError(
-                f"Cannot start Ray on this machine: {' '.join(str(error).split()).rstrip('.')}. Run the command again "
-                "when the machine is less busy, or with --workers 1, which needs no Ray."
+                f"Cannot start Ray on this machine: {words}. Run the command again {when}with --workers 1, which needs "
+                "no Ray."
             ) from error
         yield
+
+
+@contextmanager
+def _short_temporary_folder() -> Iterator[None]:
+    """Ray keeps its sockets in the temporary folder. Where their paths would be too long, it gets a link to it."""
+    folder = os.environ.get("RAY_TMPDIR") or (sys.platform == "linux" and os.environ.get("TMPDIR")) or "/tmp"
+    if len(os.fsencode(folder := os.path.abspath(folder))) <= _LONGEST_TEMPORARY_FOLDER:
+        yield
+        return
+    os.makedirs(folder, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="dist-cs-", dir="/tmp") as short:
+        os.symlink(folder, link := f"{short}/t")
+        with _environment({"RAY_TMPDIR": link}):
+            yield
+
+
+def _init(**options: Any) -> None:
+    import ray
+
+    # Some releases announce a change about GPUs at every start, which is nothing to a user of dist-cs.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        ray.init(**options)
 
 
 def _reread_environment() -> None:

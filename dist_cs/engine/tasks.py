@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 
 RETRIES = 3  # per batch, after the loss of its worker
 _POLL_SECONDS = 1.0
+_CANCELLATIONS = 3
 _CLUSTER_WORKERS = 8
 
 _in_task = ContextVar("in_task", default=False)
@@ -145,8 +146,18 @@ def _on_ray(
                 fill()  # first, so that no worker idles while the caller handles the results
                 yield from zip(span, results, strict=True)
     finally:
-        for unfinished in flying:
-            ray.cancel(unfinished, force=True)
+        _cancel(list(flying))
+
+
+def _cancel(tasks: list[Any]) -> None:
+    """Ray can lose a cancellation that reaches a worker just before its task does, so it is repeated for a while."""
+    import ray
+
+    for _ in range(_CANCELLATIONS):
+        for task in tasks:
+            ray.cancel(task, force=True)
+        if not tasks or not (tasks := ray.wait(tasks, num_returns=len(tasks), timeout=_POLL_SECONDS)[1]):
+            return
 
 
 def _results(task: Any) -> Any:

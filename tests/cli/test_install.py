@@ -3,9 +3,11 @@
 import os
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.cli.support import python, read_metrics
 
@@ -41,6 +43,12 @@ def git_url(source):
     for command in (["init"], ["add", "."], ["commit", "--message", "Snapshot"]):
         git(*command, cwd=source)
     return f"git+{source.as_uri()}"
+
+
+def test_xgboost_is_required_under_the_name_that_users_have_it_under():
+    """Any other build has the same files under another name, and pip would write them over the user's."""
+    needs = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    assert [(need.name, need.marker) for need in needs if "xgboost" in need.name] == [("xgboost", None)]
 
 
 @pytest.mark.slow

@@ -52,3 +52,8 @@ def test_every_machine_gets_the_pinned_libraries_and_then_the_newest_wheel(confi
     assert f"--output-file {config['file_mounts'][libraries[-1]]}" in (ROOT / "Makefile").read_text()
     assert {"--no-deps", "--force-reinstall"} <= set(package)
     assert config["file_mounts"][package[-1]] == f"dist/dist_cs-{dist_cs.__version__}-py3-none-any.whl"
+
+
+def test_every_machine_has_a_role_and_the_workers_not_that_of_the_head(config):
+    roles = [one["node_config"]["IamInstanceProfile"]["Name"] for one in config["available_node_types"].values()]
+    assert len(set(roles)) == len(roles) == 2

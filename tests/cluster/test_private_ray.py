@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import signal
 
 import numpy as np
 import psutil
@@ -31,19 +32,28 @@ def in_process():
 
 
 @pytest.fixture(scope="module")
-def home(in_process, tmp_path_factory):
+def temporary(tmp_path_factory):
+    """A temporary folder as a batch scheduler makes it, with too long a path for a socket."""
+    return tmp_path_factory.mktemp("scratch") / ("job" * 40)
+
+
+@pytest.fixture(scope="module")
+def home(in_process, temporary, tmp_path_factory):
     """The user's home folder while a private Ray runs, with no help from the environment."""
-    home = tmp_path_factory.mktemp("home")
+    home, on_sigterm = tmp_path_factory.mktemp("home"), signal.getsignal(signal.SIGTERM)
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # should a guard fail, Ray still asks no metadata address
     before = set(psutil.Process().children(recursive=True))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
         patch.delenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", raising=False)
+        patch.delenv("RAY_TMPDIR", raising=False)
+        patch.setenv("TMPDIR", str(temporary))
         environment = dict(os.environ)
         with ray_session(cpus=3):
             yield home
             started = set(psutil.Process().children(recursive=True)) - before
         assert {name for name in os.environ if name.startswith("RAY_AUTH")} <= set(environment)
+    assert signal.getsignal(signal.SIGTERM) == on_sigterm
     _, alive = psutil.wait_procs(started, timeout=20)
     assert started
     assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
@@ -62,6 +72,38 @@ def test_a_ray_that_cannot_start_is_one_message(monkeypatch):
     monkeypatch.setattr("ray.init", time_out)
     with pytest.raises(RunError, match=r"timed out during startup\. Run .* --workers 1"), ray_session(cpus=1):
         pass
+
+
+def test_another_failure_to_start_is_not_blamed_on_a_busy_machine(monkeypatch):
+    monkeypatch.setattr("ray.init", lambda **options: open("/no/such/folder"))  # noqa: SIM115
+    with pytest.raises(RunError, match="No such file") as failure, ray_session(cpus=1):
+        pass
+    assert "busy" not in str(failure.value)
+
+
+@pytest.mark.parametrize(("address", "variable"), [("local", "127.0.0.1:1"), (None, "local")])
+def test_the_address_local_is_the_private_start(address, variable, monkeypatch):
+    starts = []
+    monkeypatch.setenv("RAY_ADDRESS", variable)
+    monkeypatch.setattr("ray.init", lambda **options: starts.append((options, os.environ.get("RAY_AUTH_MODE"))))
+    for given in (address, "local"):
+        with ray_session(given, cpus=1):
+            pass
+    assert [(options["dashboard_port"], mode) for options, mode in starts] == [(-1, "token")] * 2
+
+
+def test_a_callers_own_handler_of_sigterm_stays_in_force(monkeypatch):
+    def own(*_):
+        pass
+
+    monkeypatch.setattr("ray.init", lambda **options: signal.signal(signal.SIGTERM, signal.SIG_IGN))
+    before = signal.signal(signal.SIGTERM, own)
+    try:
+        with ray_session(cpus=1):
+            assert signal.getsignal(signal.SIGTERM) is own
+        assert signal.getsignal(signal.SIGTERM) is own
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3])
@@ -90,3 +132,7 @@ def test_every_socket_is_on_loopback_and_home_is_untouched(home):
     # The dashboard's head is the process that reports usage and asks which cloud it is on.
     assert not [command for command in commands if "dashboard/dashboard.py" in command]
     assert [path.name for path in home.iterdir()] == ["ray_bootstrap_config.yaml"]
+
+
+def test_rays_files_are_in_the_temporary_folder_however_long_its_path(home, temporary):
+    assert list(temporary.glob("ray/session_2*/sockets/raylet"))
