@@ -97,12 +97,13 @@ def _move_in(folder: Location, stage: str, names: Sequence[str], gone: Sequence[
                 move_archive(source, folder / name)
             elif holds_parts(source):
                 _move_parts(source, folder / name, stage.removeprefix(PARTIAL))
-            elif not source.is_folder():  # a folder is what an archive leaves behind
+            elif source.is_file():  # a folder is what an archive leaves behind
                 if holds_parts(folder / name):
                     (folder / name).remove()
                 source.move_to(folder / name)
         except (OSError, RunError):
-            if is_archive(source) or holds_parts(source) or (source.exists() and not source.is_folder()):
+            # Another reader may have moved it, and may delete the stage between any two looks.
+            if is_archive(source) or holds_parts(source) or source.is_file():
                 raise
     with suppress(OSError):  # it holds nothing of use by now
         (folder / stage).remove()

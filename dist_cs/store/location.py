@@ -75,6 +75,9 @@ class Location:
     def is_folder(self) -> bool:
         return bool(self._type() == fs.FileType.Directory)
 
+    def is_file(self) -> bool:
+        return bool(self._type() == fs.FileType.File)
+
     def names(self) -> list[str]:
         """What this folder holds; nothing if it does not exist."""
         entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))

@@ -11,7 +11,7 @@ from dist_cs.errors import InputError, RunError
 from dist_cs.run.contents import METRICS, MODEL, SCORES
 from dist_cs.run.folder import OutputFolder, model_folder
 from dist_cs.store import commit
-from dist_cs.store.archive import read_state, write_state
+from dist_cs.store.archive import MANIFEST, read_state, write_state
 from dist_cs.store.location import Location
 from tests.cli.support import contents
 
@@ -128,6 +128,28 @@ def test_readers_may_finish_a_commit_at_the_same_time(snapshots):
         for killed in snapshots:
             list(pool.map(model_folder, [killed] * 4))
             assert_whole(killed, "new")
+
+
+@pytest.mark.parametrize("look", range(8))
+def test_a_reader_that_loses_a_rename_may_see_the_winner_finish_at_any_moment(snapshots, monkeypatch, look):
+    killed, looks = snapshots[0], []
+    move_to, type_of = Location.move_to, Location._type
+
+    def overtaken(source, target):
+        if source.path.endswith(MANIFEST):
+            move_to(source, target)
+            looks.append(count())
+        move_to(source, target)
+
+    def looking(place):
+        if looks and next(looks[0]) == look:
+            model_folder(killed)
+        return type_of(place)
+
+    monkeypatch.setattr(Location, "move_to", overtaken)
+    monkeypatch.setattr(Location, "_type", looking)
+    model_folder(killed)
+    assert_whole(killed, "new")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
