@@ -77,3 +77,18 @@ def test_parts_with_a_date_and_a_time_apart_and_with_opposite_orders(tmp_path):
     other = apart.assign(day=rows.ts.dt.strftime("%m/%d/%Y"))
     with pytest.raises(InputError, match=r"the day first in .*0\.parquet, and the month first in"):
         prepare(folder(tmp_path / "mixed", apart[:200], other[200:]), out=tmp_path / "refused", **options)
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_parquet_parts_in_several_zones_or_in_none_are_read_as_prepare_reads_them(tmp_path, unit):
+    rows, parts = events(), tmp_path / "rows"
+    rows["ts"] = rows.ts.dt.as_unit(unit)
+    parts.mkdir()
+    rows[:800].to_parquet(parts / "0.parquet", index=False)
+    rows[800:1600].assign(ts=rows.ts.dt.tz_convert("UTC")).to_parquet(parts / "1.parquet", index=False)
+    whole = Graph.read(rows, **TIMED).times
+    np.testing.assert_array_equal(Graph.read(parts, **TIMED).times, whole[:1600])
+    naive(rows[1600:]).to_parquet(parts / "2.parquet", index=False)
+    with pytest.raises(InputError, match=r"2\.parquet.*has no time zone.*--time-zone"):
+        Graph.read(parts, **TIMED)
+    np.testing.assert_array_equal(Graph.read(parts, time_zone=LONDON, **TIMED).times, whole)

@@ -19,6 +19,7 @@ from pyarrow import fs
 from dist_cs.errors import InputError
 from dist_cs.messages import listed
 from dist_cs.read import limits
+from dist_cs.read.dates import is_dated
 from dist_cs.read.formats.spark import committed
 from dist_cs.read.ids import INTEGER
 from dist_cs.read.sheet import Expected, Sheet, joined_rows
@@ -98,6 +99,12 @@ def _joined(folder: Location, parts: list[Sheet]) -> Sheet:
                 f"{part.name} and {first.name} differ in the column {listed(sorted(differing))}. Make them agree, and "
                 "keep other files out of the folder."
             )
+    for name in first.columns:
+        kinds = {part.columns[name].type for part in parts} - {pa.null()}
+        if len({(pa.types.is_timestamp(kind), getattr(kind, "tz", None)) for kind in kinds}) > 1:
+            for part in parts:  # as text, each time keeps its zone or its lack of one
+                if is_dated(part.columns[name]):
+                    part.columns[name] = part.columns[name].cast(pa.string())
     try:
         table = pa.concat_tables([pa.table(part.columns) for part in parts], promote_options="permissive")
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
