@@ -15,12 +15,15 @@ from dist_cs.read.columns import is_text
 from dist_cs.read.edge_files import EdgeFiles
 from dist_cs.read.ids import distinct_ids, one_spelling, present_ids
 from dist_cs.read.nodes import NodeReader
-from dist_cs.read.options import Source
+from dist_cs.read.options import Layout, Source
 from dist_cs.read.sheet import Sheet
+from dist_cs.read.values import GAPS
 
 GAP = r"^(?i:\?|\\N|null|none|nan|na|#?n/a|<na>|-)$"
 DECORATION = r"""^['"]+|\p{Cf}|(\.0+)?['"]*$"""  # quotes, invisible characters, and what pandas adds to an integer
+_ADDED = r"""^(-?\d+)\.0+$|^['"](.*?)['"]?$|[\x{200B}\x{200E}\x{FEFF}]"""  # of those, what is never part of a name
 FEW = 0.05  # the share of words among numbered ids up to which they are more likely a title or a footer
+_TWINS, _FEW_TWINS = 0.02, 4  # the share, and the number, of ids that may have a twin by chance
 
 
 def without_node_file(reader: NodeReader, edges: Source) -> tuple[Sheet, EdgeFiles]:
@@ -41,7 +44,7 @@ def without_node_file(reader: NodeReader, edges: Source) -> tuple[Sheet, EdgeFil
     ids = one_spelling(distinct_ids(files.name, [linked, named[-1]], kind))
     limits.check_rows(f"The list of the nodes in {files.name}", len(ids))
     if is_text(ids):
-        reader.warnings += doubtful_ids(files.name, ids)
+        reader.warnings += check_ids(files.name, ids, reader.layout)
     if labelled is not None and len(ids) > len(linked):
         if len(ids) - len(linked) == len(one_spelling(labelled.unique())):
             raise InputError(
@@ -60,24 +63,42 @@ def without_node_file(reader: NodeReader, edges: Source) -> tuple[Sheet, EdgeFil
     return Sheet(files.name, {reader.layout.id or "id": pa.chunked_array([ids])}, range(len(ids))), files
 
 
-def doubtful_ids(file: str, ids: pa.Array) -> list[str]:
-    """Warn of text ids that may name no node, or a node twice. Nothing checks them, so each spelling is a node."""
+def check_ids(file: str, ids: pa.Array, layout: Layout) -> list[str]:
+    """Refuse text ids that name no node, or a node twice, and return warnings about those that only may."""
+    name, numbered = layout.id or "id", pc.match_substring_regex(ids, r"\d")
+    if layout.trusts(name):
+        return []
     warnings = []
+
+    def report(finding: str, remedy: str, *, certain: bool) -> None:
+        if certain and not layout.lenient:
+            raise InputError(f"{file}: {finding}. {remedy} Or else give --trust {shown(name)}.")
+        warnings.append(f"{file}: {finding}. {remedy}")
+
     is_gap = pc.match_substring_regex(ids, GAP)
     if gaps := ids.filter(is_gap).to_pylist():
-        warnings.append(f"{file}: {listed(gaps)} was read as a node's id. If it marks a gap, delete those edges.")
-    words = ids.filter(pc.invert(pc.or_(is_gap, pc.match_substring_regex(ids, r"\d"))))
+        # Among names, NA may be a country and None a user.
+        certain = not set(gaps).isdisjoint(GAPS) or 2 * numbered.true_count > len(ids)
+        report(f"{listed(gaps)} was read as a node's id", "If it marks a gap, delete those edges.", certain=certain)
+    words = ids.filter(pc.invert(pc.or_(is_gap, numbered)))
     if 0 < len(words) <= FEW * len(ids):
-        warnings.append(
-            f"{file}: {listed(words[:5].to_pylist())} was read as a node's id, though the others hold digits. If it "
-            "comes from a header, a title or a footer, delete that line."
-        )
-    plain = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(ids, "NFKC")), DECORATION, "")
-    plain = pc.if_else(pc.ascii_is_decimal(plain), pc.ascii_ltrim(plain, "0"), plain)
-    first = pc.index_in(plain, plain).to_numpy()
-    if len(twins := np.flatnonzero(first != np.arange(len(ids)))):
-        warnings.append(
-            f"{file}: the ids {shown(ids[twins[0]])} and {shown(ids[first[twins[0]]])} were read as two nodes "
-            f"({counted(len(twins), 'such pair')} in all). If they are one, write them in the same way."
-        )
+        finding = f"{listed(words[:5].to_pylist())} was read as a node's id, though the others hold digits"
+        report(finding, "If it comes from a header, a title or a footer, delete that line.", certain=False)
+    # A few ids may well differ only in case or in leading zeros, but none only in what an export adds.
+    bare = pc.replace_substring_regex(ids, _ADDED, r"\1\2")
+    for plain, allowed in ((bare, 0), (plain_ids(ids), max(_FEW_TWINS, _TWINS * len(ids)))):
+        first = pc.index_in(plain, plain).to_numpy()
+        if len(twins := np.flatnonzero(first != np.arange(len(ids)))):
+            finding = (
+                f"the ids {shown(ids[twins[0]])} and {shown(ids[first[twins[0]]])} were read as two nodes "
+                f"({counted(len(twins), 'such pair')} in all)"
+            )
+            report(finding, "If they are one, write them in the same way.", certain=len(twins) > allowed)
+            break
     return warnings
+
+
+def plain_ids(ids: pa.Array) -> pa.Array:
+    """Return one spelling for all the ids that an export may have made of one."""
+    plain = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(ids, "NFKC")), DECORATION, "")
+    return pc.if_else(pc.ascii_is_decimal(plain), pc.ascii_ltrim(plain, "0"), plain)

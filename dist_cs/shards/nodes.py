@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_cs.engine.shelves import batch, deal, whole
+from dist_cs.engine.shelves import batch, deal, gather, whole
 from dist_cs.errors import InputError
 from dist_cs.messages import listed
 from dist_cs.read.columns import blank, decoded, is_text
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import INTEGER
-from dist_cs.read.implied import doubtful_ids
+from dist_cs.read.implied import check_ids, plain_ids
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import Layout, Occasion
 from dist_cs.read.sheet import Sheet
@@ -176,9 +176,24 @@ def implied_part(shared: tuple[Plan, Sequence[str], str], bucket: int) -> NodePa
     ids = plan.queried_ids(files, bucket)
     whole_numbers = pc.all(pc.match_substring_regex(ids, INTEGER), min_count=0).as_py()
     names = pa.table({"id": ids.cast(pa.int64()) if whole_numbers else ids})
-    found = _store(plan, bucket, name, names, pa.table({}), range(len(ids)))
-    found["warnings"] = [] if whole_numbers else doubtful_ids(name, ids)
-    return found
+    return _store(plan, bucket, name, names, pa.table({}), range(len(ids)))
+
+
+def check_implied(stages: Stages, plan: Plan, name: str) -> list[str]:
+    """Check the ids of a graph that has no node file. They are dealt again, so that the spellings of one id meet."""
+    list(stages.tasks(_deal_spellings, plan, range(plan.buckets)))
+    return [warning for some in stages.tasks(_check_spellings, (plan, name), range(plan.buckets)) for warning in some]
+
+
+def _deal_spellings(plan: Plan, bucket: int) -> None:
+    ids = plan.shelf.get(f"names/{bucket}")["id"].cast(pa.large_string())
+    plan.shelf.put(f"spellings/{bucket}", deal(batch(id=ids), plan.bucket_of(plain_ids(ids)), plan.buckets))
+
+
+def _check_spellings(shared: tuple[Plan, str], bucket: int) -> list[str]:
+    plan, name = shared
+    ids = gather(plan.shelf, (f"spellings/{index}" for index in range(plan.buckets)), bucket)["id"]
+    return check_ids(name, ids.combine_chunks(), plan.layout)
 
 
 def _store(plan: Plan, index: int, name: str, names: pa.Table, features: pa.Table, lines: Any) -> NodePart:

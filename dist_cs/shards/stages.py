@@ -138,7 +138,11 @@ class Preparation:
         if (labelled := self.marks.labelled_ids()) is not None:
             plan.put_queries("labels", labelled)
             files.append("queries/labels")
-        return list(self.stages.tasks(nodes.implied_part, (plan, files, edge_parts[0]["name"]), range(plan.buckets)))
+        name = edge_parts[0]["name"]
+        parts: list[NodePart] = list(self.stages.tasks(nodes.implied_part, (plan, files, name), range(plan.buckets)))
+        if any(part["text_ids"] for part in parts):
+            parts[0]["warnings"] = nodes.check_implied(self.stages, plan, name)
+        return parts
 
     def _join_links(self, parts: Sequence[NodePart]) -> list[links.ValueBucket]:
         starts = np.cumsum([0, *(part["rows"] for part in parts)]).tolist()

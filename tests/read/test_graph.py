@@ -1,6 +1,7 @@
 """Nodes, edges, labels and splits are joined by the user's ids."""
 
 import gzip
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,8 @@ from dist_cs.datasets.generate import web_graph, write_graph
 from dist_cs.errors import DistCSWarning, InputError
 from dist_cs.read import ids as id_module
 from dist_cs.read.lookup import IdIndex
+from dist_cs.shards import preparing
+from dist_cs.shards.preparing import prepare
 
 NODES = "id,x,spam\n30,1,1\n10,2,0\n20,3,\n99,4,0\n"
 EDGES = "source,target\n10,30\n30,20\n10,30\n20,20\n"
@@ -215,9 +218,7 @@ def test_tolokers(shared_data):
     [
         ("#deal,2\n", "row 3 starts with # .* looks like data"),
         ("# a remark\n#deal,2\n", r"row 4 starts with # .*\(1 such row in all"),
-        ("2,NULL\n", '"NULL" was read as a node'),
-        ("2,\\N\n", "was read as a node"),
-        ("2.0,1\n", '"2" and "2.0" were read as two nodes'),
+        ("ann,bob\nann,None\n", '"None" was read as a node'),
     ],
 )
 def test_doubtful_ids_with_no_node_file_are_named(write, rows, warning):
@@ -225,17 +226,25 @@ def test_doubtful_ids_with_no_node_file_are_named(write, rows, warning):
         Graph.read(None, write("e.csv", f"source,target\n1,2\n{rows}"), labels={"id": [1, 2], "label": [0, 1]})
 
 
-@pytest.mark.parametrize(
-    ("one", "other"), [("0xAB", "0xab"), ("007", "7"), ("\ufb01t", "fit"), ("'u1'", "u1"), ("12", "12.00")]
-)
+@pytest.mark.parametrize(("one", "other"), [("0xAB", "0xab"), ("007", "7"), ("\ufb01t", "fit"), ("v1", "v1.0")])
 def test_two_spellings_of_an_id_stay_two_nodes_and_are_named(one, other):
     with pytest.warns(DistCSWarning, match=f'"{other}" and "{one}" were read as two nodes'):
         assert len(Graph.read(None, {"source": [one, "x"], "target": ["x", other]})) == 3
 
 
-def test_an_invisible_character_in_an_id_is_named():
-    with pytest.warns(DistCSWarning, match="were read as two nodes"):
-        Graph.read(None, {"source": ["u1", "x"], "target": ["x", "u\u200b1"]})
+@pytest.mark.parametrize(
+    "odd",
+    [["NULL"], ["\\N"], ["nan"], ["7.0"], ["'7'"], ["1\u200b7"], [f"{node:04}" for node in range(100)]],
+    ids=lambda odd: ascii(odd[-1]),
+)
+def test_with_no_node_file_a_gap_or_a_second_spelling_is_refused_until_it_is_trusted(write, tmp_path, monkeypatch, odd):
+    monkeypatch.setattr(preparing, "_BUCKET_BYTES", 200)
+    lines = [*(f"{node},{node + 1}" for node in range(100)), *(f"1,{one}" for one in odd)]
+    edges = write("e.csv", "\n".join(["source,target", *lines]))
+    for read in (Graph.read, partial(prepare, out=tmp_path / "g", overwrite=True, workers=1)):
+        with pytest.raises(InputError, match=r'read as (a|two) node.*--trust "id"'):
+            read(None, edges)
+        assert len(read(None, edges, trust="id")) == 101 + len(odd)
 
 
 @pytest.mark.parametrize("prefix", ["", "u"])
