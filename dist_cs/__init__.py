@@ -7,12 +7,13 @@ if TYPE_CHECKING:
     from dist_cs.cascade.estimator import CascadeGNN
     from dist_cs.data.graph import Graph
     from dist_cs.data.table import Table
+    from dist_cs.engine.keeping import keep_workers
     from dist_cs.errors import DistCSWarning, InputError, RunError
-    from dist_cs.interval.methods import CDDL, CIHL, CISLDM, CISVM, CSHL, NSGLP, HypergraphClassifier
-    from dist_cs.run.backtest import backtest
+    from dist_cs.evaluate.backtest import backtest
     from dist_cs.run.models import load
     from dist_cs.shards.graph import PreparedGraph
     from dist_cs.shards.preparing import prepare
+    from dist_cs.tabular.methods import CDDL, CIHL, CISLDM, CISVM, CSHL, NSGLP, HypergraphClassifier
 
 __version__ = "0.2.0"
 
@@ -32,6 +33,7 @@ __all__ = [
     "RunError",
     "Table",
     "backtest",
+    "keep_workers",
     "load",
     "prepare",
 ]
@@ -41,12 +43,13 @@ _MODULES = {
     "CascadeGNN": "cascade.estimator",
     "Graph": "data.graph",
     "Table": "data.table",
-    "backtest": "run.backtest",
+    "backtest": "evaluate.backtest",
+    "keep_workers": "engine.keeping",
     "load": "run.models",
     "PreparedGraph": "shards.graph",
     "prepare": "shards.preparing",
     **dict.fromkeys(["DistCSWarning", "InputError", "RunError"], "errors"),
-    **dict.fromkeys(["CDDL", "CIHL", "CISLDM", "CISVM", "CSHL", "NSGLP", "HypergraphClassifier"], "interval.methods"),
+    **dict.fromkeys(["CDDL", "CIHL", "CISLDM", "CISVM", "CSHL", "NSGLP", "HypergraphClassifier"], "tabular.methods"),
 }
 
 if not TYPE_CHECKING:  # a type checker that saw this would accept every misspelt name

@@ -14,11 +14,11 @@ import sys
 from bench.ledger import code_version
 from bench.paper_tables import paper_tables
 from dist_cs.errors import InputError
+from dist_cs.evaluate.study.entrants import ABLATED, BASELINES, DEFAULT
+from dist_cs.evaluate.study.outcomes import Outcomes
+from dist_cs.evaluate.study.protocol import REPEATS
 from dist_cs.report.study import ranking
 from dist_cs.run.compare import compare_job
-from dist_cs.study.entrants import ABLATED, BASELINES, DEFAULT
-from dist_cs.study.outcomes import Outcomes
-from dist_cs.study.protocol import REPEATS
 
 MOST_COST = 0.695
 

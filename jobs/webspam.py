@@ -17,12 +17,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bench.ledger import Ledger, Row, markdown
-from dist_cs import CascadeGNN, DistCSWarning
-from dist_cs.cascade.driver import keep_workers
-from dist_cs.datasets.webspam import Collection
-from dist_cs.datasets.webspam_generate import write_collection
+from dist_cs import CascadeGNN, DistCSWarning, keep_workers
+from dist_cs.data.webspam import Collection
+from dist_cs.data.webspam_generate import write_collection
 from dist_cs.metrics import auroc
-from dist_cs.read.parts import TEST, TRAIN
+from dist_cs.read.subsets import TEST, TRAIN
 
 #: The collection's columns, and the settings that make the paper's inputs of them.
 FEATURES: dict[str, tuple[str, dict[str, Any]]] = {

@@ -7,7 +7,7 @@ import pytest
 from dist_cs import CascadeGNN, Graph
 from dist_cs.cascade import fitting
 from dist_cs.cascade.stages import boosting
-from dist_cs.datasets.transactions import START, card_transactions
+from dist_cs.data.transactions import START, card_transactions
 from tests.cli.support import payment_tables
 
 DAY = np.timedelta64(86_400, "s")

@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
+from dist_cs.data.generate import web_graph
 from dist_cs.data.graph import Graph
 from dist_cs.data.splits import resolve_split
-from dist_cs.datasets.generate import web_graph
 from dist_cs.engine.blocks import cut_blocks
 from dist_cs.engine.group import LocalGroup
 from dist_cs.engine.partition import partitions

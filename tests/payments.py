@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dist_cs.datasets.transactions import card_transactions
+from dist_cs.data.transactions import card_transactions
 
 TIMED = {"link": ["card", "shop"], "time": "ts", "label": "fraud", "label_delay": "7d"}
 

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from dist_cs.cascade.features.leaks import derived_leaks
-from dist_cs.cascade.features.scene import Scene
+from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.fitting import FitState, Fitting
-from dist_cs.cascade.model import scene_to_fit
+from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import Settings
 from dist_cs.cascade.sizing import check_machine
 from dist_cs.data.digests import beyond_arcs, dated_labels, digest
 from dist_cs.data.graph import Graph
 from dist_cs.data.leaks import judge
-from dist_cs.data.lessons import Lesson
+from dist_cs.data.training_set import TrainingSet
 from dist_cs.engine.checkpoints import Checkpoints
 from dist_cs.engine.group import Group
-from dist_cs.engine.keeping import keep_workers as keep_workers  # programs import it from here
+from dist_cs.engine.keeping import keep_workers
 from dist_cs.engine.kept_cut import KeptCut
 from dist_cs.engine.launch import Resources, Workers
 from dist_cs.engine.runtime import local_cores
@@ -34,31 +34,31 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def workers_for(
-    scene: Scene, settings: Settings, resources: Resources, kept: KeptCut | None = None
+    model_input: ModelInput, settings: Settings, resources: Resources, kept: KeptCut | None = None
 ) -> Iterator[Workers]:
-    """Give the scene's workers, until the end of this block or of the `keep_workers` block around it."""
-    wiring, recipe = scene.wiring, scene.recipe
+    """Give the model input's workers, until the end of this block or of the `keep_workers` block around it."""
+    wiring, spec = model_input.wiring, model_input.spec
     linked = bool(wiring.relations) or settings.som
     terms = (
         linked,
         wiring.relations,
         [one.undirected for one in wiring.sets],
-        recipe.sets,
-        recipe.types,
+        spec.sets,
+        spec.types,
         wiring.cut,
         resources,
     )
     with keep_workers() as keeper:
         yield keeper.hold(
-            scene.graph.arcs if recipe.plain and not scene.graph.unheld else scene.identity,
+            model_input.graph.arcs if spec.plain and not model_input.graph.unheld else model_input.identity,
             terms,
-            lambda: Workers(scene.source(linked, kept), resources),
+            lambda: Workers(model_input.source(linked, kept), resources),
         )
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     state: FitState
-    lesson: Lesson[Graph]
+    training: TrainingSet[Graph]
     """With its rows in the order in which they were fitted."""
     margins: Array
     """A row for each kept stage."""
@@ -67,32 +67,34 @@ class Fitted(NamedTuple):
 
 
 def fit_cascade(
-    lesson: Lesson[Graph],
+    training: TrainingSet[Graph],
     settings: Settings,
     seed: int,
     resources: Resources,
     *,
     checkpoint: Place | None = None,
     resume: bool = False,
-) -> Fitted:
-    """Fit a cascade to a lesson, unless an input that is derived from its links or edges gives the label away."""
+) -> FitResult:
+    """Fit a cascade to a training set, unless an input that is derived from its links or edges gives the label away."""
     if resume and checkpoint is None:
         raise InputError("resume=True needs the folder to resume from. Give it as checkpoint.")
     on_disk = (
-        None if checkpoint is None else Checkpoints(checkpoint, _identity(lesson.rows, lesson.parts, settings, seed))
+        None
+        if checkpoint is None
+        else Checkpoints(checkpoint, _identity(training.rows, training.subsets, settings, seed))
     )
-    lesson, warnings = lesson.in_order(), []
-    graph, split = lesson.rows, lesson.parts
+    training, warnings = training.in_order(), []
+    graph, split = training.rows, training.subsets
     saved = on_disk.load() if on_disk and resume else None
     if resume:
         log.info("Resuming from %s" if saved else "There is no checkpoint in %s, so the fit starts afresh", checkpoint)
-    scene = FitState.from_state(saved["fit"]).model.scene(graph) if saved else scene_to_fit(graph, settings)
+    model_input = FitState.from_state(saved["fit"]).model.model_input(graph) if saved else input_to_fit(graph, settings)
     latest: dict[str, Any] = saved["fit"] if saved else {}
 
     def attempt(group: Group) -> tuple[FitState, Array]:
         nonlocal latest
         state = FitState.from_state(deepcopy(latest))
-        fitting = Fitting(group, scene, split, state, seed, resources.threads or local_cores())
+        fitting = Fitting(group, model_input, split, state, seed, resources.threads or local_cores())
         for _ in fitting.steps():
             latest = deepcopy(state.to_state())
             workers.note_progress()
@@ -100,16 +102,16 @@ def fit_cascade(
                 on_disk.save({"fit": latest, "restarts": workers.restarts})
         return state, fitting.margins[:, : len(graph)]
 
-    with workers_for(scene, settings, resources) as workers:
+    with workers_for(model_input, settings, resources) as workers:
         workers.restarts, workers.resumed = saved["restarts"] if saved else 0, bool(saved)
         if not saved:
-            whole = workers.run(scene.completed) if graph.unheld else scene
-            warnings = judge(derived_leaks(whole, split), graph.layout.trust)
+            whole = workers.run(model_input.completed) if graph.unheld else model_input
+            warnings = judge(derived_leaks(whole, split), graph.schema.trust)
             latest = FitState.start(whole, split, settings, seed).to_state()
-        check_machine(scene, FitState.from_state(latest).model, resources.address)
+        check_machine(model_input, FitState.from_state(latest).model, resources.address)
         state, margins = workers.run(attempt)
         state.model.cut = workers.kept_cut()
-        return Fitted(state, lesson, margins, workers.summary(), warnings)
+        return FitResult(state, training, margins, workers.summary(), warnings)
 
 
 def _identity(graph: Graph, split: Array, settings: Settings, seed: int) -> dict[str, Any]:

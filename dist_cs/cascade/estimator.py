@@ -10,26 +10,26 @@ from threadpoolctl import threadpool_limits
 
 from dist_cs.cascade.driver import fit_cascade
 from dist_cs.cascade.fitted import FittedCascade, check_graph
-from dist_cs.cascade.folds import Roster
+from dist_cs.cascade.folds import FoldAssignment
 from dist_cs.cascade.scoring import Scorer
 from dist_cs.cascade.settings import NAMES, Settings, resolve, whole_number
 from dist_cs.cascade.stages.summary import stage_warnings
 from dist_cs.data.graph import Graph
-from dist_cs.data.kept_split import Recalled
-from dist_cs.data.lessons import Lesson
+from dist_cs.data.saved_split import MatchedSplit
 from dist_cs.data.table import Table
+from dist_cs.data.training_set import TrainingSet
+from dist_cs.decision.baseline import Baseline
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import CostLike
 from dist_cs.decision.cutoffs import Cutoff, f1_cutoff
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.leads import Leads
-from dist_cs.decision.listing import Listing
-from dist_cs.decision.rival import Rival
+from dist_cs.decision.pu_calibration import PUCalibration
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.errors import silenced, warn
 from dist_cs.gnn.network import Array
-from dist_cs.read.parts import NONE, TRAIN, VALID
+from dist_cs.read.subsets import NONE, TRAIN, VALID
 from dist_cs.shards.graph import PreparedGraph
 from dist_cs.store.location import Place
 
@@ -124,60 +124,63 @@ class CascadeGNN(FittedCascade, BaseEstimator):
             return self._fit(graph, checkpoint, resume, against)
 
     def _fit(self, graph: Graph, checkpoint: Place | None, resume: bool, against: Estimator | None) -> Self:
-        rival = None if against is None else Rival.of(against, graph)
-        if rival is not None:
-            graph = rival.fenced(graph)
+        baseline = None if against is None else Baseline.of(against, graph)
+        if baseline is not None:
+            graph = baseline.fenced(graph)
         settings, resources = resolve(self.method, self.preset, vars(self), timed=graph.timed), self._resources()
         seed = whole_number("seed", self.seed, 0)
         self._check_policy(graph)
-        lesson = self._lesson(graph, seed)
+        training = self._training_set(graph, seed)
         self.warnings_ = list(graph.warnings)
-        self._warn(*lesson.warnings)
+        self._warn(*training.warnings)
         with threadpool_limits(1):
-            state, lesson, margins, self.run_, warnings = fit_cascade(
-                lesson, settings, seed, resources, checkpoint=checkpoint, resume=resume
+            state, training, margins, self.run_, warnings = fit_cascade(
+                training, settings, seed, resources, checkpoint=checkpoint, resume=resume
             )
             self._model, self.reliance_ = state.model, state.reliance
             self.margins_ = mix(margins, state.model.weights)
-            self.decider_ = _decider(self.margins_, lesson.rows, lesson.parts, settings)
-            if graph.layout.positives_only:
-                self.decider_ = _listed_decider(self.margins_, lesson, graph, self.decider_.tuned_on)
+            self.decider_ = _decider(self.margins_, training.rows, training.subsets, settings)
+            if graph.schema.positives_only:
+                self.decider_ = _listed_decider(self.margins_, training, graph, self.decider_.tuned_on)
         self.classes_, self.past_scores_ = np.array(graph.classes or (0, 1)), None
         self.stages_ = [asdict(stage) for stage in state.stages]
         if graph.timed or graph.looks_ahead:
-            self._score_after(lesson, graph)
-        self._warn(*warnings, *stage_warnings(state.stages, settings), *self._remember(graph, lesson))
-        self.against_ = None if rival is None else rival.compared(self, graph)
+            self._score_after(training, graph)
+        self._warn(*warnings, *stage_warnings(state.stages, settings), *self._remember(graph, training))
+        self.against_ = None if baseline is None else baseline.compared(self, graph)
         return self
 
-    def _score_after(self, lesson: Lesson[Graph], graph: Graph) -> None:
+    def _score_after(self, training: TrainingSet[Graph], graph: Graph) -> None:
         """Score what the fit was not allowed to see, just as a saved model would."""
-        if not (graph.timed and graph.layout.positives_only):  # there the rows that trained may be queued
-            self._model.roster = Roster.nobody()  # a row's score must not depend on whether it is recognised
-        if lesson.moments is not None:
+        if not (graph.timed and graph.schema.positives_only):  # there the rows that trained may be queued
+            # A row's score must not depend on whether it is recognised.
+            self._model.fold_assignment = FoldAssignment.nobody()
+        if training.moments is not None:
             assert graph.timeline is not None
             clock = graph.timeline.clock
-            learnt = self._scores(lesson.rows, self.margins_, lesson.parts)
-            periods = [learnt.append_column("period", clock.column(lesson.moments)).filter(lesson.parts != NONE)]
-            if lesson.test is not None:
-                then = lesson.test.graph
-                tested = lesson.test.judged(self._scores(then, self._later_margins(then), None))
+            learnt = self._scores(training.rows, self.margins_, training.subsets)
+            periods = [learnt.append_column("period", clock.column(training.moments)).filter(training.subsets != NONE)]
+            if training.test is not None:
+                then = training.test.graph
+                tested = training.test.judged(self._scores(then, self._later_margins(then), None))
                 periods.append(tested.append_column("period", clock.column(np.full(len(tested), then.now))))
             self.past_scores_ = pa.concat_tables(periods)
         self.margins_ = self._later_margins(graph)
 
     def _later_margins(self, graph: Graph) -> Array:
-        margins, run = self._on_workers(self._model.scene(graph), Recalled(graph.ids, None), Scorer.stage_margins)
+        margins, run = self._on_workers(
+            self._model.model_input(graph), MatchedSplit(graph.ids, None), Scorer.stage_margins
+        )
         self.run_["restarts"] = max(self.run_["restarts"], run["restarts"])
         return mix(margins, self._model.weights)[: len(graph)]
 
     def _fitted_leads(self, table: Table) -> tuple[pa.Table, Leads]:
         if not isinstance(table, PreparedGraph):
             return super()._fitted_leads(table)
-        recalled = Recalled(table.ids, self.split_)
+        matched = MatchedSplit(table.ids, self.split_)
         with silenced():  # what there is to say of the queue is said when it is asked for
             leads, run = self._on_workers(
-                self._model.scene(table), recalled, lambda scorer: self._ranked(scorer, recalled).leads(None)
+                self._model.model_input(table), matched, lambda scorer: self._ranked(scorer, matched).leads(None)
             )
         self.run_["restarts"] = max(self.run_["restarts"], run["restarts"])
         return leads.scores.filter(cast(PreparedGraph, leads.rows).in_core), leads
@@ -188,11 +191,15 @@ class CascadeGNN(FittedCascade, BaseEstimator):
             warn(message, stacklevel=3)
 
 
-def _listed_decider(margins: Array, lesson: Lesson[Graph], graph: Graph, tuned_on: str) -> Decider:
+def _listed_decider(margins: Array, training: TrainingSet[Graph], graph: Graph, tuned_on: str) -> Decider:
     """Calibrate on the train nodes too. Their margins are held out by fold, and confirmed cases are few."""
-    learnt = np.isin(lesson.parts, (TRAIN, VALID))
-    listing = Listing.of(margins[learnt], lesson.rows.labels[learnt], lesson.kept, graph.split is not None)
-    return replace(Decider.of_listing(listing, int(learnt.sum()), "training and validation"), tuned_on=tuned_on)
+    learnt = np.isin(training.subsets, (TRAIN, VALID))
+    pu_calibration = PUCalibration.of(
+        margins[learnt], training.rows.labels[learnt], training.kept, graph.split is not None
+    )
+    return replace(
+        Decider.of_pu_calibration(pu_calibration, int(learnt.sum()), "training and validation"), tuned_on=tuned_on
+    )
 
 
 def _decider(margins: Array, graph: Graph, split: Array, settings: Settings) -> Decider:

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from dist_cs.cascade.driver import workers_for
-from dist_cs.cascade.features.scene import Scene
+from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.folds import NO_FOLD
 from dist_cs.cascade.model import Cascade
 from dist_cs.cascade.prepared.margins import every_margin, leave_margins
-from dist_cs.cascade.reasons.effects import Effects, effects
+from dist_cs.cascade.reasons.effects import NodeEffects, effects
 from dist_cs.cascade.reasons.table import reason_table
 from dist_cs.cascade.reasons.words import RowWords, windows
 from dist_cs.cascade.scoring import Scorer
@@ -24,9 +24,9 @@ from dist_cs.cascade.sizing import check_machine
 from dist_cs.cascade.stages.summary import capped_warning
 from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
-from dist_cs.data.kept_split import Recalled, split_from_state
+from dist_cs.data.saved_split import MatchedSplit, split_from_state
 from dist_cs.data.table import Table
-from dist_cs.data.unconfirmed import shown_stand_ins
+from dist_cs.data.unconfirmed import shown_pseudo_negatives
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import optional_cost
 from dist_cs.decision.decider import Decider
@@ -40,8 +40,8 @@ from dist_cs.engine.launch import Resources
 from dist_cs.errors import InputError, warn
 from dist_cs.gnn.network import Array
 from dist_cs.gnn.runner import Tally
-from dist_cs.read.options import Label, Layout
-from dist_cs.read.parts import LATER, TRAIN
+from dist_cs.read.options import Label, Schema
+from dist_cs.read.subsets import LATER, TRAIN
 from dist_cs.shards.graph import PreparedGraph
 from dist_cs.shards.scores import Deciding, Ranked
 from dist_cs.store.archive import write_state
@@ -61,12 +61,12 @@ class FittedCascade(Estimator):
     def margins(self, graph: Graph) -> Array:
         """Each node's score before calibration, in input order."""
         if isinstance(graph, PreparedGraph):
-            return self._score(graph, self._recall(graph), every_margin)
+            return self._score(graph, self._match_split(graph), every_margin)
         return self.held_margins(graph)
 
     def held_margins(self, table: Table) -> Array:
         graph = check_graph(table)
-        margins = self._score(graph, self._recall(graph), Scorer.stage_margins)
+        margins = self._score(graph, self._match_split(graph), Scorer.stage_margins)
         return mix(margins, self._model.weights)[: len(graph)]
 
     def predict_proba(self, graph: Graph) -> Array:
@@ -81,10 +81,10 @@ class FittedCascade(Estimator):
 
     def score_table(self, graph: Graph) -> pa.Table:
         """The columns of scores.parquet. Of a prepared graph too this gathers every row, unlike `write_scores`."""
-        recalled = self._checked(graph)
+        matched = self._checked(graph)
         if isinstance(graph, PreparedGraph):
-            return self._score(graph, recalled, lambda scorer: self._ranked(scorer, recalled).table())
-        return self._scores(graph, self.held_margins(graph), recalled.split)
+            return self._score(graph, matched, lambda scorer: self._ranked(scorer, matched).table())
+        return self._scores(graph, self.held_margins(graph), matched.split)
 
     def write_scores(self, graph: PreparedGraph, folder: Place) -> Leads:
         """Have the workers write a prepared graph's scores into a new folder of Parquet parts, and return the queue."""
@@ -107,23 +107,23 @@ class FittedCascade(Estimator):
         """
         if isinstance(graph, PreparedGraph):
             graph = graph.including(ids)
-        recalled, features = self._recall(graph), self._model.features
+        matched, features = self._match_split(graph), self._model.features
         check_top(top)
-        scene = self._scene(graph)
+        model_input = self._model_input(graph)
         nodes, slope = find_rows(graph, ids), self.decider_.calibration.slope
         own = typical_row(features.encoder, self.decider_, graph)[0] if features.encoder.names else np.empty(0)
         typical = features.typical(own)
 
-        def work(scorer: Scorer) -> list[Effects]:
-            scorer.stage_margins(honest=False)
+        def work(scorer: Scorer) -> list[NodeEffects]:
+            scorer.stage_margins(out_of_fold=False)
             return effects(scorer, nodes, typical)
 
-        found, _ = self._on_workers(scene, recalled, work)
-        vicinity = scene.vicinity(known_rows(graph.labels, recalled.split))
+        found, _ = self._on_workers(model_input, matched, work)
+        view = model_input.view(known_rows(graph.labels, matched.split))
         usual, dated = self.decider_.profile or Profile.of(graph), graph.timeline and graph.timeline.clock.dated
-        spans = windows(scene.recipe, None if dated else graph.layout.time)
-        words = [RowWords(vicinity, node, usual, spans) for node in scene.numbers(nodes).tolist()]
-        return reason_table(graph.ids.take(nodes), found, words, scene.recipe, slope, top)
+        spans = windows(model_input.spec, None if dated else graph.schema.time)
+        words = [RowWords(view, node, usual, spans) for node in model_input.numbers(nodes).tolist()]
+        return reason_table(graph.ids.take(nodes), found, words, model_input.spec, slope, top)
 
     @property
     def costly_class_(self) -> Label:
@@ -133,7 +133,7 @@ class FittedCascade(Estimator):
     def uses_labels_(self) -> bool:
         """Whether known labels are inputs to the other nodes' scores."""
         model = self._model
-        timed = model.recipe.looks_ahead or (model.recipe.history is not None and model.recipe.history.labels)
+        timed = model.spec.looks_ahead or (model.spec.history is not None and model.spec.history.labels)
         return (timed or model.settings.label_inputs) and model.relations > 0
 
     @property
@@ -158,9 +158,9 @@ class FittedCascade(Estimator):
             "base_rate": self.base_rate,
             "seed": self.seed,
             "classes": self.classes_.tolist(),
-            "layout": self.layout_.to_state(),
+            "schema": self.schema_.to_state(),
             "decider": self.decider_.to_state(),
-            "split": self._kept_split.to_state(),
+            "split": self._saved_split.to_state(),
             "stages": self.stages_,
             "reliance": self.reliance_,
             "warnings": self.warnings_,
@@ -178,8 +178,8 @@ class FittedCascade(Estimator):
         keywords = {name: state[name] for name in names}
         self = cls()
         vars(self).update(keywords, cost=state["cost"] and tuple(state["cost"]), **asdict(model.asked))
-        self._model, self._kept_split = model, split_from_state(state["split"])
-        self.classes_, self.layout_ = np.array(state["classes"]), Layout.from_state(state["layout"])
+        self._model, self._saved_split = model, split_from_state(state["split"])
+        self.classes_, self.schema_ = np.array(state["classes"]), Schema.from_state(state["schema"])
         self.decider_, self.stages_ = Decider.from_state(state["decider"]), state["stages"]
         self.warnings_, self.run_, self.reliance_ = state["warnings"], {}, state["reliance"]
         return self
@@ -197,71 +197,75 @@ class FittedCascade(Estimator):
         )
         return Resources(workers, threads, self.address)
 
-    def _recall(self, graph: Graph) -> Recalled:
+    def _match_split(self, graph: Graph) -> MatchedSplit:
         self._check_fitted()
         check_graph(graph)
-        return self._kept_split.recall(graph)
+        return self._saved_split.match(graph)
 
-    def _checked(self, graph: Graph) -> Recalled:
-        recalled = self._recall(graph)
+    def _checked(self, graph: Graph) -> MatchedSplit:
+        matched = self._match_split(graph)
         self._check_policy(graph)
         self._check_tests(graph)
         self._check_known(graph)
-        return recalled
+        return matched
 
     def _prepared_leads(self, graph: PreparedGraph, folder: Location | None) -> Leads:
-        recalled = self._checked(graph)
-        return self._score(graph, recalled, lambda scorer: self._ranked(scorer, recalled).leads(folder))
+        matched = self._checked(graph)
+        return self._score(graph, matched, lambda scorer: self._ranked(scorer, matched).leads(folder))
 
-    def _ranked(self, scorer: Scorer, recalled: Recalled) -> Ranked:
+    def _ranked(self, scorer: Scorer, matched: MatchedSplit) -> Ranked:
         """Rank every row of a prepared graph, on the workers."""
-        graph = cast(PreparedGraph, scorer.scene.graph)
+        graph = cast(PreparedGraph, scorer.model_input.graph)
         leave_margins(scorer)
-        how = Deciding(self.decider_, self.policy(), self._rehearsal(graph), recalled.split is not None)
+        how = Deciding(self.decider_, self.policy(), self._rehearsal(graph), matched.split is not None)
         named = graph.named.table
-        return Ranked(scorer.group, graph, how, self._kept_split.recall(named).split, recalled.split)
+        return Ranked(scorer.group, graph, how, self._saved_split.match(named).split, matched.split)
 
-    def _score(self, graph: Graph, recalled: Recalled, work: Callable[[Scorer], T]) -> T:
+    def _score(self, graph: Graph, matched: MatchedSplit, work: Callable[[Scorer], T]) -> T:
         """Return what `work` makes of the graph, with a warning for each way in which it is unlike the fitted one."""
-        scene = self._scene(graph)
-        notes = self._model.recipe.warnings(graph) + self._drift(graph)
+        model_input = self._model_input(graph)
+        notes = self._model.spec.warnings(graph) + self._drift(graph)
         if self._model.relations and graph.undirected and not self._model.undirected:
             notes.append("The model was fitted on a directed graph, but this one is undirected, so scores may be off.")
         by_split = self.uses_labels_ and self._model.settings.label_inputs
-        if by_split and recalled.ids is None and recalled.split is None and (graph.labels >= 0).any():
+        if by_split and matched.ids is None and matched.split is None and (graph.labels >= 0).any():
             notes.append(
                 "This graph differs from the fitted one, and one of the two has no ids, so the fit's split does not "
                 "apply and every label is an input. If they share nodes, give both graphs ids, or give a split."
             )
         for message in notes:
             warn(message, stacklevel=3)
-        result, self.run_ = self._on_workers(scene, recalled, work)
+        result, self.run_ = self._on_workers(model_input, matched, work)
         return result
 
-    def _scene(self, graph: Graph) -> Scene:
+    def _model_input(self, graph: Graph) -> ModelInput:
         """Return the graph as the model reads it, and refuse what can be refused before Ray starts."""
         if self._model.relations and self._model.undirected and not graph.undirected:
             raise InputError("The model was fitted on an undirected graph, but this one is directed. Add --undirected.")
         self.encoder_.check(graph.features)
-        scene = self._model.scene(graph)
-        check_machine(scene, self._model, self.address)
-        return scene
+        model_input = self._model.model_input(graph)
+        check_machine(model_input, self._model, self.address)
+        return model_input
 
-    def _on_workers(self, scene: Scene, recalled: Recalled, work: Callable[[Scorer], T]) -> tuple[T, dict[str, int]]:
+    def _on_workers(
+        self, model_input: ModelInput, matched: MatchedSplit, work: Callable[[Scorer], T]
+    ) -> tuple[T, dict[str, int]]:
         """What `work` makes of workers that hold this graph and the model's inputs, and the workers' summary."""
-        model, graph = self._model, scene.graph
+        model, graph = self._model, model_input.graph
         inputs = graph.labels >= 0
         if graph.timed or graph.looks_ahead:  # their labels are inputs by their times, as derived columns
             inputs[:] = False
-        elif recalled.split is not None:
-            inputs &= np.isin(recalled.split, (TRAIN, LATER))
-        shown = np.intersect1d(np.flatnonzero(inputs), scene.sampled, assume_unique=True)
-        if recalled.ids is None:
+        elif matched.split is not None:
+            inputs &= np.isin(matched.split, (TRAIN, LATER))
+        shown = np.intersect1d(np.flatnonzero(inputs), model_input.sampled, assume_unique=True)
+        if matched.ids is None:
             trained_in = np.full(len(graph), NO_FOLD, np.int8)
         else:
-            trained_in = model.roster.folds_of(recalled.ids)
-        if (listing := self.decider_.listing) is not None and len(shown):
-            inputs |= shown_stand_ins(graph, recalled.split, trained_in != NO_FOLD, listing.kept, self.seed)
+            trained_in = model.fold_assignment.folds_of(matched.ids)
+        if (pu_calibration := self.decider_.pu_calibration) is not None and len(shown):
+            inputs |= shown_pseudo_negatives(
+                graph, matched.split, trained_in != NO_FOLD, pu_calibration.kept, self.seed
+            )
             shown = np.flatnonzero(inputs)
         if self.uses_labels_ and not len(shown) and not _has_timed_labels(graph):
             warn(
@@ -271,10 +275,10 @@ class FittedCascade(Estimator):
             )
 
         def attempt(group: Group) -> tuple[T, Tally]:
-            scorer = Scorer(group, scene, model, shown, trained_in, len(model.networks))
+            scorer = Scorer(group, model_input, model, shown, trained_in, len(model.networks))
             return work(scorer), scorer.runner.tally
 
-        with workers_for(scene, model.settings, self._resources(), model.cut) as workers:
+        with workers_for(model_input, model.settings, self._resources(), model.cut) as workers:
             result, tally = workers.run(attempt)
         if tally.capped:
             capped = capped_warning("scoring", tally.residual, model.settings)

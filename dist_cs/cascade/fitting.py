@@ -11,10 +11,10 @@ from scipy.special import expit
 
 from dist_cs.cascade.features import som
 from dist_cs.cascade.features.inputs import Degrees, Features
+from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.features.neighbourhood import Neighbourhood
-from dist_cs.cascade.features.scene import Scene
 from dist_cs.cascade.features.selection import select_l1
-from dist_cs.cascade.folds import NO_FOLD, Known, Roster, deal_folds
+from dist_cs.cascade.folds import NO_FOLD, FoldAssignment, Known, assign_folds
 from dist_cs.cascade.model import Cascade
 from dist_cs.cascade.reasons.reliance import reliance
 from dist_cs.cascade.scoring import Scorer
@@ -32,9 +32,9 @@ from dist_cs.errors import InputError
 from dist_cs.gnn.losses import log_loss
 from dist_cs.gnn.network import Array, Network, lipschitz_bound
 from dist_cs.gnn.runner import Tally
-from dist_cs.gnn.training import Examples, Progress, Trainer
+from dist_cs.gnn.training import LabelledNodes, Progress, Trainer
 from dist_cs.metrics import auroc
-from dist_cs.read.parts import TRAIN, VALID
+from dist_cs.read.subsets import TRAIN, VALID
 
 log = logging.getLogger(__name__)
 
@@ -55,27 +55,27 @@ class FitState:
     """It is measured last, so no checkpoint holds it."""
 
     @classmethod
-    def start(cls, scene: Scene, split: Array, asked: Settings, seed: int) -> Self:
+    def start(cls, model_input: ModelInput, split: Array, asked: Settings, seed: int) -> Self:
         """Learn what needs no workers."""
-        graph, settings = scene.graph, scene.recipe.in_force(asked)
+        graph, settings = model_input.graph, model_input.spec.in_force(asked)
         nodes = np.flatnonzero(split == TRAIN)
         targets = graph.labels[nodes].astype(np.float64)
-        known = Known(nodes, targets, deal_folds(targets, seed))
-        features = Features.fit(scene, "quantile" if settings.scaling == "quantile" else "standard")
+        known = Known(nodes, targets, assign_folds(targets, seed))
+        features = Features.fit(model_input, "quantile" if settings.scaling == "quantile" else "standard")
         if settings.l1 and len(features):
-            kept = select_l1(features.of(scene, nodes), targets, known.folds, settings.l1_count)
+            kept = select_l1(features.of(model_input, nodes), targets, known.folds, settings.l1_count)
             log.info("L1 selection keeps %d of %d feature columns", len(kept), len(features))
             features = replace(features, kept=kept)
-        degrees = Degrees.fit(scene, settings.degrees)
+        degrees = Degrees.fit(model_input, settings.degrees)
         if not len(features) and (settings.som or not len(degrees)):
             raise InputError(
                 "No feature varies between nodes. Add feature columns to the node file, or use the default method "
                 "and preset without --som, which can learn from the nodes' degrees if those vary."
             )
         # Only a later stage, or a calibration on the train rows, needs their scores from trees that did not see them.
-        by_folds = settings.stages or settings.stop_on == "train" or graph.layout.positives_only or not graph.timed
-        roster = Roster.of(graph.ids, known) if by_folds else Roster.nobody()
-        return cls(Cascade(asked, graph.undirected, scene.recipe, features, degrees, roster))
+        by_folds = settings.stages or settings.stop_on == "train" or graph.schema.positives_only or not graph.timed
+        fold_assignment = FoldAssignment.of(graph.ids, known) if by_folds else FoldAssignment.nobody()
+        return cls(Cascade(asked, graph.undirected, model_input.spec, features, degrees, fold_assignment))
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -98,19 +98,27 @@ class FitState:
 class Fitting:
     """One group's attempt to finish a fit. It reads the labels of the train and valid nodes, and no others."""
 
-    def __init__(self, group: Group, scene: Scene, split: Array, state: FitState, seed: int, threads: int) -> None:
+    def __init__(
+        self, group: Group, model_input: ModelInput, split: Array, state: FitState, seed: int, threads: int
+    ) -> None:
         self._state, self._model, self._settings = state, state.model, state.model.settings
         self._seed, self._threads = seed, threads
-        shown, trained_in = np.flatnonzero(split == TRAIN), np.full(len(scene.graph), NO_FOLD, np.int8)
-        roster = state.model.roster
-        if len(roster.folds):
-            trained_in[shown] = roster.folds_of(scene.graph.ids.take(shown)) if scene.graph.timed else roster.folds
-        self._scorer = Scorer(group, scene, state.model, shown, trained_in, self._settings.stages)
+        shown, trained_in = np.flatnonzero(split == TRAIN), np.full(len(model_input.graph), NO_FOLD, np.int8)
+        fold_assignment = state.model.fold_assignment
+        if len(fold_assignment.folds):
+            trained_in[shown] = (
+                fold_assignment.folds_of(model_input.graph.ids.take(shown))
+                if model_input.graph.timed
+                else fold_assignment.folds
+            )
+        self._scorer = Scorer(group, model_input, state.model, shown, trained_in, self._settings.stages)
         self._train = self._scorer.known
         nodes = np.flatnonzero(split == VALID)
-        self._valid = Known(nodes, scene.graph.labels[nodes].astype(np.float64), np.full(len(nodes), NO_FOLD))
-        self._tree_rows = trees.TreeRows(self._train, self._valid, lambda nodes: hashes_of(scene.graph, nodes), seed)
-        self.margins = np.empty((0, len(scene)))
+        self._valid = Known(nodes, model_input.graph.labels[nodes].astype(np.float64), np.full(len(nodes), NO_FOLD))
+        self._tree_rows = trees.TreeRows(
+            self._train, self._valid, lambda nodes: hashes_of(model_input.graph, nodes), seed
+        )
+        self.margins = np.empty((0, len(model_input)))
         """At the end, a row for each kept stage."""
 
     def steps(self) -> Iterator[None]:
@@ -140,9 +148,9 @@ class Fitting:
             stage.weight = float(weight)
         scorer.remember(self.margins)
         self._state.reliance = reliance(scorer, self._valid.nodes, self._seed)
-        graph = scorer.scene.graph
+        graph = scorer.model_input.graph
         # The latest rows are the most like those to come. The margins above, which calibrate, have not seen them.
-        if model.trees and (graph.looks_ahead or (graph.timed and not graph.layout.positives_only)):
+        if model.trees and (graph.looks_ahead or (graph.timed and not graph.schema.positives_only)):
             model.trees = model.trees.refitted(scorer.group, self._tree_rows, self._threads, graph.timed)
             scorer.forget()
 
@@ -155,12 +163,12 @@ class Fitting:
         before = self._merit(self.margins[:-1])
         return self._merit(self.margins) - before >= self._settings.go_on * abs(before)
 
-    def _fit_trees(self) -> trees.Trees:
+    def _fit_trees(self) -> trees.TreeStages:
         model, settings = self._model, self._settings
         width, linked = model.tree_column, model.relations > 0
         wanted = Neighbourhood(width, model.relations, np.arange(width * linked), settings.label_inputs and linked)
         group, most = self._scorer.group, model.summarised
-        return trees.Trees.fit(group, wanted, most, self._tree_rows, self._threads, model.recipe.history is not None)
+        return trees.TreeStages.fit(group, wanted, most, self._tree_rows, self._threads, model.spec.history is not None)
 
     def _add_network(self, by_trees: Array) -> Iterator[None]:
         state, model, settings, scorer = self._state, self._model, self._settings, self._scorer
@@ -194,23 +202,23 @@ class Fitting:
         return self._settings.reweight or self._settings.stop_on == "train"
 
     def _network_margins(self, networks: list[Network]) -> Array:
-        return self._scorer.network_margins(networks, honest=self._needs_training_scores)
+        return self._scorer.network_margins(networks, out_of_fold=self._needs_training_scores)
 
-    def _examples(self) -> tuple[Examples, Examples]:
+    def _examples(self) -> tuple[LabelledNodes, LabelledNodes]:
         """The train and the valid nodes, weighed for the next network."""
         settings, train = self._settings, self._train
 
-        def weights(part: Known) -> Array:
+        def weights(subset: Known) -> Array:
             if settings.reweight and len(self.margins):
                 cutoff = f1_cutoff(expit(self.margins[-1, train.nodes]), train.targets)
-                predictions = expit(self.margins[-1, part.nodes])
-                return cascade_weights(part.targets, predictions, cutoff, settings.PC, settings.NC)
+                predictions = expit(self.margins[-1, subset.nodes])
+                return cascade_weights(subset.targets, predictions, cutoff, settings.PC, settings.NC)
             if settings.balance:
-                return balancing_weights(part.targets, float(train.targets.mean()))
-            return np.ones(len(part.nodes))
+                return balancing_weights(subset.targets, float(train.targets.mean()))
+            return np.ones(len(subset.nodes))
 
         valid = self._valid
-        return Examples(train.nodes, train.targets, weights(train)), Examples(
+        return LabelledNodes(train.nodes, train.targets, weights(train)), LabelledNodes(
             valid.nodes, valid.targets, weights(valid)
         )
 
@@ -225,12 +233,12 @@ class Fitting:
 
     def _merit(self, margins: Array) -> float:
         """What a cascade of these stages achieves: its training AUROC, or minus its calibrated validation loss."""
-        part = self._train if self._settings.stop_on == "train" else self._valid
-        mixed = mix(margins[:, part.nodes], self._blend(margins))
+        subset = self._train if self._settings.stop_on == "train" else self._valid
+        mixed = mix(margins[:, subset.nodes], self._blend(margins))
         if self._settings.stop_on == "train":
-            return auroc(mixed, part.targets) or -inf
-        fitted = Calibration.fit(mixed, part.targets)
-        return -log_loss(fitted.slope * mixed + fitted.intercept, part.targets, np.ones(len(mixed)))[0]
+            return auroc(mixed, subset.targets) or -inf
+        fitted = Calibration.fit(mixed, subset.targets)
+        return -log_loss(fitted.slope * mixed + fitted.intercept, subset.targets, np.ones(len(mixed)))[0]
 
     def _contraction(self, network: Network) -> float | None:
         """Of the network solved last: its guaranteed factor, or the largest column sum of its Jacobian."""

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from dist_cs.data.graph import Graph
-from dist_cs.data.kept_split import look_up
 from dist_cs.data.ordering import counting_order
+from dist_cs.data.saved_split import look_up
 from dist_cs.gnn.network import Array
 from dist_cs.store.codec import pack_texts, unpack_texts
 
@@ -16,7 +16,7 @@ FOLDS = 5
 NO_FOLD = FOLDS
 
 
-def deal_folds(targets: Array, seed: int) -> Array:
+def assign_folds(targets: Array, seed: int) -> Array:
     """A fold for each target, with both classes spread evenly."""
     shuffled = np.random.default_rng([seed, FOLDS]).permutation(len(targets))
     folds = np.empty(len(targets), np.int8)
@@ -34,7 +34,7 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Roster:
+class FoldAssignment:
     """The training nodes' folds by id, so that a later graph finds them in any order."""
 
     ids: pa.LargeStringArray

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from dist_cs.cascade.features.inputs import Degrees, Features
-from dist_cs.cascade.features.scene import Recipe, Scene
+from dist_cs.cascade.features.model_input import FeatureSpec, ModelInput
 from dist_cs.cascade.features.som import Map
-from dist_cs.cascade.folds import Roster
-from dist_cs.cascade.prepared.scene import PreparedScene
+from dist_cs.cascade.folds import FoldAssignment
+from dist_cs.cascade.prepared.model_input import PreparedInput
 from dist_cs.cascade.settings import Settings
-from dist_cs.cascade.stages.trees import Trees
+from dist_cs.cascade.stages.trees import TreeStages
 from dist_cs.data.graph import Graph
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.engine.kept_cut import KeptCut
@@ -31,12 +31,12 @@ class Cascade:
 
     asked: Settings
     undirected: bool
-    recipe: Recipe
+    spec: FeatureSpec
     features: Features
     degrees: Degrees
-    roster: Roster
+    fold_assignment: FoldAssignment
     som: Map | None = None
-    trees: Trees | None = None
+    trees: TreeStages | None = None
     networks: list[Network] = field(default_factory=list)
     weights: Array = field(default_factory=lambda: np.empty(0))
     """Of each forest and each network, in the final margin."""
@@ -49,11 +49,11 @@ class Cascade:
     @cached_property
     def settings(self) -> Settings:
         """Those in force: the ones asked for, less what time forbids."""
-        return self.recipe.in_force(self.asked)
+        return self.spec.in_force(self.asked)
 
     @cached_property
     def relations(self) -> int:
-        return len(self.recipe.relations(self.undirected, self.settings.directions))
+        return len(self.spec.relations(self.undirected, self.settings.directions))
 
     @property
     def summarised(self) -> int:
@@ -61,9 +61,11 @@ class Cascade:
         most = self.settings.neighbourhood
         return min(most, max(_FEWEST_SUMMARISED, 2 * most // max(self.relations, 1)))
 
-    def scene(self, graph: Graph) -> Scene:
+    def model_input(self, graph: Graph) -> ModelInput:
         with keep_workers() as keeper:
-            return keeper.made_from((self, graph), lambda: _scene(self.recipe, graph, self.undirected, self.settings))
+            return keeper.made_from(
+                (self, graph), lambda: _model_input(self.spec, graph, self.undirected, self.settings)
+            )
 
     @property
     def degree_column(self) -> int:
@@ -96,10 +98,10 @@ class Cascade:
         return {
             "settings": asdict(self.asked),
             "undirected": self.undirected,
-            "recipe": self.recipe.to_state(),
+            "spec": self.spec.to_state(),
             "features": self.features.to_state(),
             "degrees": vars(self.degrees),
-            "roster": self.roster.to_state(),
+            "fold_assignment": self.fold_assignment.to_state(),
             "som": self.som and vars(self.som),
             "trees": self.trees and self.trees.to_state(),
             "networks": [network.to_state() for network in self.networks],
@@ -112,24 +114,24 @@ class Cascade:
         return cls(
             Settings(**state["settings"]),
             state["undirected"],
-            Recipe.from_state(state["recipe"]),
+            FeatureSpec.from_state(state["spec"]),
             Features.from_state(state["features"]),
             Degrees(**state["degrees"]),
-            Roster.from_state(state["roster"]),
+            FoldAssignment.from_state(state["fold_assignment"]),
             state["som"] and Map(**state["som"]),
-            state["trees"] and Trees.from_state(state["trees"]),
+            state["trees"] and TreeStages.from_state(state["trees"]),
             [Network.from_state(network) for network in state["networks"]],
             state["weights"],
             state["cut"] and KeptCut(**state["cut"]),
         )
 
 
-def scene_to_fit(graph: Graph, settings: Settings) -> Scene:
-    """Return the scene of a graph under a recipe that is learnt from it."""
-    recipe = Recipe.fit(graph, settings)
-    return _scene(recipe, graph, graph.undirected, recipe.in_force(settings))
+def input_to_fit(graph: Graph, settings: Settings) -> ModelInput:
+    """Return the model input of a graph under a feature spec that is learnt from it."""
+    spec = FeatureSpec.fit(graph, settings)
+    return _model_input(spec, graph, graph.undirected, spec.in_force(settings))
 
 
-def _scene(recipe: Recipe, graph: Graph, undirected: bool, settings: Settings) -> Scene:
-    scene = recipe.scene(graph, undirected, settings)
-    return PreparedScene.of(graph, scene) if isinstance(graph, PreparedGraph) else scene
+def _model_input(spec: FeatureSpec, graph: Graph, undirected: bool, settings: Settings) -> ModelInput:
+    model_input = spec.model_input(graph, undirected, settings)
+    return PreparedInput.of(graph, model_input) if isinstance(graph, PreparedGraph) else model_input

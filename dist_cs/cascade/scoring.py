@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dist_cs.cascade.features import som
-from dist_cs.cascade.features.scene import Scene
+from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.folds import FOLDS, NO_FOLD, Known
 from dist_cs.cascade.model import Cascade
-from dist_cs.cascade.prepared.scene import PreparedScene
+from dist_cs.cascade.prepared.model_input import PreparedInput
 from dist_cs.cascade.sizing import check_workers
 from dist_cs.decision.blend import mix
 from dist_cs.engine.group import Group
@@ -30,13 +30,15 @@ class Scorer:
     """
 
     def __init__(
-        self, group: Group, scene: Scene, model: Cascade, shown: Array, trained_in: Array, stages: int
+        self, group: Group, model_input: ModelInput, model: Cascade, shown: Array, trained_in: Array, stages: int
     ) -> None:
         check_workers(group, model)
-        scene = scene.completed(group)
-        self.group, self.scene, self.model = group, scene, model
-        self.trained_in = np.pad(trained_in, (0, len(scene) - len(trained_in)), constant_values=NO_FOLD)
-        self.known: Known = model.roster.known(scene.graph, shown, trained_in, hiding=model.settings.label_inputs)
+        model_input = model_input.completed(group)
+        self.group, self.model_input, self.model = group, model_input, model
+        self.trained_in = np.pad(trained_in, (0, len(model_input) - len(trained_in)), constant_values=NO_FOLD)
+        self.known: Known = model.fold_assignment.known(
+            model_input.graph, shown, trained_in, hiding=model.settings.label_inputs
+        )
         self.last_solve: Solve | None = None
         self._known_rows = group.select(shown)
         settings = model.settings
@@ -48,14 +50,14 @@ class Scorer:
             max_sweeps=settings.max_sweeps,
         )
         self._held = group.select()
-        if isinstance(scene, PreparedScene):
-            scene.load(group, model.features, model.degrees, model.degree_column)
+        if isinstance(model_input, PreparedInput):
+            model_input.load(group, model.features, model.degrees, model.degree_column)
         else:
-            group.write(INPUTS, 0, lambda nodes: model.features.of(scene, nodes))
-            degrees = model.degrees.of(scene)
+            group.write(INPUTS, 0, lambda nodes: model.features.of(model_input, nodes))
+            degrees = model.degrees.of(model_input)
             group.write(INPUTS, model.degree_column, lambda nodes: degrees[nodes])
 
-    def stage_margins(self, *, honest: bool = True) -> Array:
+    def stage_margins(self, *, out_of_fold: bool = True) -> Array:
         """Return a row of margins for each forest and each network of a finished model.
 
         The workers keep theirs, so that a fit, its scores and its reasons need only one pass over the graph.
@@ -63,27 +65,27 @@ class Scorer:
         self.place_on_map()
         memo, networks = self.group.memo.get(_MEMO), self.model.networks
         if memo is None or not memo.serves(self._memo(None)):
-            margins = np.concatenate([self.tree_margins(), self.network_margins(networks, honest=honest)])
-            self.remember(margins if honest else None)
+            margins = np.concatenate([self.tree_margins(), self.network_margins(networks, out_of_fold=out_of_fold)])
+            self.remember(margins if out_of_fold else None)
             return margins
         self._show_tree_margins()
         margins = self.kept_margins()
-        if honest and memo.honest is not None:
-            margins[:, self.known.nodes] = memo.honest
-        elif honest:
+        if out_of_fold and memo.out_of_fold is not None:
+            margins[:, self.known.nodes] = memo.out_of_fold
+        elif out_of_fold:
             self._hide_folds(networks, margins[self._forests :])
         return margins
 
-    def remember(self, honest: Array | None) -> None:
-        """Note that the workers keep this model's margins. `honest` are those with each fold's labels hidden."""
-        self.group.memo[_MEMO] = self._memo(None if honest is None else honest[:, self.known.nodes])
+    def remember(self, out_of_fold: Array | None) -> None:
+        """Note that the workers keep this model's margins. `out_of_fold` are those with each fold's labels hidden."""
+        self.group.memo[_MEMO] = self._memo(None if out_of_fold is None else out_of_fold[:, self.known.nodes])
 
     def forget(self) -> None:
         """Note that the margins which the workers keep are no longer this model's."""
         self.group.memo[_MEMO] = None
 
     def kept_margins(self, stages: range | None = None) -> Array:
-        """Read the stages' margins of the scene's nodes, as they are when every known label is shown."""
+        """Read the stages' margins of the model input's nodes, as they are when every known label is shown."""
         stages = range(self._forests + len(self.model.networks)) if stages is None else stages
         margins = [self.group.read(_kept(stage), self._held)[:, 0] for stage in stages]
         return np.reshape(margins, (len(stages), len(self._held)))
@@ -93,10 +95,10 @@ class Scorer:
         self.group.submit(_mix, self.model.weights, table)
 
     def around(self, nodes: Array) -> Self:
-        """Return this scorer over a scene that holds the arcs of these nodes, and their neighbours."""
+        """Return this scorer over a model input that holds the arcs of these nodes, and their neighbours."""
         near = copy(self)
-        near.scene = self.scene.around(nodes)
-        near.scene.locate(self.group)
+        near.model_input = self.model_input.around(nodes)
+        near.model_input.locate(self.group)
         near._held = self.group.select()
         return near
 
@@ -116,13 +118,13 @@ class Scorer:
         self._show_tree_margins()
         return self.kept_margins(range(self._forests))
 
-    def network_margins(self, networks: Sequence[Network], *, honest: bool = True) -> Array:
-        """Solve the networks from zero. If `honest`, a known node is scored with its own fold's labels hidden."""
+    def network_margins(self, networks: Sequence[Network], *, out_of_fold: bool = True) -> Array:
+        """Solve the networks from zero. If `out_of_fold`, a known node is scored with its own fold's labels hidden."""
         self.group.memo[_MEMO], stages = None, range(self._forests, self._forests + len(networks))
         for stage, _ in zip(stages, self.solve_each(networks, np.ones(len(self.known.nodes), bool)), strict=True):
             self.group.submit(keep_margins, _kept(stage))
         margins = self.kept_margins(stages)
-        if honest:
+        if out_of_fold:
             self._hide_folds(networks, margins)
         return margins
 
@@ -155,10 +157,10 @@ class Scorer:
                 for row, _ in zip(margins, self.solve_each(networks, known.folds != fold), strict=True):
                     row[hidden] = self.runner.margins(chosen)
 
-    def _memo(self, honest: Array | None) -> "_Memo":
-        trained, known, places = np.flatnonzero(self.trained_in != NO_FOLD), self.known, self.scene.numbers
+    def _memo(self, out_of_fold: Array | None) -> "_Memo":
+        trained, known, places = np.flatnonzero(self.trained_in != NO_FOLD), self.known, self.model_input.numbers
         terms = [places(known.nodes), known.targets, known.folds, places(trained), self.trained_in[trained]]
-        return _Memo(self.model, self.scene.identity, terms, honest)
+        return _Memo(self.model, self.model_input.identity, terms, out_of_fold)
 
     def _show_tree_margins(self) -> None:
         if self.model.trees:
@@ -180,7 +182,7 @@ class _Memo(NamedTuple):
     model: Cascade
     graph: object
     terms: list[Array]
-    honest: Array | None
+    out_of_fold: Array | None
 
     def serves(self, other: "_Memo") -> bool:
         alike = all(map(np.array_equal, self.terms, other.terms))

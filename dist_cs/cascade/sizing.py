@@ -1,6 +1,6 @@
 """Refuse a graph that cannot fit, before the work starts. Each estimate is a lower bound, so none refuses wrongly."""
 
-from dist_cs.cascade.features.scene import Scene
+from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.model import Cascade
 from dist_cs.engine.blocks import is_large
 from dist_cs.engine.capacity import survey
@@ -14,18 +14,23 @@ _METIS_PER_ARC = 60
 _PER_ARC = 8  # an index and a weight, for each direction that is held
 
 
-def check_machine(scene: Scene, model: Cascade, address: str | None) -> None:
+def check_machine(model_input: ModelInput, model: Cascade, address: str | None) -> None:
     """The driver holds the input and cuts the graph. Without a cluster, its machine then holds the workers too."""
-    graph, wiring, limit = scene.graph, scene.wiring, memory_limit()
-    derived = sum(column.values.nbytes for column in scene.derived.values())
+    graph, wiring, limit = model_input.graph, model_input.wiring, memory_limit()
+    derived = sum(column.values.nbytes for column in model_input.derived.values())
     held = graph.features.nbytes + graph.ids.nbytes + derived + _PER_ARC * wiring.arcs
-    nodes, arcs = len(scene), sum(wiring.sets[one.arc_set].arcs.nnz for one in wiring.relations)
+    nodes, arcs = len(model_input), sum(wiring.sets[one.arc_set].arcs.nnz for one in wiring.relations)
     if isinstance(graph, PreparedGraph):
-        nodes, arcs = graph.prepared.nodes, (graph.prepared.edges.arcs + graph.prepared.ties) * min(model.relations, 1)
+        nodes, arcs = (
+            graph.prepared.nodes,
+            (graph.prepared.edges.arcs + graph.prepared.link_edges) * min(model.relations, 1),
+        )
     cutting = held
     if model.relations and wiring.cut != "in order":
         most = max(one.arcs.nnz for one in wiring.sets)
-        cutting += most * (_METIS_PER_ARC if wiring.cut == "metis" or not is_large(len(scene), 2 * most) else _PER_ARC)
+        cutting += most * (
+            _METIS_PER_ARC if wiring.cut == "metis" or not is_large(len(model_input), 2 * most) else _PER_ARC
+        )
     if cutting > limit:
         remedy = "Use a machine with more memory, or have the workers cut it with `dist-cs prepare`."
         raise _too_large("Cutting this graph into blocks", cutting, "this machine", limit, remedy)

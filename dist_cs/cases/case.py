@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from dist_cs.cases.graph_view import GraphView
 from dist_cs.cases.rings import Ring, ring_of
-from dist_cs.cases.vicinity import Vicinity
 
 SHOWN = 6
 
@@ -21,14 +21,14 @@ class Case:
     ring: Ring
 
 
-def top_cases(vicinity: Vicinity, queue: pa.Table, saved: np.ndarray | None) -> list[Case]:
+def top_cases(view: GraphView, queue: pa.Table, saved: np.ndarray | None) -> list[Case]:
     """Return the first cases of a queue that has its `case` column. A plain table has none to show."""
-    if not vicinity.ways:
+    if not view.edge_types:
         return []
-    numbers, queued = np.asarray(queue["case"]), vicinity.find(queue["id"])
+    numbers, queued = np.asarray(queue["case"]), view.find(queue["id"])
     cases = []
     for number in np.unique(numbers)[:SHOWN].tolist():
         mine = numbers == number
         saving = None if saved is None else float(saved[mine].sum())
-        cases.append(Case(number, queue.filter(mine), saving, ring_of(vicinity, queued[mine], queued)))
+        cases.append(Case(number, queue.filter(mine), saving, ring_of(view, queued[mine], queued)))
     return cases

@@ -7,30 +7,30 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, triu
 
-from dist_cs.cases.vicinity import Nodes, Vicinity
+from dist_cs.cases.graph_view import GraphView, Nodes
 
 GROUPED = 5_000  # rows at the head of the queue. Each later one is a case of its own.
 POPULAR = 50  # arcs, above which a node is a hub
 HUB = 8  # in a dense graph, a row is a hub only with this many times the arcs of the median queued row
 
 _BETWEEN = 0.1  # of a row's neighbours: with so many suspects among them, it helps to shape the groups
-_MOSTLY = 0.5  # of the rows that hold a value: with so many suspects among them, it always ties them
-_FEW = 10  # rows: a value that no more hold may tie them, however few are queued
-_ENRICHED = 3  # times the queue's share of all rows, from which a value may tie its queued rows
+_MOSTLY = 0.5  # of the rows that hold a value: with so many suspects among them, it always joins them
+_FEW = 10  # rows: a value that no more hold may join them, however few are queued
+_ENRICHED = 3  # times the queue's share of all rows, from which a value may join its queued rows
 _SEARCHED = 10_000  # rows: a value that more hold is not searched for a burst
-_RIVAL = 0.75  # of the share of a row's most telling value, which its other values must reach
+_RUNNER_UP = 0.75  # of the share of a row's most telling value, which its other values must reach
 
 # These were chosen on generated link farms, of other seeds than the demo's.
 _BARE = 0.1  # the weight of an edge. Each neighbour that its ends share adds 1.
 _MUTUAL = 0.8  # the weight of edges both ways, for which each shared neighbour adds 2
 _INDIRECT = 0.2  # for each neighbour that two nodes share, if there are several, with an edge or without
-_BYSTANDER = 0.5  # what a tie is multiplied by for each end that is no suspect
-_WEAK = 0.3  # of the best tie at either end, below which a tie is dropped
-_STRONGEST = 10  # ties that each node keeps
-_SCALE = 300.0  # two groups join if their tie exceeds the product of their total ties over this
+_BYSTANDER = 0.5  # what an affinity is multiplied by for each end that is no suspect
+_WEAK = 0.3  # of the best affinity at either end, below which one is dropped
+_STRONGEST = 10  # affinities that each node keeps
+_SCALE = 300.0  # two groups join if their affinity exceeds the product of their total affinities over this
 
 
-_Ties = tuple[Nodes, Nodes, NDArray[np.float64]]  # the two ends of each tie, and its weight
+_Affinities = tuple[Nodes, Nodes, NDArray[np.float64]]  # the two ends of each affinity, and its weight
 
 
 class _Around(NamedTuple):
@@ -66,46 +66,46 @@ def savings(queue: pa.Table, cost: float | None) -> NDArray[np.float64] | None:
     return None if cost is None else np.asarray(queue["probability"]) * (1 + cost) - 1
 
 
-def case_numbers(vicinity: Vicinity, ids: pa.Array | pa.ChunkedArray, saved: NDArray[np.float64]) -> Nodes:
+def case_numbers(view: GraphView, ids: pa.Array | pa.ChunkedArray, saved: NDArray[np.float64]) -> Nodes:
     """Return each queued row's case. Case 1 should save most, and of equals the one with the earlier row is first."""
     groups = np.arange(len(ids))
-    if vicinity.ways and len(ids):
-        head = vicinity.find(ids[:GROUPED])
+    if view.edge_types and len(ids):
+        head = view.find(ids[:GROUPED])
         by_row = np.argsort(head)  # so that the groups depend on which rows are queued, and not on their ranks
-        groups[by_row] = _groups(_look_around(vicinity, head[by_row]), len(head) / vicinity.rows)
+        groups[by_row] = _groups(_look_around(view, head[by_row]), len(head) / view.rows)
     _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
     order = np.lexsort((first, -np.bincount(groups, saved)))
     return np.argsort(order)[groups] + 1
 
 
-def _look_around(vicinity: Vicinity, queued: Nodes) -> _Around:
+def _look_around(view: GraphView, queued: Nodes) -> _Around:
     # No label may count that arrived after any of the queued rows.
-    moment = float(np.nan_to_num(vicinity.facts(queued).time.min(), nan=np.inf))
-    near, touched = vicinity.arcs(queued).other_ends(queued)
-    suspects = np.append(queued, _most_touched(near, touched, vicinity.facts(near, moment).label == 1))
-    near, touched = vicinity.arcs(suspects).other_ends(suspects)
-    degree = vicinity.facts(near).degree
-    between = (near < vicinity.rows) & (degree <= POPULAR) & (touched >= np.maximum(2, _BETWEEN * degree))
+    moment = float(np.nan_to_num(view.facts(queued).time.min(), nan=np.inf))
+    near, touched = view.arcs(queued).other_ends(queued)
+    suspects = np.append(queued, _most_touched(near, touched, view.facts(near, moment).label == 1))
+    near, touched = view.arcs(suspects).other_ends(suspects)
+    degree = view.facts(near).degree
+    between = (near < view.rows) & (degree <= POPULAR) & (touched >= np.maximum(2, _BETWEEN * degree))
     rows = np.append(suspects, _most_touched(near, touched, between))
 
-    arcs = vicinity.arcs(rows)
+    arcs = view.arcs(rows)
     nodes, places = np.unique(np.concatenate([rows, arcs.source, arcs.target]), return_inverse=True)
     own, source, target = np.split(places, [len(rows), len(rows) + len(arcs.source)])
     linked = csr_array((np.ones(len(source), bool), (source, target)), shape=(len(nodes), len(nodes)))
     touches = (linked + linked.T)[own].astype(np.float64)
     counts = touches[: len(suspects)].sum(axis=0)
     among = linked[own][:, own].astype(np.float64)
-    degree, is_value = vicinity.facts(nodes).degree.copy(), nodes >= vicinity.rows
+    degree, is_value = view.facts(nodes).degree.copy(), nodes >= view.rows
     if moment < np.inf:
         busy = np.flatnonzero(is_value & (counts > 1) & (degree <= _SEARCHED))
-        degree[busy] = _rows_meanwhile(vicinity, nodes[busy], queued)
+        degree[busy] = _rows_meanwhile(view, nodes[busy], queued)
     return _Around(len(queued), len(suspects), among * among.T, touches, own, degree, counts, is_value)
 
 
-def _rows_meanwhile(vicinity: Vicinity, values: Nodes, queued: Nodes) -> Nodes:
+def _rows_meanwhile(view: GraphView, values: Nodes, queued: Nodes) -> Nodes:
     """Count each value's timed rows from its first queued one to its last, so that a long past hides no burst."""
-    arcs = vicinity.arcs(values)
-    place, time = values.searchsorted(arcs.target), vicinity.facts(arcs.source).time
+    arcs = view.arcs(values)
+    place, time = values.searchsorted(arcs.target), view.facts(arcs.source).time
     first, last = np.full(len(values), np.inf), np.full(len(values), -np.inf)
     is_queued = np.isin(arcs.source, queued)
     np.minimum.at(first, place[is_queued], time[is_queued])
@@ -121,15 +121,15 @@ def _groups(around: _Around, queued_share: float) -> Nodes:
     """Return for each queued row the place of the first row of its group."""
     dense = HUB * np.median(around.degree[around.own[: around.queued]])
     hub = around.degree > np.where(around.is_value, POPULAR, max(POPULAR, dense))
-    ties = _ties_by_edges(around, hub[around.own]), _ties_by_values(around, ~hub, queued_share)
-    source, target, weights = (np.concatenate(parts) for parts in zip(*ties, strict=True))
+    affinities = _affinities_by_edges(around, hub[around.own]), _affinities_by_values(around, ~hub, queued_share)
+    source, target, weights = (np.concatenate(pieces) for pieces in zip(*affinities, strict=True))
     groups = _communities(around.queued, source, target, weights)
     _gather_at_hubs(groups, around, np.flatnonzero(hub & (around.share >= _MOSTLY)))
     return groups
 
 
-def _ties_by_edges(around: _Around, is_hub: NDArray[np.bool_]) -> _Ties:
-    """Weigh pairs of rows by their edge and the neighbours that they share. A hub keeps one tie, so it joins no two."""
+def _affinities_by_edges(around: _Around, is_hub: NDArray[np.bool_]) -> _Affinities:
+    """Weigh pairs of rows by their edge and the neighbours that they share. A hub keeps only its best pair."""
     edges = around.touches[:, around.own]
     quiet = around.touches[:, np.flatnonzero((around.degree <= POPULAR) & ~around.is_value)]
     shared, ordinary = quiet @ quiet.T, diags_array(np.where(is_hub, 0.0, 1.0))
@@ -137,10 +137,10 @@ def _ties_by_edges(around: _Around, is_hub: NDArray[np.bool_]) -> _Ties:
     weights = (edges + around.mutual) * shared + ordinary @ (bare + _INDIRECT * shared * (shared > 1)) @ ordinary
     degree = np.maximum(around.touches.sum(axis=1), 1)
     standing = np.where(np.arange(len(degree)) < around.suspected, 1, _BYSTANDER)
-    scale = diags_array(standing * np.median(degree) ** 0.5 / degree)  # a tie between busy rows says less
-    ties = (scale @ weights @ scale).tocoo()
-    usable = (ties.row != ties.col) & ~is_hub[ties.col] & (ties.data > 0)
-    row, column, weight = ties.row[usable], ties.col[usable], ties.data[usable]
+    scale = diags_array(standing * np.median(degree) ** 0.5 / degree)  # an edge between busy rows says less
+    affinities = (scale @ weights @ scale).tocoo()
+    usable = (affinities.row != affinities.col) & ~is_hub[affinities.col] & (affinities.data > 0)
+    row, column, weight = affinities.row[usable], affinities.col[usable], affinities.data[usable]
     order = np.lexsort((column, -weight, row))
     row, column, weight = row[order], column[order], weight[order]
 
@@ -148,20 +148,20 @@ def _ties_by_edges(around: _Around, is_hub: NDArray[np.bool_]) -> _Ties:
     np.maximum.at(best, row, weight)
     kept = np.arange(len(row)) - row.searchsorted(row) < np.where(is_hub[row], 1, _STRONGEST)
     kept &= weight >= _WEAK * np.minimum(best[row], best[column])
-    strongest = csr_array((weight[kept], (row[kept], column[kept])), shape=ties.shape)
+    strongest = csr_array((weight[kept], (row[kept], column[kept])), shape=affinities.shape)
     once = triu(strongest.maximum(strongest.T), format="coo")
     return once.row, once.col, once.data
 
 
-def _ties_by_values(around: _Around, allowed: NDArray[np.bool_], queued_share: float) -> _Ties:
-    """Tie rows to their most telling values, which become nodes of their own, so that no pairs of rows are formed."""
+def _affinities_by_values(around: _Around, allowed: NDArray[np.bool_], queued_share: float) -> _Affinities:
+    """Join rows to their most telling values, which become nodes of their own, so that no pairs of rows are formed."""
     share = around.share
     telling = (around.degree <= _FEW) | (share >= min(_MOSTLY, _ENRICHED * queued_share))
     values = np.flatnonzero(around.is_value & allowed & telling & (around.suspects > 1))
     row, place = around.touches[:, values].nonzero()
     value, best = values[place], np.zeros(len(around.own))
     np.maximum.at(best, row, share[value])
-    kept = share[value] >= np.minimum(_MOSTLY, _RIVAL * best[row])
+    kept = share[value] >= np.minimum(_MOSTLY, _RUNNER_UP * best[row])
     return row[kept], len(around.own) + place[kept], around.suspects[value[kept]] ** -0.5
 
 
@@ -184,7 +184,7 @@ def _communities(queued: int, source: Nodes, target: Nodes, weights: NDArray[np.
 
 
 def _gather_at_hubs(groups: Nodes, around: _Around, hubs: Nodes) -> None:
-    """Where most of a hub's neighbours are queued rows that nothing else ties, make them one group, with the hub."""
+    """Where most of a hub's neighbours are queued rows that nothing else joins, make them one group, with the hub."""
     alone = np.bincount(groups, minlength=len(groups))[groups] == 1
     held = around.touches[: around.queued][:, hubs].T.tocsr()
     for place in np.argsort(around.degree[hubs], kind="stable"):

@@ -1,4 +1,4 @@
-"""The vicinity of a table or a graph that this process holds whole."""
+"""The graph view of a table or a graph that this process holds whole."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from dist_cs.cases.vicinity import Arcs, Facts, Nodes, Way
+from dist_cs.cases.graph_view import ArcList, EdgeType, Facts, Nodes
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.decision.reasons import feature_values
@@ -19,39 +19,41 @@ from dist_cs.read.names import fold
 _SAYS_NOTHING = ("label", "labels", "class", "target", "y")
 
 
-class InMemory:
-    """A `Vicinity`. After an index is built at first use, a question costs in proportion to its answer."""
+class MemoryView:
+    """A `GraphView`. After an index is built at first use, a question costs in proportion to its answer."""
 
     def __init__(self, table: Table, known: NDArray[np.bool_]) -> None:
         """`known` marks the rows whose labels are not held out. Dated labels of timed rows go by their dates."""
         self._table, self._known = table, known
         self.rows, self.class_words = len(table), class_words(table)
-        ways: list[Way] = []
+        edge_types: list[EdgeType] = []
         self._edges: list[csr_array] = []
         self._links = table.links if isinstance(table, Graph) else ()
         if isinstance(table, Graph) and table.arcs.nnz:
             typed = {edges.name: edges.arcs(len(table), table.undirected) for edges in table.edge_sets if edges.name}
             for name, arcs in (typed or {"": table.arcs}).items():
-                ways.append(Way(name, not table.undirected))
+                edge_types.append(EdgeType(name, not table.undirected))
                 self._edges.append(arcs)
-        self.ways: Sequence[Way] = ways + [Way(link.name, directed=False, link=True) for link in self._links]
+        self.edge_types: Sequence[EdgeType] = edge_types + [
+            EdgeType(link.name, directed=False, link=True) for link in self._links
+        ]
         self._values = {link.kind: link.values for link in self._links}
         self._firsts = np.cumsum([self.rows, *map(len, self._values.values())])
 
     def find(self, ids: pa.Array | pa.ChunkedArray) -> Nodes:
         return np.asarray(pc.index_in(ids, self._table.ids), np.int64)
 
-    def arcs(self, nodes: Nodes) -> Arcs:
+    def arcs(self, nodes: Nodes) -> ArcList:
         nodes = np.unique(nodes)
         found = [np.empty((3, 0), np.int64)]
-        for index, (way, (outgoing, incoming)) in enumerate(zip(self.ways, self._both_ways, strict=True)):
+        for index, (edge_type, (outgoing, incoming)) in enumerate(zip(self.edge_types, self._both_ways, strict=True)):
             source, target = _arcs_from(outgoing, nodes)
             end, start = _arcs_from(incoming, nodes)
             from_outside = ~np.isin(start, nodes)
             source, target = np.append(source, start[from_outside]), np.append(target, end[from_outside])
-            kept = source != target if way.directed else source < target
+            kept = source != target if edge_type.directed else source < target
             found.append(np.stack([source[kept], target[kept], np.full(np.count_nonzero(kept), index)]))
-        return Arcs(*np.concatenate(found, axis=1))
+        return ArcList(*np.concatenate(found, axis=1))
 
     def facts(self, nodes: Nodes, moment: float = np.inf) -> Facts:
         is_row = nodes < self.rows
@@ -95,9 +97,9 @@ class InMemory:
     def _both_ways(self) -> list[tuple[csr_array, csr_array]]:
         """For each way, a matrix with a row for each source and one with a row for each target."""
         pairs = []
-        for way, arcs in zip(self.ways, self._edges, strict=False):
+        for edge_type, arcs in zip(self.edge_types, self._edges, strict=False):
             pattern = csr_array((np.ones(arcs.nnz, bool), arcs.indices, arcs.indptr), shape=arcs.shape)
-            pairs.append((pattern, pattern.T.tocsr() if way.directed else pattern))
+            pairs.append((pattern, pattern.T.tocsr() if edge_type.directed else pattern))
         for link in self._links:
             rows = np.flatnonzero(link.codes >= 0)
             values = self._firsts[list(self._values).index(link.kind)] + link.codes[rows]
@@ -126,7 +128,7 @@ def class_words(table: Table) -> tuple[str, str]:
     classes = table.classes or (0, 1)
     if implied_costly(classes) is None and isinstance(classes[1], str) and not classes[1].isdigit():
         return str(classes[0]) or f"not {classes[1]}", classes[1]
-    word = table.layout.label or "label"
+    word = table.schema.label or "label"
     if fold(word) in _SAYS_NOTHING:
         word = "costly"
     return f"not {word}", word

@@ -14,7 +14,7 @@ def download(
 ) -> None:
     """Fetch a WEBSPAM collection: labels, host graph and features."""
     with reporting():
-        from dist_cs.datasets import webspam_download
+        from dist_cs.data import webspam_download
 
         webspam_download.download(collection, out, webspam_download.SITE if mirror is None else mirror)
     credit = (

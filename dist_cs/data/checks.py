@@ -14,7 +14,7 @@ from dist_cs.messages import listed, shown
 from dist_cs.read.clock import named_as_time
 from dist_cs.read.columns import is_text
 from dist_cs.read.names import fold
-from dist_cs.read.parts import PARTS, TRAIN, VALID
+from dist_cs.read.subsets import SUBSETS, TRAIN, VALID
 
 SAMPLE = 5_000  # rows
 MAJORITY = 0.6  # the share of the labels from which the costly class is surprisingly common
@@ -52,7 +52,7 @@ def split_warnings(table: Table, split: NDArray[np.int8]) -> list[str]:
             f'Column "{name}" looks like a split, but was used as a feature, and the split is random. To use it as '
             f'the split, give --split "{name}".'
             for name, column in columns.items()
-            if _names_parts(column)
+            if _names_subsets(column)
         ]
     content = [column for name, column in columns.items() if name not in (*counters, *masks) and not _is_key(column)]
     if not by_time:  # a later row that is like an earlier one is no leak
@@ -73,11 +73,11 @@ def _copy_warnings(table: Table, columns: list[pa.ChunkedArray], split: NDArray[
 
 def _majority_warnings(table: Table, split: NDArray[np.int8]) -> list[str]:
     """Return a warning if the class that the labels' words made the costly one is by far the commoner."""
-    if table.layout.positive is not None or table.layout.negative:
+    if table.schema.positive is not None or table.schema.negative:
         return []
     other, costly = table.classes or (0, 1)
     share = float(np.mean(table.labels[(split == TRAIN) | (split == VALID)] == 1))
-    if table.layout.label is None and (other, costly) == (0, 1) and share >= 0.5:
+    if table.schema.label is None and (other, costly) == (0, 1) and share >= 0.5:
         # These labels came as an array, so the user may never have written a 1.
         return [
             f"Class 1 is taken as the costly one, but it is {share:.0%} of the labels. VotingClassifier and the like "
@@ -111,22 +111,22 @@ def _counts_rows(name: str, column: pa.ChunkedArray) -> bool:
 
 def _is_key(column: pa.ChunkedArray) -> bool:
     """Tell whether a column is text that differs in every row. No model reads it, so it cannot tell copies apart."""
-    return is_text(column) and all(len(part.unique()) == len(part) for part in (column[:SAMPLE], column))
+    return is_text(column) and all(len(subset.unique()) == len(subset) for subset in (column[:SAMPLE], column))
 
 
 def _masks(columns: dict[str, pa.ChunkedArray]) -> list[str]:
-    """Return the columns of true and false that are named for the parts of a split, as PyG's are."""
-    parts = {
+    """Return the columns of true and false that are named for the subsets of a split, as PyG's are."""
+    subsets = {
         name: found[1]
         for name, column in columns.items()
         if (found := MASK_NAME.fullmatch(fold(name))) and set(column.unique().to_pylist()) <= {0, 1, None}
     }
     # A lone column called "test" or "valid" is as likely to be a fact about the row.
-    return [name for name in parts if "train" in parts.values() or "mask" in fold(name)]
+    return [name for name in subsets if "train" in subsets.values() or "mask" in fold(name)]
 
 
-def _names_parts(column: pa.ChunkedArray) -> bool:
-    if not is_text(column) or len(values := column.unique().drop_null()) > len(PARTS):
+def _names_subsets(column: pa.ChunkedArray) -> bool:
+    if not is_text(column) or len(values := column.unique().drop_null()) > len(SUBSETS):
         return False
-    parts = {PARTS.get(fold(value)) for value in values.to_pylist()}
-    return len(parts) > 1 and None not in parts
+    subsets = {SUBSETS.get(fold(value)) for value in values.to_pylist()}
+    return len(subsets) > 1 and None not in subsets

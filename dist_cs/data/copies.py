@@ -1,4 +1,4 @@
-"""Find costly rows whose copies lie in other parts of the split, where they make a model's memory look like skill."""
+"""Find costly rows whose copies lie in other subsets of the split, where they make a model's memory look like skill."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dist_cs.read.parts import NONE, TEST, TRAIN, VALID
+from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
 
-MARKED = 0.2  # the share of the costly rows that must have such copies, beyond what chance explains
+MANY = 0.2  # the share of the costly rows that must have such copies, beyond what chance explains
 FEWEST = 5  # different rows with copies
 
 
 def copied_rows(columns: Sequence[pa.ChunkedArray], labels: NDArray[np.int8], split: NDArray[np.int8]) -> list[int]:
-    """Return the costly train and valid rows with a copy in another part, or none if they are too few to matter.
+    """Return the costly train and valid rows with a copy in another subset, or none if they are too few to matter.
 
     Equal rows of both classes are no copies, and neither are those that a few coarse columns make equal by chance.
     No test label is looked at.
@@ -32,13 +32,13 @@ def copied_rows(columns: Sequence[pa.ChunkedArray], labels: NDArray[np.int8], sp
         rows, groups = rows[kept[groups]], groups[kept[groups]]
         if np.count_nonzero(kept) < FEWEST:
             return []
-    parts = np.count_nonzero([_any(groups, split[rows] == part) for part in (TRAIN, VALID, TEST)], axis=0)
-    leaking = (parts > 1) & ~_any(groups, known[rows] == 0)
+    subsets = np.count_nonzero([_any(groups, split[rows] == subset) for subset in (TRAIN, VALID, TEST)], axis=0)
+    leaking = (subsets > 1) & ~_any(groups, known[rows] == 0)
     copied = rows[leaking[groups] & (known[rows] == 1)]
     if np.count_nonzero(leaking) < FEWEST:
         return []
     unexplained = 1 - _chance_of_a_twin(columns, costly)[np.searchsorted(costly, copied)]
-    return copied.tolist() if unexplained.sum() >= MARKED * len(costly) else []
+    return copied.tolist() if unexplained.sum() >= MANY * len(costly) else []
 
 
 def _chance_of_a_twin(columns: Sequence[pa.ChunkedArray], rows: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -21,7 +21,7 @@ from dist_cs.read.edge_sets import EdgeSet, Roles, roles_in
 from dist_cs.read.graphs import graph_fields
 from dist_cs.read.links import Link, check_links
 from dist_cs.read.nodes import Fitted, NodeReader
-from dist_cs.read.options import Layout, Source, takes_options
+from dist_cs.read.options import Schema, Source, takes_options
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -49,18 +49,18 @@ class Graph(Table):
         reader = NodeReader.of(like, options, graph=True)
         fields = graph_fields(reader, nodes, edges)
         roles = fields.pop("roles")
-        graph = cls(**fields).at_its_moment(reader.occasion)
+        graph = cls(**fields).at_its_moment(reader.read_options)
         if like is None:
             check_links(graph.links)
         return graph.of_labelled_kind(roles or roles_in(graph.edge_sets, len(graph)), settle=like is None)._warned()
 
     def of_labelled_kind(self, roles: Roles, *, settle: bool) -> Self:
         """Keep nodes of another kind than the labelled ones out of the queue, unless --only says who may be in it."""
-        layout = replace(self.layout, other_roles=other_roles(roles, self.labels >= 0)) if settle else self.layout
-        if not layout.other_roles or layout.only:
-            return replace(self, layout=layout)
-        allowed = of_labelled_kind(roles, layout.other_roles, len(self))
-        return replace(self, layout=layout, review=self.review.narrowed(allowed))
+        schema = replace(self.schema, other_roles=other_roles(roles, self.labels >= 0)) if settle else self.schema
+        if not schema.other_roles or schema.only:
+            return replace(self, schema=schema)
+        allowed = of_labelled_kind(roles, schema.other_roles, len(self))
+        return replace(self, schema=schema, review=self.review.narrowed(allowed))
 
     @classmethod
     def from_scipy(cls, adjacency: Any, features: Any = None, labels: Any = None, **options: Any) -> Graph:
@@ -82,8 +82,8 @@ class Graph(Table):
     @classmethod
     def from_networkx(cls, graph: Any, **options: Any) -> Graph:
         """A graph whose node attributes are the columns, one of which `label=` may name. Options are as in `read`."""
-        layout = Layout() if options.get("like") is None else options["like"].layout_
-        nodes, edges, id = objects.from_networkx(graph, layout.updated(weight=options.get("weight")))
+        schema = Schema() if options.get("like") is None else options["like"].schema_
+        nodes, edges, id = objects.from_networkx(graph, schema.updated(weight=options.get("weight")))
         undirected = options.get("undirected") or not graph.is_directed()
         options.update(id=id, undirected=undirected)
         return cls.read(nodes, edges, **options)
@@ -92,11 +92,11 @@ class Graph(Table):
     def _from_positions(
         cls, count: int | None, edges: dict[str, Any], features: Any, labels: Any, ids: Any = None, **options: Any
     ) -> Graph:
-        layout = Layout() if options.get("like") is None else options["like"].layout_
-        layout = layout.updated(id=options.get("id"), label=options.get("label"))
+        schema = Schema() if options.get("like") is None else options["like"].schema_
+        schema = schema.updated(id=options.get("id"), label=options.get("label"))
         if objects.by_id(labels, count, edges, features, ids):
             options["labels"], labels = labels, None
-        nodes, edges, options["label"], numbered = objects.tables(count, edges, features, labels, ids, layout)
+        nodes, edges, options["label"], numbered = objects.tables(count, edges, features, labels, ids, schema)
         return replace(cls.read(nodes, edges, **options), numbered=numbered)
 
     def degrees(self) -> dict[str, NDArray[np.integer]]:

@@ -19,7 +19,7 @@ from dist_cs.metrics import Ranking
 from dist_cs.read.columns import is_text
 from dist_cs.read.dates import DAY
 from dist_cs.read.names import fold
-from dist_cs.read.parts import TRAIN, VALID
+from dist_cs.read.subsets import TRAIN, VALID
 
 GIVEAWAY = 0.99  # the AUROC of one input alone
 FEWEST = 5  # rows of each class; with fewer, one of many columns separates them by chance

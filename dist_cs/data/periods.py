@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
 from dist_cs.read.clock import Times
-from dist_cs.read.parts import LATER, NAMES, NONE, TEST, TRAIN, VALID
+from dist_cs.read.subsets import LATER, NAMES, NONE, TEST, TRAIN, VALID
 
 TESTED = 0.2  # of the labelled rows whose delay has passed
 VALIDATED = 0.25  # of those that remain
@@ -16,7 +16,7 @@ _ENOUGH = 5  # rows of a class, to get which the validation period reaches furth
 
 
 def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
-    """Return each row's part, and the moment at which the test period starts.
+    """Return each row's subset, and the moment at which the test period starts.
 
     A row trains or validates only if by that moment its delay had passed and its label was known.
     """
@@ -29,7 +29,7 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
         _refuse_against_time(table, table.split)
     start = float(times[tested].min()) if tested.any() else line.now
     labels = labels_to_learn(table, start)
-    due = line.ripe(start) | _due_at(table, start)
+    due = line.mature(start) | _due_at(table, start)
     usable = due & (labels >= 0) & ~tested
     if table.split is not None:
         usable &= np.isin(table.split, (TRAIN, VALID))
@@ -37,11 +37,11 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
     when = f"before {line.clock.words(start)}"
     if table.split is not None and _validates_on_the_latest(table.split, times):
         split[usable] = table.split[usable]
-        for part in (TRAIN, VALID):
-            if len(np.unique(labels[split == part])) < 2:
+        for subset in (TRAIN, VALID):
+            if len(np.unique(labels[split == subset])) < 2:
                 raise InputError(
-                    f"Of the split's {NAMES[part]} rows, those whose label was known and whose delay had passed {when} "
-                    "do not hold both classes. Change the split, or shorten --label-delay."
+                    f"Of the split's {NAMES[subset]} rows, those whose label was known and whose delay had passed "
+                    f"{when} do not hold both classes. Change the split, or shorten --label-delay."
                 )
     else:
         cut = validation_start(times[usable], labels[usable], f"the rows whose label was settled {when}")
@@ -69,7 +69,7 @@ def _due_at(table: Table, start: float) -> NDArray[np.bool_]:
 
 
 def validation_start(times: Times, labels: NDArray[np.int8], what: str) -> float:
-    """Return the time from which rows validate: the last quarter, moved until both parts hold both classes."""
+    """Return the time from which rows validate: the last quarter, moved until both subsets hold both classes."""
     classes = [np.sort(times[labels == label]) for label in (0, 1)]
     if all(len(own) and own[0] < own[-1] for own in classes):
         earliest = max(own[own.searchsorted(own[0], "right")] for own in classes)
@@ -88,12 +88,12 @@ def validation_start(times: Times, labels: NDArray[np.int8], what: str) -> float
 def _latest(table: Table) -> NDArray[np.bool_]:
     """Return the test rows: the latest of the labelled rows whose delay has passed. Equal times stay together."""
     assert table.timeline is not None
-    ripe = table.timeline.ripe(table.timeline.now) & (table.labels >= 0)
-    if table.no_test or not ripe.any():
+    mature = table.timeline.mature(table.timeline.now) & (table.labels >= 0)
+    if table.no_test or not mature.any():
         return np.zeros(len(table), bool)
-    times = np.sort(table.times[ripe])
-    latest = ripe & (table.times >= times[min(round((1 - TESTED) * len(times)), len(times) - 1)])
-    return latest if table.earlier_parts is None else latest & ~np.isin(table.earlier_parts, (TRAIN, VALID))
+    times = np.sort(table.times[mature])
+    latest = mature & (table.times >= times[min(round((1 - TESTED) * len(times)), len(times) - 1)])
+    return latest if table.earlier_subsets is None else latest & ~np.isin(table.earlier_subsets, (TRAIN, VALID))
 
 
 def _refuse_against_time(table: Table, split: NDArray[np.int8]) -> None:

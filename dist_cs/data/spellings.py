@@ -17,7 +17,7 @@ _MANY = 0.05  # the share of a link's values with a twin, from which a fit is wa
 
 def check_spellings(graph: Graph, new: NDArray[np.bool_]) -> None:
     """Refuse new rows whose values match those of the other rows only when they are spelt loosely."""
-    trusted = set(map(fold, graph.layout.trust))
+    trusted = set(map(fold, graph.schema.trust))
     for link in graph.links:
         if fold(link.name) in trusted or not is_text(link.values) or new.all() or not new.any():
             continue

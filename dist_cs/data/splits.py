@@ -7,17 +7,17 @@ from numpy.typing import NDArray
 
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
-from dist_cs.read.parts import NAMES, NONE, TEST, TRAIN, VALID
+from dist_cs.read.subsets import NAMES, NONE, TEST, TRAIN, VALID
 
 HELD_OUT = 0.2  # of the labelled rows, for validation and again for test
-CARVED = 0.25  # of a given training part that comes without validation rows
-FEWEST = 3  # labelled rows of each class: one for each part
+CARVED = 0.25  # of a given training subset that comes without validation rows
+FEWEST = 3  # labelled rows of each class: one for each subset
 
 
 def resolve_split(table: Table, seed: int) -> NDArray[np.int8]:
-    """Give each row its part: the table's own split, or a seeded stratified 60/20/20 of the labelled rows.
+    """Give each row its subset: the table's own split, or a seeded stratified 60/20/20 of the labelled rows.
 
-    Every train and valid row of the result is labelled, and both parts hold both classes. A given split's test
+    Every train and valid row of the result is labelled, and both subsets hold both classes. A given split's test
     labels are never looked at.
     """
     rng = np.random.default_rng(seed)
@@ -34,11 +34,11 @@ def resolve_split(table: Table, seed: int) -> NDArray[np.int8]:
                     "too few to set some aside. Put at least 2 of each class in train."
                 )
             split[rng.permutation(rows)[: max(1, round(CARVED * len(rows)))]] = VALID
-    for part in (TRAIN, VALID):
+    for subset in (TRAIN, VALID):
         for label in (0, 1):
-            if not (table.labels[split == part] == label).any():
+            if not (table.labels[split == subset] == label).any():
                 raise InputError(
-                    f"The split's {NAMES[part]} rows hold none of {_class(table, label)}. Both train and valid need "
+                    f"The split's {NAMES[subset]} rows hold none of {_class(table, label)}. Both train and valid need "
                     "both classes: change the split, or leave out --splits to get a stratified one."
                 )
     return split
@@ -60,8 +60,8 @@ def _draw(table: Table, rng: np.random.Generator) -> NDArray[np.int8]:
             split[rows] = TRAIN
             split[rows[:held]] = VALID
             continue
-        if table.earlier_parts is not None:
-            tested = _new_to_both(rows, table.earlier_parts, held)
+        if table.earlier_subsets is not None:
+            tested = _new_to_both(rows, table.earlier_subsets, held)
             others = rows[~np.isin(rows, tested)]
             split[tested], split[others[:held]], split[others[held:]] = TEST, VALID, TRAIN
             continue

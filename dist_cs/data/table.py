@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from dist_cs.data.ordering import in_order_of_time
 from dist_cs.errors import InputError, warn
 from dist_cs.messages import counted, listed, shown
-from dist_cs.read import parts
+from dist_cs.read import subsets
 from dist_cs.read.clock import Times
 from dist_cs.read.columns import is_text, no_columns
 from dist_cs.read.nodes import Fitted, NodeReader
-from dist_cs.read.options import Classes, Layout, Occasion, Source, takes_options
+from dist_cs.read.options import Classes, ReadOptions, Schema, Source, takes_options
 from dist_cs.read.review import Review
 from dist_cs.read.timeline import Timeline, Verdicts
 from dist_cs.read.timing import late_labels
@@ -30,9 +30,9 @@ class Table:
     ids: pa.Array
     features: pa.Table  # numeric or string columns, null or NaN for a gap; there may be none
     labels: NDArray[np.int8]  # 1 costly, 0 other, -1 unlabelled
-    split: NDArray[np.int8] | None = None  # the codes of dist_cs.read.parts
+    split: NDArray[np.int8] | None = None  # the codes of dist_cs.read.subsets
     classes: Classes | None = None
-    layout: Layout = field(default_factory=Layout)
+    schema: Schema = field(default_factory=Schema)
     dates: tuple[str, ...] = ()  # the features that were dates, and are now days since 1970
     dropped: tuple[str, ...] = ()
     aside: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # dropped columns that the decisions still read
@@ -42,7 +42,7 @@ class Table:
     timeline: Timeline | None = None
     reviewed: NDArray[np.bool_] | None = None  # rows with a dated verdict, which may not be in `labels` yet
     no_test: bool = False  # a fit that makes its own split holds out no test rows
-    earlier_parts: NDArray[np.int8] | None = None  # in a fit that this one will be compared with
+    earlier_subsets: NDArray[np.int8] | None = None  # in a fit that this one will be compared with
     unheld: str = ""  # a digest of the whole prepared graph, if these are only some of its rows
 
     def __len__(self) -> int:
@@ -68,7 +68,7 @@ class Table:
         reader = NodeReader.of(like, options, graph=False)
         fields = reader.fields(reader.open(path, "the table"))
         table = Table(**fields, **reader.timing(fields["labels"]), warnings=tuple(reader.warnings))
-        return table.at_its_moment(reader.occasion)._warned()
+        return table.at_its_moment(reader.read_options)._warned()
 
     @property
     def times(self) -> Times:
@@ -110,11 +110,11 @@ class Table:
     @property
     def time_name(self) -> str:
         """The column that --time names."""
-        return self.layout.time or ""
+        return self.schema.time or ""
 
     @property
     def trusts_times(self) -> bool:
-        return any(map(self.layout.trusts, self.layout.time_columns))
+        return any(map(self.schema.trusts, self.schema.time_columns))
 
     @cached_property
     def order(self) -> NDArray[np.intp]:
@@ -135,7 +135,7 @@ class Table:
         given = self.timeline.verdicts
         labels = self.labels if given is None else given.before(self.now).latest(len(self))[0]
         _, cleared, cases = np.bincount(labels + 1, minlength=3).tolist()
-        return float(self.timeline.ripe(self.now).sum()), cleared, cases
+        return float(self.timeline.mature(self.now).sum()), cleared, cases
 
     def as_of(self, moment: Any) -> Self:
         """Return what was known before a moment: the earlier rows and edges, and the labels that had arrived.
@@ -145,7 +145,7 @@ class Table:
         if self.timeline is None:
             raise InputError("as_of needs times. Name their column with time= as the data is read.")
         if not isinstance(moment, float):  # a float is in the timeline's own unit already
-            moment = self.timeline.clock.moment(moment, "--as-of", self.layout)
+            moment = self.timeline.clock.moment(moment, "--as-of", self.schema)
         return self.before(moment)
 
     def before(self, moment: float) -> Self:
@@ -180,7 +180,7 @@ class Table:
             labels=self.labels[kept],
             split=None if self.split is None else self.split[kept],
             aside={name: column.filter(kept) for name, column in self.aside.items()},
-            earlier_parts=None if self.earlier_parts is None else self.earlier_parts[kept],
+            earlier_subsets=None if self.earlier_subsets is None else self.earlier_subsets[kept],
             review=self.review.among(kept),
             reviewed=None if self.reviewed is None else self.reviewed[kept],
             timeline=self.timeline and self.timeline.among(kept),
@@ -196,7 +196,7 @@ class Table:
             split=None if self.split is None else self.split[order],
             timeline=self.timeline and self.timeline.reordered(order),
             aside={},
-            earlier_parts=None,
+            earlier_subsets=None,
             review=Review(),
             reviewed=None,
         )
@@ -205,13 +205,13 @@ class Table:
         """Return this without the edges from `now` on."""
         return self
 
-    def at_its_moment(self, occasion: Occasion) -> Self:
+    def at_its_moment(self, read_options: ReadOptions) -> Self:
         """Apply time to all that was read: --as-of, or else the end of the data."""
-        line, as_of = self.timeline, occasion.as_of
+        line, as_of = self.timeline, read_options.as_of
         if line is None:
             return self
         if as_of is not None:
-            table = self.as_of(line.clock.moment(as_of, "--as-of", self.layout))
+            table = self.as_of(line.clock.moment(as_of, "--as-of", self.schema))
         elif line.on_edges and line.horizon is not None:
             table = self.as_of(line.now)
         elif line.on_edges:
@@ -223,7 +223,7 @@ class Table:
             raise InputError(f"Nothing in the data is from before --as-of {as_of}. Give a later one.")
         if line.start is not None and not (table.times >= line.start).any():
             last = line.clock.words(table.times.max())
-            raise InputError(f"No row is from --from {occasion.from_} on: the last is of {last}.")
+            raise InputError(f"No row is from --from {read_options.from_} on: the last is of {last}.")
         if as_of is not None:
             return table
         reviewed = line.reviewed(len(self))
@@ -240,16 +240,16 @@ class Table:
             lines.append(f"Dropped: {listed(self.dropped, 8)}")
         lines += [self._labels_line(*np.bincount(self.labels + 1, minlength=3)), *self._split_lines()]
         if self.review.allowed is not None:
-            only = [option for option in self.layout.only if option]
+            only = [option for option in self.schema.only if option]
             lines.append(f"May be queued: {counted(np.count_nonzero(self.review.allowed), 'row')}")
             lines[-1] += f" (only {listed(only)})" if only else ""
-            lines[-1] += " (only those of the labelled kind)" if self.layout.other_roles and not only else ""
+            lines[-1] += " (only those of the labelled kind)" if self.schema.other_roles and not only else ""
         return "\n".join(lines)
 
     def _labels_line(self, unlabelled: int, other: int, costly: int) -> str:
         if not other + costly:
             return "Labels: none"
-        if costly and self.layout.positives_only:
+        if costly and self.schema.positives_only:
             return f"Labels: {costly:,} confirmed cases, {other:,} cleared, {unlabelled:,} unknown"
         names = self.classes or (0, 1)
         return (
@@ -260,8 +260,8 @@ class Table:
     def _split_lines(self) -> list[str]:
         if self.split is None or not self.split.any():
             return []
-        sizes = np.bincount(self.split, minlength=len(parts.NAMES))
-        return ["Split: " + ", ".join(f"{n:,} {name}" for name, n in zip(parts.NAMES, sizes, strict=True) if name)]
+        sizes = np.bincount(self.split, minlength=len(subsets.NAMES))
+        return ["Split: " + ", ".join(f"{n:,} {name}" for name, n in zip(subsets.NAMES, sizes, strict=True) if name)]
 
     def _size(self) -> str:
         if self.numbered:

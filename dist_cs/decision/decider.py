@@ -11,9 +11,9 @@ from scipy.special import expit, logit
 from dist_cs.data.table import Table
 from dist_cs.decision.calibration import Calibration
 from dist_cs.decision.cutoffs import Cutoff, choose_cutoff, f1_cutoff
-from dist_cs.decision.listing import Listing
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.profile import Profile
+from dist_cs.decision.pu_calibration import PUCalibration
 from dist_cs.decision.scores import Placing, score_table
 
 
@@ -28,7 +28,8 @@ class Decider:
     profile: Profile | None = None  # of the rows of the fit
     rows: int = 0  # that calibrated
     tuned_on: str = "validation"  # which rows chose the stages and the settings
-    listing: Listing | None = None  # under --positives-only, where `calibration` gives the chance of being confirmed
+    pu_calibration: PUCalibration | None = None
+    """It is set under --positives-only, where `calibration` gives the chance of being confirmed."""
 
     @classmethod
     def fit(
@@ -43,10 +44,10 @@ class Decider:
         return cls(calibration, fallback, share=share, rows=len(positive), tuned_on=rows)
 
     @classmethod
-    def of_listing(cls, listing: Listing, rows: int, which: str) -> "Decider":
+    def of_pu_calibration(cls, pu_calibration: PUCalibration, rows: int, which: str) -> "Decider":
         """Return the decider of a fit on confirmed cases alone, from the summary of this many held-out rows."""
-        decider = cls.fit(listing.margins, listing.listed, which, listing.counts)
-        return replace(decider, rows=rows, listing=listing)
+        decider = cls.fit(pu_calibration.margins, pu_calibration.listed, which, pu_calibration.counts)
+        return replace(decider, rows=rows, pu_calibration=pu_calibration)
 
     def with_rule(self, margin: float, source: str) -> "Decider":
         """For a method with a rule of its own: flag above this margin whatever the cost, unless given a threshold."""
@@ -54,17 +55,19 @@ class Decider:
 
     def probability(self, margins: ArrayLike, base_rate: float | None = None) -> np.ndarray:
         """The probability of the costly class, in a population of which the share `base_rate` is costly."""
-        if self.listing is not None and base_rate is not None:
-            return self.listing.calibration(base_rate).probability(margins)
+        if self.pu_calibration is not None and base_rate is not None:
+            return self.pu_calibration.calibration(base_rate).probability(margins)
         return self._corrected(self.calibration.probability(margins), base_rate)
 
     def discounted(
         self, table: Table, margins: np.ndarray, split: np.ndarray | None, base_rate: float | None
     ) -> np.ndarray:
         """Return the margins, lowered for the rows that a list of confirmed cases passed over."""
-        if self.listing is None or base_rate is None:
+        if self.pu_calibration is None or base_rate is None:
             return margins
-        return np.where(self.listing.passed_over(table, split), margins - self.listing.discount(base_rate), margins)
+        return np.where(
+            self.pu_calibration.passed_over(table, split), margins - self.pu_calibration.discount(base_rate), margins
+        )
 
     def cutoff(self, policy: Policy) -> Cutoff:
         """Return what settles the flags under this policy."""
@@ -100,19 +103,19 @@ class Decider:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Decider":
-        parts: dict[str, Any] = {
+        pieces: dict[str, Any] = {
             "calibration": Calibration.from_state(state["calibration"]),
             "fallback": Cutoff(**state["fallback"]),
             "profile": state["profile"] and Profile.from_state(state["profile"]),
-            "listing": state["listing"] and Listing(**state["listing"]),
+            "pu_calibration": state["pu_calibration"] and PUCalibration(**state["pu_calibration"]),
         }
-        return cls(**state | parts)
+        return cls(**state | pieces)
 
     def _corrected(self, probabilities: np.ndarray, base_rate: float | None) -> np.ndarray:
         """Bayes' rule: if each class looks the same in the sample as in the population, only the prior odds change."""
         if base_rate is None:
             return probabilities
-        if self.listing is not None:
+        if self.pu_calibration is not None:
             margins = (logit(probabilities) - self.calibration.intercept) / self.calibration.slope
-            return self.probability(margins - self.listing.discount(base_rate), base_rate)
+            return self.probability(margins - self.pu_calibration.discount(base_rate), base_rate)
         return np.asarray(expit(logit(probabilities) + (logit(base_rate) - logit(self.share))))

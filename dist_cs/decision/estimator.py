@@ -15,24 +15,24 @@ import pyarrow as pa
 from dist_cs.data.calendar import with_calendar
 from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
-from dist_cs.data.kept_split import KeptSplit, RedrawnSplit
-from dist_cs.data.lessons import Lesson, Rows, lesson_of
+from dist_cs.data.saved_split import RedrawnSplit, SavedSplit
 from dist_cs.data.spans import Span
 from dist_cs.data.spellings import check_spellings
 from dist_cs.data.table import Table
+from dist_cs.data.training_set import Rows, TrainingSet, training_set_of
 from dist_cs.decision.comparison import Against
 from dist_cs.decision.costs import CostLike, optional_cost
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.expectations import expectation_warnings
 from dist_cs.decision.leads import Leads, Rehearsal, ranked_rows
-from dist_cs.decision.listing import bound_warnings, check_base_rate
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.profile import Profile, drift_warnings, sample_warnings
+from dist_cs.decision.pu_calibration import bound_warnings, check_base_rate
 from dist_cs.decision.reliance import Reliance
 from dist_cs.errors import InputError, warn
 from dist_cs.messages import counted, shown
-from dist_cs.read.options import Label, Layout
-from dist_cs.read.parts import TEST, TRAIN, VALID
+from dist_cs.read.options import Label, Schema
+from dist_cs.read.subsets import TEST, TRAIN, VALID
 from dist_cs.store.location import Place
 
 _FEWEST_CASES = 5
@@ -50,13 +50,13 @@ class Estimator:
     seed: int
 
     classes_: np.ndarray
-    layout_: Layout
+    schema_: Schema
     decider_: Decider
     stages_: list[dict[str, Any]]
     reliance_: list[Reliance] | None = None  # models of format 1 have none
     warnings_: list[str]
     run_: dict[str, Any]
-    _kept_split: KeptSplit | RedrawnSplit
+    _saved_split: SavedSplit | RedrawnSplit
 
     # These are about the rows of the fit, so a loaded model lacks them.
     split_: np.ndarray
@@ -123,9 +123,9 @@ class Estimator:
         return shares / (shares.sum() or 1)
 
     @property
-    def kept_split_(self) -> KeptSplit | RedrawnSplit:
+    def saved_split_(self) -> SavedSplit | RedrawnSplit:
         """What the model remembers of the rows of its fit."""
-        return self._kept_split
+        return self._saved_split
 
     def policy(self) -> Policy:
         """Return the way to decide that the settings ask for, or refuse one that this model cannot follow."""
@@ -152,14 +152,14 @@ class Estimator:
     def _rehearsal(self, table: Table) -> Rehearsal | None:
         """Say why rows with labels would be queued, if they would. The fit's own split, handed back, is not named."""
         ranked = ranked_rows(table)
-        if table.layout.other_roles and not table.layout.only and table.review.allowed is not None:
+        if table.schema.other_roles and not table.schema.only and table.review.allowed is not None:
             ranked = ranked & table.review.allowed
         if table.has_verdict[ranked].all():
             return "every row labelled"
         if table.split is None or not (tested := (table.split == TEST) & (table.labels >= 0) & ranked).any():
             return None
-        parts = self._kept_split.parts_of(table) if self._kept_split.drawn else None
-        return None if parts is not None and (parts[tested] == TEST).all() else "named test rows"
+        subsets = self._saved_split.subsets_of(table) if self._saved_split.drawn else None
+        return None if subsets is not None and (subsets[tested] == TEST).all() else "named test rows"
 
     def _asked_policy(self) -> Policy:
         return Policy(
@@ -174,30 +174,32 @@ class Estimator:
         """Refuse, before the work starts, whatever would stop these rows from being decided."""
         self._asked_policy().row_costs(table)
 
-    def _lesson(self, table: Rows, seed: int, *, refuse_leaks: bool = True) -> Lesson[Rows]:
+    def _training_set(self, table: Rows, seed: int, *, refuse_leaks: bool = True) -> TrainingSet[Rows]:
         """Return what the fit learns from, or refuse a base rate that the confirmed cases rule out."""
-        lesson = lesson_of(table, seed, refuse_leaks=refuse_leaks)
-        if table.layout.positives_only:
-            others, cases = np.bincount(lesson.rows.labels[np.isin(lesson.parts, (TRAIN, VALID))])
-            check_base_rate(self.base_rate, cases / (cases + others / lesson.kept))
-        return lesson
+        training = training_set_of(table, seed, refuse_leaks=refuse_leaks)
+        if table.schema.positives_only:
+            others, cases = np.bincount(training.rows.labels[np.isin(training.subsets, (TRAIN, VALID))])
+            check_base_rate(self.base_rate, cases / (cases + others / training.kept))
+        return training
 
-    def _remember(self, table: Table, lesson: Lesson[Any]) -> list[str]:
-        """Decide on the fitted rows, and keep their layout, split and profile. Return any warnings about the scores."""
+    def _remember(self, table: Table, training: TrainingSet[Any]) -> list[str]:
+        """Decide on the fitted rows, and keep their schema, split and profile. Return any warnings about the scores."""
         unlabelled = None if table.timeline is None else table.timeline.settled().unlabelled
-        self.layout_, self.split_ = replace(table.layout, unlabelled=unlabelled), lesson.split
-        self._kept_split = kept = KeptSplit.of(table, lesson, self.encoder_.is_text)
+        self.schema_, self.split_ = replace(table.schema, unlabelled=unlabelled), training.split
+        self._saved_split = kept = SavedSplit.of(table, training, self.encoder_.is_text)
         self.scores_, leads = self._fitted_leads(table)
-        self._kept_split = kept.with_queue(leads.rows.ids.filter(leads.queued & (leads.rows.labels < 0)))
-        profile = Profile.of(table if table.looks_ahead else replace(lesson.rows, features=with_calendar(lesson.rows)))
+        self._saved_split = kept.with_queue(leads.rows.ids.filter(leads.queued & (leads.rows.labels < 0)))
+        profile = Profile.of(
+            table if table.looks_ahead else replace(training.rows, features=with_calendar(training.rows))
+        )
         share = float(np.mean(table.labels[table.labels >= 0])) if (table.labels >= 0).any() else 0.0
         self.decider_ = replace(self.decider_, profile=replace(profile, span=Span.of(table), costly_share=share))
-        if table.layout.positives_only:  # its labels are no sample of the rows, and do not count the catches
+        if table.schema.positives_only:  # its labels are no sample of the rows, and do not count the catches
             return bound_warnings(self.base_rate)
         if table.looks_ahead:
             return expectation_warnings(self.past_scores_)
         if table.timed:
-            return sample_warnings(lesson.rows) + expectation_warnings(leads.judged(None))
+            return sample_warnings(training.rows) + expectation_warnings(leads.judged(None))
         return sample_warnings(table)
 
     def _fitted_leads(self, table: Table) -> tuple[pa.Table, Leads]:
@@ -210,7 +212,7 @@ class Estimator:
 
         Times, links and labels that would give the model other inputs than the fit's are refused.
         """
-        bounds, profile = bound_warnings(self.base_rate) if self.decider_.listing else [], self.decider_.profile
+        bounds, profile = bound_warnings(self.base_rate) if self.decider_.pu_calibration else [], self.decider_.profile
         if profile is None:
             return bounds
         new = ranked_rows(table)
@@ -220,7 +222,7 @@ class Estimator:
             profile.span.check(table)
             self._check_cases(table, profile)
         if isinstance(table, Graph) and table.links and profile.costly_share is not None:
-            check_spellings(table.with_link_values(), new if table.timed else ~self._kept_split.labelled(table))
+            check_spellings(table.with_link_values(), new if table.timed else ~self._saved_split.labelled(table))
         if self.reads_others_ and profile.weights and isinstance(table, Graph) and len(table.weights):
             bounds += profile.weights.warnings(table)
         return bounds + drift_warnings(profile, table, np.flatnonzero(new))
@@ -234,7 +236,7 @@ class Estimator:
         """Refuse rows that have lost the cases which the fit knew among them, since those are inputs."""
         if not self.uses_labels_ or not (table.timed or table.looks_ahead) or self._predates_fit(table):
             return
-        known = self._kept_split.labelled(table)
+        known = self._saved_split.labelled(table)
         expected = (profile.costly_share or 0) * known.sum()
         found = np.count_nonzero(known & (table.labels_as_of(table.now) == 1))
         if expected >= _FEWEST_CASES and found < _LOST * expected:
@@ -254,9 +256,9 @@ class Estimator:
         If most of those rows still have their labels, the others were blanked on purpose.
         """
         undecided = ~table.has_verdict
-        if not hasattr(self, "_kept_split") or not undecided.any() or self._predates_fit(table):
+        if not hasattr(self, "_saved_split") or not undecided.any() or self._predates_fit(table):
             return np.zeros(len(table), bool)
-        known = self._kept_split.labelled(table)
+        known = self._saved_split.labelled(table)
         return undecided & known & (2 * np.count_nonzero(undecided & known) > np.count_nonzero(known))
 
     def _with_memory(self, table: Table) -> Table:
@@ -273,8 +275,8 @@ class Estimator:
             )
 
     def _probability(self, table: Table, margins: np.ndarray) -> np.ndarray:
-        if self.decider_.listing is not None:
-            margins = self.decider_.discounted(table, margins, self._kept_split.recall(table).split, self.base_rate)
+        if self.decider_.pu_calibration is not None:
+            margins = self.decider_.discounted(table, margins, self._saved_split.match(table).split, self.base_rate)
         return self.decider_.probability(margins, self.policy().base_rate)
 
     def _scores(self, table: Table, margins: np.ndarray, split: np.ndarray | None) -> pa.Table:
@@ -291,8 +293,8 @@ class Estimator:
             or not (tested := (table.split == TEST) & (table.labels >= 0) & ranked_rows(table)).any()
         ):
             return
-        parts = self._kept_split.parts_of(table)
-        if parts is not None and (seen := tested & np.isin(parts, (TRAIN, VALID))).any():
+        subsets = self._saved_split.subsets_of(table)
+        if subsets is not None and (seen := tested & np.isin(subsets, (TRAIN, VALID))).any():
             warn(
                 f"{seen.sum():,} of the {tested.sum():,} test rows trained or validated this model, by their ids, "
                 f"such as {shown(table.ids[int(seen.argmax())])}, so the test figures flatter it. Leave out the split "

@@ -10,7 +10,7 @@ Margins = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 ALL_TRIED = 128  # features. With more, a search finds the strongest.
 _GROUPS = 48  # that are tried in each round of the search
-_PARTS = 4  # into which a strong group is divided
+_PIECES = 4  # into which a strong group is divided
 _CELLS = 2**21  # encoded values that are scored at a time
 
 
@@ -35,8 +35,8 @@ def feature_effects(margins: Margins, own: np.ndarray, typical: np.ndarray, sour
         for row, some in enumerate(np.split(after, np.cumsum([len(some) for some in groups[:-1]]))):
             tried = list(zip(groups[row], before[row] - some, strict=True))
             found[row] |= {int(group[0]): effect for group, effect in tried if len(group) == 1}
-            strongest = sorted(tried, key=lambda pair: -abs(pair[1]))[: _GROUPS // _PARTS]
-            groups[row] = [part for group, _ in strongest if len(group) > 1 for part in _divided(group, _PARTS)]
+            strongest = sorted(tried, key=lambda pair: -abs(pair[1]))[: _GROUPS // _PIECES]
+            groups[row] = [piece for group, _ in strongest if len(group) > 1 for piece in _divided(group, _PIECES)]
     return [Effects(np.array(sorted(one), np.intp), np.array([one[key] for key in sorted(one)])) for one in found]
 
 
@@ -45,7 +45,7 @@ def _first_groups(features: np.ndarray) -> list[np.ndarray]:
 
 
 def _divided(features: np.ndarray, count: int) -> list[np.ndarray]:
-    """Deal the features out in turn, so that columns which lie together and tell the same are parted."""
+    """Assign the features to groups in turn, so that columns which lie together and tell the same are parted."""
     return [features[start::count] for start in range(min(count, len(features)))]
 
 

@@ -19,7 +19,7 @@ from dist_cs.read.columns import is_text
 from dist_cs.read.edge_sets import EdgeSet
 
 SAMPLE = 4_000  # rows that are looked at
-MARKED = 0.25  # the share of rows that must have moved, over and above what chance could explain
+LARGE_SHIFT = 0.25  # the share of rows that must have moved, over and above what chance could explain
 CHANCE = 0.01  # of sampling noise passing its allowance in any column
 _DECILES = np.arange(1, 10) / 10
 _COMMONEST = 9
@@ -29,9 +29,9 @@ _NAMED = 5  # columns that a warning lists
 
 @dataclass(frozen=True)
 class _Column:
-    """The share of rows that are blank, and below and up to each mark (numbers) or at each and at none (text)."""
+    """The share of rows that are blank, and below and up to each knot (numbers) or at each and at none (text)."""
 
-    marks: list[Any]
+    knots: list[Any]
     shares: list[float]
     text: bool
 
@@ -41,18 +41,18 @@ class _Column:
         if text:
             counts = pa.Table.from_struct_array(pc.value_counts(pc.utf8_lower(values).drop_null()))
             common = counts.filter(pc.field("counts") > 1).sort_by([("counts", "descending"), ("values", "ascending")])
-            marks = common["values"][:_COMMONEST].to_pylist()
+            knots = common["values"][:_COMMONEST].to_pylist()
         else:
             numbers = _numbers(values)
             numbers = numbers[np.isfinite(numbers)]
-            marks = np.quantile(numbers, _DECILES, method="lower").tolist() if len(numbers) else []
-        return cls(marks, _shares(values, marks, text).tolist(), text)
+            knots = np.quantile(numbers, _DECILES, method="lower").tolist() if len(numbers) else []
+        return cls(knots, _shares(values, knots, text).tolist(), text)
 
     def distance(self, values: pa.ChunkedArray) -> float:
-        """For numbers, the Kolmogorov-Smirnov distance at the marks."""
+        """For numbers, the Kolmogorov-Smirnov distance at the knots."""
         if is_text(values) != self.text and values.null_count < len(values):
             return 0.0  # the encoder converts such a column or refuses it
-        return float(np.abs(_shares(values, self.marks, self.text) - self.shares).max())
+        return float(np.abs(_shares(values, self.knots, self.text) - self.shares).max())
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class _Weights:
                 "weights, or fit again with them."
             )
         sample = _sampled_weights(graph)
-        if self.column.distance(sample) > MARKED + _noise(1, len(sample), self.arcs):
+        if self.column.distance(sample) > LARGE_SHIFT + _noise(1, len(sample), self.arcs):
             return [_drifted("edges", "their weights")]
         return []
 
@@ -120,7 +120,7 @@ class Profile:
             f'"{name}"'
             for name, column in self.edge_columns.items()
             if name in sample
-            and column.distance(sample[name]) > MARKED + _noise(len(sample), len(sample[name]), self.rows)
+            and column.distance(sample[name]) > LARGE_SHIFT + _noise(len(sample), len(sample[name]), self.rows)
         ]
 
     def unlike(self, table: Table, rows: np.ndarray | None = None) -> list[str]:
@@ -133,12 +133,14 @@ class Profile:
         if not (distances and count):
             return []
         noise = _noise(len(distances), count, self.rows)
-        return sorted((name for name in distances if distances[name] > MARKED + noise), key=lambda n: -distances[n])
+        return sorted(
+            (name for name in distances if distances[name] > LARGE_SHIFT + noise), key=lambda n: -distances[n]
+        )
 
     def typical(self, name: str) -> Any:
         """A feature's median or commonest value; None if it has neither."""
         column = self.features[name]
-        return column.marks[0 if column.text else len(column.marks) // 2] if column.marks else None
+        return column.knots[0 if column.text else len(column.knots) // 2] if column.knots else None
 
     def to_state(self) -> dict[str, Any]:
         groups = {key: {name: vars(one) for name, one in getattr(self, key).items()} for key in _GROUPS}
@@ -147,10 +149,10 @@ class Profile:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Profile":
-        parts: dict[str, Any] = {key: {name: _Column(**one) for name, one in state[key].items()} for key in _GROUPS}
-        parts["weights"] = state["weights"] and _Weights.from_state(state["weights"])
-        parts["span"] = state["span"] and Span(**state["span"])
-        return cls(**state | parts)
+        pieces: dict[str, Any] = {key: {name: _Column(**one) for name, one in state[key].items()} for key in _GROUPS}
+        pieces["weights"] = state["weights"] and _Weights.from_state(state["weights"])
+        pieces["span"] = state["span"] and Span(**state["span"])
+        return cls(**state | pieces)
 
 
 def sample_warnings(table: Table) -> list[str]:
@@ -221,16 +223,16 @@ def _sample(table: Table, rows: np.ndarray | None) -> tuple[int, dict[str, Any],
     return len(rows), features, {name: pa.chunked_array([values[rows]]) for name, values in degrees.items()}
 
 
-def _shares(values: pa.ChunkedArray, marks: list[Any], text: bool) -> np.ndarray:
+def _shares(values: pa.ChunkedArray, knots: list[Any], text: bool) -> np.ndarray:
     if text:
-        found = pc.index_in(pc.utf8_lower(values.cast(pa.string())).drop_null(), pa.array(marks, pa.string()))
+        found = pc.index_in(pc.utf8_lower(values.cast(pa.string())).drop_null(), pa.array(knots, pa.string()))
         present = len(found)
-        counts = np.bincount(found.fill_null(len(marks)).to_numpy(), minlength=len(marks) + 1)
+        counts = np.bincount(found.fill_null(len(knots)).to_numpy(), minlength=len(knots) + 1)
     else:
         numbers = _numbers(values)
         numbers = np.sort(numbers[~np.isnan(numbers)])
         present = len(numbers)
-        counts = np.concatenate([np.searchsorted(numbers, marks, "left"), np.searchsorted(numbers, marks, "right")])
+        counts = np.concatenate([np.searchsorted(numbers, knots, "left"), np.searchsorted(numbers, knots, "right")])
     return np.append(counts, len(values) - present) / max(len(values), 1)
 
 

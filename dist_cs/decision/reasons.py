@@ -45,7 +45,7 @@ def feature_values(table: Table, rows: np.ndarray) -> pa.Table:
     values = table.features.take(rows) if table.features.num_columns else pa.table({})
     for place, name in enumerate(values.column_names):
         if name in table.dates:
-            values = values.set_column(place, name, _dates(values[place], table.layout.zone_of(name)))
+            values = values.set_column(place, name, _dates(values[place], table.schema.zone_of(name)))
     return values
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dist_cs.data.table import Table
 from dist_cs.decision.policy import Policy
 from dist_cs.errors import RunError
-from dist_cs.read.parts import LATER, NAMES, NONE, TEST, TRAIN, VALID
+from dist_cs.read.subsets import LATER, NAMES, NONE, TEST, TRAIN, VALID
 
 
 class Placing(NamedTuple):
@@ -71,11 +71,11 @@ def score_table(
         raise RunError(f"The model gave {np.count_nonzero(~np.isfinite(margins)):,} rows a score that is not finite.")
     known, costs = known_rows(table.labels, split), policy.row_costs(table)
     # A row with no label can neither train nor validate, whatever the split file says.
-    parts = np.full(len(table), NONE)
+    subsets = np.full(len(table), NONE)
     if split is not None:
-        parts = np.where((known & (split != LATER)) | (split == TEST), split, NONE)
-        if table.layout.positives_only:  # but here it stands in for the other class
-            parts = np.where(split == LATER, NONE, split)
+        subsets = np.where((known & (split != LATER)) | (split == TEST), split, NONE)
+        if table.schema.positives_only:  # but here it stands in for the other class
+            subsets = np.where(split == LATER, NONE, split)
     own: dict[str, np.ndarray] = {}
     if costs is not None and policy.cost_column is not None:
         middle = costs[0] + (costs[1] - costs[0]) / 2
@@ -101,7 +101,7 @@ def score_table(
         "flag": flags,
         "known": known,
         "label": pa.array(table.labels, pa.int8(), mask=table.labels < 0),
-        "split": pa.array(NAMES, pa.string()).take(parts),
+        "split": pa.array(NAMES, pa.string()).take(subsets),
         **own,
     }
     if costs is not None and policy.cost is not None and policy.cost.low < policy.cost.high:
@@ -115,9 +115,9 @@ def labelled_in(scores: pa.Table, split: str) -> pa.Table:
 
 
 def against_the_rest(scores: pa.Table) -> pa.Table:
-    """Return scores to judge under --positives-only: in a part with confirmed cases, the unlabelled rows count as 0."""
-    parts = scores["split"].filter(pc.equal(scores["label"], 1)).drop_null().unique()
-    labels = pc.if_else(pc.is_in(scores["split"], parts), scores["label"].fill_null(0), scores["label"])
+    """Return scores to judge under --positives-only. In a subset with confirmed cases, unlabelled rows count as 0."""
+    subsets = scores["split"].filter(pc.equal(scores["label"], 1)).drop_null().unique()
+    labels = pc.if_else(pc.is_in(scores["split"], subsets), scores["label"].fill_null(0), scores["label"])
     return scores.set_column(scores.column_names.index("label"), "label", labels)
 
 

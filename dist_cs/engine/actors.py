@@ -35,11 +35,11 @@ class PartitionActor:
         return (result, *(outbox[peer] for peer in self._peers)) if share and self._peers else result
 
     def send(self, step: Step, args: tuple[Any, ...]) -> Any:
-        letters = step(self._worker, *args)
-        return letters if len(letters) > 1 else letters[0]
+        messages = step(self._worker, *args)
+        return messages if len(messages) > 1 else messages[0]
 
-    def receive(self, step: Step, args: tuple[Any, ...], *letters: Any) -> None:
-        step(self._worker, letters, *args)
+    def receive(self, step: Step, args: tuple[Any, ...], *messages: Any) -> None:
+        step(self._worker, messages, *args)
 
 
 class ActorGroup(Group):
@@ -67,7 +67,7 @@ class ActorGroup(Group):
         sent = [actor.send.options(num_returns=self.size).remote(send, shared) for actor in self._actors]
         by_receiver = zip(*sent, strict=True) if self.size > 1 else [sent]
         pairs = zip(self._actors, by_receiver, strict=True)
-        self.collect([actor.receive.remote(receive, shared, *letters) for actor, letters in pairs])
+        self.collect([actor.receive.remote(receive, shared, *messages) for actor, messages in pairs])
 
     def collect(self, ticket: Ticket) -> list[Any]:
         # Steps whose results nobody asks for can fail too.

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dist_cs.engine import metis, propagation
 from dist_cs.engine.propagation import Level, Tasks
-from dist_cs.engine.shelves import MemoryShelf
+from dist_cs.engine.spill import MemorySpillStore
 from dist_cs.errors import RunError
 
 LARGEST_WHOLE = 2**21  # nodes plus links that METIS is given as they are, at about 200 bytes each
@@ -74,16 +74,16 @@ def cut_blocks(arcs: csr_array, undirected: bool, count: int | None = None, *, b
     links = without_loops(links if undirected else links + links.T, 0)
     if by_metis or not is_large(arcs.shape[0], links.nnz):
         return Blocks.of(_cut_whole(links, count))
-    level = Level(MemoryShelf(), "links", propagation.shard_bounds(arcs.shape[0], links.nnz), links.nnz)
+    level = Level(MemorySpillStore(), "links", propagation.shard_bounds(arcs.shape[0], links.nnz), links.nnz)
     for shard in level.shards:
-        propagation.put_shard(level.shelf, level.name, shard, links[level.bounds[shard] : level.bounds[shard + 1]])
+        propagation.put_shard(level.spill, level.name, shard, links[level.bounds[shard] : level.bounds[shard + 1]])
     degrees = np.diff(links.indptr)
     del links
     return cut_shards(level, degrees, count, lambda function, shared, items: (function(shared, one) for one in items))
 
 
 def cut_shards(level: Level, degrees: NDArray[np.integer], count: int, tasks: Tasks) -> Blocks:
-    """Cut a graph whose links are on a shelf, just as `cut_blocks` would cut it."""
+    """Cut a graph whose links are in a spill store, just as `cut_blocks` would cut it."""
     if not is_large(len(degrees), level.links):
         return Blocks.of(_cut_whole(propagation.summary(level), count))
     return Blocks.of(propagation.cut(level, degrees.astype(np.int64) + _NODE_WORK, count, tasks, _cut_summary))
@@ -112,8 +112,8 @@ def _cut_summary(links: csr_array, work: NDArray[np.integer], count: int) -> NDA
     if links.nnz == 0 or len(work) <= count:
         return ((np.cumsum(work) - work / 2) * count // work.sum()).astype(np.int64)
     # METIS adds these up in 32 bits on some platforms.
-    weights, ties = (np.maximum(x // (1 + x.sum(dtype=np.int64) // 2**30), 1) for x in (work, links.data))
-    return _metis(count, links, weights, ties)
+    weights, link_weights = (np.maximum(x // (1 + x.sum(dtype=np.int64) // 2**30), 1) for x in (work, links.data))
+    return _metis(count, links, weights, link_weights)
 
 
 def _work(links: csr_array) -> NDArray[np.integer]:
@@ -129,10 +129,10 @@ def _cut(links: csr_array, count: int) -> NDArray[np.integer]:
 
 
 def _metis(
-    count: int, links: csr_array, work: NDArray[np.integer], ties: NDArray[np.integer] | None = None
+    count: int, links: csr_array, work: NDArray[np.integer], link_weights: NDArray[np.integer] | None = None
 ) -> NDArray[np.integer]:
     try:
-        return np.array(metis.cut(count, links.indptr, links.indices, work, ties))
+        return np.array(metis.cut(count, links.indptr, links.indices, work, link_weights))
     except ChildProcessError as error:
         raise RunError(
             f"Cannot cut the graph into blocks: {error}. If the system killed it for memory, use a machine with more."

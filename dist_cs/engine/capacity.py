@@ -25,10 +25,10 @@ def survey(group: Group) -> dict[str, Machine]:
 
 
 def _describe(worker: PartitionWorker) -> tuple[str, Machine]:
-    part = worker.partition
+    partition = worker.partition
     return socket.gethostname(), Machine(
         memory_limit(),
-        part.own,
-        part.rows - part.own,
-        sum(len(part.arcs(relation).ends) for relation in part.relations),
+        partition.own,
+        partition.rows - partition.own,
+        sum(len(partition.arcs(relation).ends) for relation in partition.relations),
     )

@@ -30,14 +30,14 @@ class Selection:
         self._order = np.argsort(positions)
         ordered = positions[self._order]
         self._cuts = np.searchsorted(ordered, bounds[1:-1])
-        self.rows = PerWorker(part - low for part, low in zip(np.split(ordered, self._cuts), bounds, strict=False))
+        self.rows = PerWorker(piece - low for piece, low in zip(np.split(ordered, self._cuts), bounds, strict=False))
         """Each worker's rows, sorted."""
 
     def __len__(self) -> int:
         return len(self._order)
 
     def split(self, values: NDArray[Any]) -> PerWorker:
-        """One value per selected node, dealt out to match `rows`."""
+        """One value per selected node, split among the workers to match `rows`."""
         return PerWorker(np.split(values[self._order], self._cuts))
 
     def join(self, pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
@@ -73,7 +73,7 @@ class Group(ABC):
         return ticket
 
     def shuffle(self, send: Step, receive: Step, *args: Any) -> None:
-        """Run `send(worker, *args)`, which returns a letter for each worker, and `receive(worker, letters, *args)`."""
+        """Run `send(worker, *args)`, which gives each worker a message, and `receive(worker, messages, *args)`."""
         self.submit(_nothing)  # this delivers any boundary rows that are on their way
         self._shuffle(send, receive, args)
 
@@ -83,7 +83,7 @@ class Group(ABC):
 
     def total(self, ticket: Ticket) -> NDArray[np.float64]:
         """The sum of per-block results, added in block order so that it rounds alike for any worker count."""
-        return reduce(np.add, (np.asarray(part, np.float64) for part in self.per_block(ticket)))
+        return reduce(np.add, (np.asarray(piece, np.float64) for piece in self.per_block(ticket)))
 
     def select(self, nodes: NDArray[np.int64] | None = None) -> Selection:
         """Select these distinct nodes, or all that the driver holds."""
@@ -134,8 +134,8 @@ class LocalGroup(Group):
 
     def _shuffle(self, send: Step, receive: Step, args: tuple[Any, ...]) -> None:
         sent = [send(worker, *args) for worker in self.workers]
-        for worker, letters in zip(self.workers, zip(*sent, strict=True), strict=True):
-            receive(worker, letters, *args)
+        for worker, messages in zip(self.workers, zip(*sent, strict=True), strict=True):
+            receive(worker, messages, *args)
 
     def collect(self, ticket: Ticket) -> list[Any]:
         return ticket

@@ -20,13 +20,15 @@ Integers = NDArray[np.integer]
 _LARGEST_IN_PROCESS = 2**18  # nodes plus link ends, which METIS cuts twice in the time that a process takes to start
 
 
-def cut(count: int, starts: Integers, ends: Integers, weights: Integers, ties: Integers | None = None) -> Integers:
-    """Return the part of each node of a symmetric CSR graph, whose links weigh 1 unless `ties` says otherwise.
+def cut(
+    count: int, starts: Integers, ends: Integers, weights: Integers, link_weights: Integers | None = None
+) -> Integers:
+    """Return the part of each node of a symmetric CSR graph, whose links weigh 1 unless `link_weights` says otherwise.
 
     ChildProcessError means that the other process failed.
     """
     if len(weights) + len(ends) <= _LARGEST_IN_PROCESS:
-        parts, again = (_cut_here(count, starts, ends, weights, ties) for _ in range(2))
+        parts, again = (_cut_here(count, starts, ends, weights, link_weights) for _ in range(2))
         if np.array_equal(parts, again):  # so no thread came between its draws
             return parts
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
@@ -36,7 +38,7 @@ def cut(count: int, starts: Integers, ends: Integers, weights: Integers, ties: I
         assert child.stdout is not None
         try:
             with suppress(BrokenPipeError), child.stdin:  # if the child has gone, its status says why
-                pickle.dump((count, starts, ends, weights, ties), child.stdin, protocol=5)
+                pickle.dump((count, starts, ends, weights, link_weights), child.stdin, protocol=5)
             answer = child.stdout.read()
         except BaseException:
             child.kill()
@@ -48,14 +50,14 @@ def cut(count: int, starts: Integers, ends: Integers, weights: Integers, ties: I
 
 
 def _cut_here(
-    count: int, starts: Integers, ends: Integers, weights: Integers, ties: Integers | None = None
+    count: int, starts: Integers, ends: Integers, weights: Integers, link_weights: Integers | None = None
 ) -> Integers:
     index = pymetis.zero_copy_dtype()
     parts = pymetis.part_graph(
         count,
         pymetis.CSRAdjacency(starts.astype(index), ends.astype(index)),
         vweights=weights.astype(index),
-        eweights=None if ties is None else ties.astype(index),
+        eweights=None if link_weights is None else link_weights.astype(index),
         recursive=True,
         options=pymetis.Options(seed=0),
     )

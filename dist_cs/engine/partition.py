@@ -26,7 +26,7 @@ class Arcs(NamedTuple):
     weights: NDArray[np.float32]
 
 
-class Ways(NamedTuple):
+class Adjacency(NamedTuple):
     """The arcs of one set into and out of a worker's own rows. Of an undirected set, they are one object."""
 
     incoming: Arcs
@@ -43,7 +43,7 @@ class Partition:
 
     first_block: int
     block_starts: NDArray[np.int64]
-    sets: list[Ways]
+    sets: list[Adjacency]
     relations: tuple[Relation, ...]
     sections: NDArray[np.int64]
     """The first row of each peer's three sections, then the number of rows.
@@ -69,8 +69,8 @@ class Partition:
 
     def arcs(self, relation: Relation) -> Arcs:
         """Return the arcs by which each own row gets this relation's messages."""
-        ways = self.sets[relation.arc_set]
-        return ways.outgoing if relation.against else ways.incoming
+        directions = self.sets[relation.arc_set]
+        return directions.outgoing if relation.against else directions.incoming
 
     def reach(self, relation: Relation) -> list[tuple[int, int]]:
         """Return the stretches of the boundary that this relation's messages may come from."""
@@ -84,7 +84,10 @@ def partitions(wiring: Wiring, blocks: Blocks, workers: int) -> Iterator[Partiti
     positions = blocks.positions.astype(np.int32)
     matrices = [[arcs] if undirected else [arcs, arcs.T.tocsr()] for arcs, undirected in wiring.sets]
     for rank, (low, high) in enumerate(pairwise(blocks.starts[blocks.runs(workers)])):
-        pieces = [[_by_position(matrix[blocks.order[low:high]], positions) for matrix in ways] for ways in matrices]
+        pieces = [
+            [_by_position(matrix[blocks.order[low:high]], positions) for matrix in directions]
+            for directions in matrices
+        ]
         yield assemble(pieces, wiring.relations, blocks, workers, rank)
 
 
@@ -99,25 +102,27 @@ def assemble(
     runs = blocks.runs(workers)
     bounds = blocks.starts[runs]
     low, high = bounds[rank : rank + 2].tolist()
-    crossings = [[_Crossing.of(piece, low, high) for piece in ways] for ways in pieces]
-    incoming, outgoing = ([ways[way] for ways in crossings] for way in (-1, 0))
+    crossings = [[_Crossing.of(piece, low, high) for piece in directions] for directions in pieces]
+    incoming, outgoing = ([directions[direction] for directions in crossings] for direction in (-1, 0))
 
     boundary, kinds = _kinds([one.ends for one in incoming], [one.ends for one in outgoing])
     section = _SECTIONS * (bounds.searchsorted(boundary, "right") - 1) + kinds
     local = np.empty(len(boundary), np.int32)
     local[np.argsort(section, kind="stable")] = high - low + np.arange(len(boundary))
     sets = []
-    for ways, crossed in zip(pieces, crossings, strict=True):
+    for directions, crossed in zip(pieces, crossings, strict=True):
         held = []
-        for piece, crossing in zip(ways, crossed, strict=True):
+        for piece, crossing in zip(directions, crossed, strict=True):
             ends = piece.indices.astype(np.int32, copy=False)
             ends -= low
             ends[crossing.arcs] = local[boundary.searchsorted(crossing.ends)]
             held.append(Arcs(piece.indptr.astype(np.int64), ends, piece.data.astype(np.float32, copy=False)))
-        sets.append(Ways(held[-1], held[0]))
+        sets.append(Adjacency(held[-1], held[0]))
 
     # A row is on a peer's boundary exactly when one of its arcs ends there. An arc out of here is one into the peer.
-    sent, kinds = _kinds(*([one.by_peer(bounds, high - low) for one in way] for way in (outgoing, incoming)))
+    sent, kinds = _kinds(
+        *([one.by_peer(bounds, high - low) for one in direction] for direction in (outgoing, incoming))
+    )
     peers, rows = np.divmod(sent, high - low)
     rows = rows[np.argsort(_SECTIONS * peers + kinds, kind="stable")].astype(np.int32)
     return Partition(

@@ -1,6 +1,6 @@
 """Cut a graph whose links no process holds: label propagation gathers clusters, and METIS cuts their summary.
 
-The links lie on a shelf in shards, each with those of a run of nodes. Tasks read one shard and every node's cluster,
+The links are spilled in shards, each with those of a run of nodes. Tasks read one shard and every node's cluster,
 and propose moves. The caller admits the moves in the order of the nodes, so the cut depends on the links alone. It
 holds a few numbers for each node, and no link until the summary.
 """
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from dist_cs.compiling import compiled
-from dist_cs.engine.shelves import Shelf, batch, deal, gather
+from dist_cs.engine.spill import SpillStore, batch, gather, partition_by
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +35,9 @@ _SLACK = 0.08  # how far from an even share a block may be
 
 @dataclass(frozen=True)
 class Level:
-    """A symmetric graph without loops, whose shards are on a shelf."""
+    """A symmetric graph without loops, whose shards are in a spill store."""
 
-    shelf: Shelf
+    spill: SpillStore
     name: str
     bounds: Array
     """The first node of each shard, then the node count."""
@@ -49,7 +49,7 @@ class Level:
 
     def read(self, shard: int) -> tuple[Array, Array, Array]:
         """Return the starts, the ends and the weights of a shard's links."""
-        lists = self.shelf.get(f"{self.name}/{shard}")
+        lists = self.spill.get(f"{self.name}/{shard}")
         return lists["ends"].offsets.to_numpy(), lists["ends"].values.to_numpy(), lists["weights"].values.to_numpy()
 
 
@@ -58,11 +58,11 @@ def shard_bounds(nodes: int, links: int) -> Array:
     return np.arange(count + 1) * nodes // count
 
 
-def put_shard(shelf: Shelf, name: str, shard: int, links: csr_array) -> None:
+def put_shard(spill: SpillStore, name: str, shard: int, links: csr_array) -> None:
     """Save the links of a shard's nodes, which are the rows of a canonical matrix."""
     starts = pa.array(links.indptr, pa.int64())
     ends, weights = (pa.LargeListArray.from_arrays(starts, x.astype(np.int32)) for x in (links.indices, links.data))
-    shelf.put(f"{name}/{shard}", [batch(ends=ends, weights=weights)])
+    spill.put(f"{name}/{shard}", [batch(ends=ends, weights=weights)])
 
 
 def cut(finest: Level, work: Array, count: int, tasks: Tasks, cut_summary: Callable[..., Array]) -> Array:
@@ -102,7 +102,7 @@ def _clusters(level: Level, work: Array, cap: float, tasks: Tasks, seed: int) ->
 def _propagate(
     level: Level, labels: Array, work: Array, limits: tuple[float, float], tasks: Tasks, rounds: int, seed: int
 ) -> Array:
-    """Move nodes to the labels that they are most tied to, in place. Return the last that each wished for, or -1."""
+    """Move nodes to the labels that they are most linked to, in place. Return the last that each wished for, or -1."""
     sizes, wished = np.bincount(labels, work), np.full(len(labels), -1, np.int32)
     for turn in range(2 * rounds):  # were all nodes to move at once, neighbours would swap their labels for ever
         shared = level, labels.copy(), seed * 2**16 + turn // 2, turn % 2
@@ -131,12 +131,16 @@ def _mixed(value: int, seed: int) -> Any:
 
 @compiled(nogil=True)
 def _favourites(starts: Array, ends: Array, weights: Array, labels: Array, first: int, seed: int, half: int) -> Array:
-    """Return for each node of this half the label that it is most tied to, or -1 if that is its own."""
+    """Return for each node of this half the label that it is most linked to, or -1 if that is its own."""
     best = np.full(len(starts) - 1, -1, np.int32)
     longest = 1
     for row in range(len(best)):
         longest = max(longest, starts[row + 1] - starts[row])
-    keys, ties, seen = np.empty(4 * longest, np.int32), np.empty(4 * longest, np.int64), np.empty(longest, np.int32)
+    keys, affinities, seen = (
+        np.empty(4 * longest, np.int32),
+        np.empty(4 * longest, np.int64),
+        np.empty(longest, np.int32),
+    )
     for row in range(len(best)):
         degree = starts[row + 1] - starts[row]
         if not degree or _mixed(first + row, seed) & np.uint64(1) != np.uint64(half):
@@ -147,19 +151,19 @@ def _favourites(starts: Array, ends: Array, weights: Array, labels: Array, first
         while size < 2 * degree:
             size *= 2
         keys[:size] = -1
-        own, own_tie, top, top_tie = labels[first + row], 0, -1, 0
+        own, own_affinity, top, top_affinity = labels[first + row], 0, -1, 0
         for link in range(degree):
             label = seen[link]
             slot = np.int64(_mixed(label, 0)) & (size - 1)
             while keys[slot] >= 0 and keys[slot] != label:
                 slot = (slot + 1) & (size - 1)
-            tie = weights[starts[row] + link] + (ties[slot] if keys[slot] == label else 0)
-            keys[slot], ties[slot] = label, tie
+            affinity = weights[starts[row] + link] + (affinities[slot] if keys[slot] == label else 0)
+            keys[slot], affinities[slot] = label, affinity
             if label == own:
-                own_tie = tie
-            elif tie > top_tie or (tie == top_tie and _mixed(label, seed) > _mixed(top, seed)):
-                top, top_tie = label, tie
-        if top_tie > own_tie:
+                own_affinity = affinity
+            elif affinity > top_affinity or (affinity == top_affinity and _mixed(label, seed) > _mixed(top, seed)):
+                top, top_affinity = label, affinity
+        if top_affinity > own_affinity:
             best[row] = top
     return best
 
@@ -187,32 +191,32 @@ def _join_in_turn(nodes: Array, wished: Array, labels: Array, work: Array, cap: 
 
 def _contracted(level: Level, clusters: Array, size: int, name: str, tasks: Tasks) -> Level:
     """Return the graph of the clusters. Two are linked as strongly as all the links between their nodes."""
-    coarse = Level(level.shelf, name, shard_bounds(size, level.links // 2), 0)
-    for _ in tasks(_deal_links, (level, clusters, coarse), level.shards):
+    coarse = Level(level.spill, name, shard_bounds(size, level.links // 2), 0)
+    for _ in tasks(_partition_links, (level, clusters, coarse), level.shards):
         pass
     links = sum(tasks(_add_links, (level, coarse), coarse.shards))
-    level.shelf.clear(f"{name}-pieces")
-    return Level(level.shelf, name, coarse.bounds, links)
+    level.spill.clear(f"{name}-pieces")
+    return Level(level.spill, name, coarse.bounds, links)
 
 
-def _deal_links(shared: tuple[Level, Array, Level], shard: int) -> None:
+def _partition_links(shared: tuple[Level, Array, Level], shard: int) -> None:
     level, clusters, coarse = shared
     starts, ends, weights = level.read(shard)
     one, other = np.repeat(clusters[level.bounds[shard] : level.bounds[shard + 1]], np.diff(starts)), clusters[ends]
     between = one != other
     rows = batch(one=one[between], other=other[between], weight=weights[between])
-    pieces = deal(rows, coarse.bounds.searchsorted(one[between], "right") - 1, len(coarse.shards))
-    level.shelf.put(f"{coarse.name}-pieces/{shard}", pieces)
+    pieces = partition_by(rows, coarse.bounds.searchsorted(one[between], "right") - 1, len(coarse.shards))
+    level.spill.put(f"{coarse.name}-pieces/{shard}", pieces)
 
 
 def _add_links(shared: tuple[Level, Level], shard: int) -> int:
     level, coarse = shared
-    rows = gather(level.shelf, (f"{coarse.name}-pieces/{other}" for other in level.shards), shard)
+    rows = gather(level.spill, (f"{coarse.name}-pieces/{other}" for other in level.shards), shard)
     low, high = coarse.bounds[shard : shard + 2]
     ends = rows["one"].to_numpy() - np.int32(low), rows["other"].to_numpy()
     links = csr_array((rows["weight"].to_numpy(), ends), shape=(high - low, coarse.bounds[-1]))
     links.sum_duplicates()
-    put_shard(level.shelf, coarse.name, shard, links)
+    put_shard(level.spill, coarse.name, shard, links)
     return int(links.nnz)
 
 
@@ -222,10 +226,10 @@ def summary(level: Level) -> csr_array:
     for shard in level.shards:
         counts += np.bincount(np.minimum(level.read(shard)[2], len(counts) - 1), minlength=len(counts))
     weakest = min(int(np.count_nonzero(np.cumsum(counts[::-1]) > _SUMMARY_LINKS)), len(counts) - 1)
-    parts = []
+    pieces = []
     for shard in level.shards:
         starts, ends, weights = level.read(shard)
         kept = weights * (weights >= weakest)
-        parts.append(csr_array((kept, ends.copy(), starts.copy()), shape=(len(starts) - 1, level.bounds[-1])))
-        parts[-1].eliminate_zeros()
-    return csr_array(vstack(parts, format="csr"))
+        pieces.append(csr_array((kept, ends.copy(), starts.copy()), shape=(len(starts) - 1, level.bounds[-1])))
+        pieces[-1].eliminate_zeros()
+    return csr_array(vstack(pieces, format="csr"))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from dist_cs.engine.partition import Arcs, Partition, Ways
+from dist_cs.engine.partition import Adjacency, Arcs, Partition
 from dist_cs.engine.wiring import Relation
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class PartitionWorker:
         if not isinstance(partition, Partition):
             partition = partition()
         # Arrays that come from Ray's store are read-only, which Numba would compile a second time.
-        self.partition = replace(partition, sets=[_writable(ways) for ways in partition.sets])
+        self.partition = replace(partition, sets=[_writable(directions) for directions in partition.sets])
         self.blocks = [
             Block(partition.first_block + index, int(low), int(high))
             for index, (low, high) in enumerate(pairwise(partition.block_starts))
@@ -137,6 +137,6 @@ class PartitionWorker:
         return results
 
 
-def _writable(ways: Ways) -> Ways:
-    copies = [Arcs._make(np.require(array, requirements=["C", "W"]) for array in arcs) for arcs in ways.distinct]
-    return Ways(copies[0], copies[-1])
+def _writable(directions: Adjacency) -> Adjacency:
+    copies = [Arcs._make(np.require(array, requirements=["C", "W"]) for array in arcs) for arcs in directions.distinct]
+    return Adjacency(copies[0], copies[-1])

@@ -107,7 +107,7 @@ def gradient(worker: PartitionWorker) -> list[Array]:
         encoded, x, z = run.encoded_rows(block.rows), run.x[block.rows], adjoint.z[block.rows]
         by_encoded = np.zeros((len(encoded), form.encoder), x.dtype)
         for r, channel in enumerate(run.channels):
-            by_P, by_Q = adjoint.by_P.read(r, block), channel.room(block)
+            by_P, by_Q = adjoint.by_P.read(r, block), channel.scratch(block)
             kernels.pull_slopes(
                 *channel.arcs, channel.P, channel.Q, adjoint.G[r], by_Q,
                 block.low, block.high, lanes(form.hidden), form.smooth,

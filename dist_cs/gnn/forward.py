@@ -39,14 +39,14 @@ class Channel(NamedTuple):
     P: Array
     Q: Array
 
-    def room(self, block: Block) -> Array:
+    def scratch(self, block: Block) -> Array:
         """Return a buffer for the hidden units of the block's rows, in full precision."""
         return np.empty((block.high - block.low, self.P.shape[1]), self.scale.dtype)
 
     def pulled(self, block: Block, smooth: bool) -> Array:
         """Return the mean or the sum of the hidden units of the arcs into the block's rows."""
         (starts, ends, weights), low = self.arcs, block.low
-        out = self.room(block)
+        out = self.scratch(block)
         kernels.pull(
             starts[low:], ends, weights, self.scale[low:], self.P, self.Q[low:], out,
             0, len(out), lanes(out.shape[1]), smooth,
@@ -56,7 +56,7 @@ class Channel(NamedTuple):
     def pulled_back(self, G: Array, block: Block, smooth: bool) -> Array:
         """Return the gradient by the block's rows of P, given that by every row's pulled units."""
         (starts, ends, weights), low = self.reverse, block.low
-        out = self.room(block)
+        out = self.scratch(block)
         kernels.pull_back(
             starts[low:], ends, weights, self.P[low:], self.Q, G, out, 0, len(out), lanes(out.shape[1]), smooth
         )
@@ -77,7 +77,7 @@ class Notes:
         kernels.convert(units, self._tables[r][block.rows], lanes(units.shape[1]))
 
     def read(self, r: int, block: Block) -> Array:
-        units = self._channels[r].room(block)
+        units = self._channels[r].scratch(block)
         kernels.convert(self._tables[r][block.rows], units, lanes(units.shape[1]))
         return units
 

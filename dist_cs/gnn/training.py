@@ -47,7 +47,7 @@ class TrainingSettings:
     half_precision: bool
 
 
-class Examples(NamedTuple):
+class LabelledNodes(NamedTuple):
     nodes: Array
     targets: Array
     weights: Array
@@ -73,8 +73,8 @@ class Trainer:
     runner: Runner
     form: Form
     settings: TrainingSettings
-    train: Examples
-    valid: Examples
+    train: LabelledNodes
+    valid: LabelledNodes
     show: Show
     seed: tuple[int, ...]
 
@@ -132,7 +132,7 @@ class Trainer:
         if settings.label_inputs:
             # The loss is taken on the hidden labels alone, so the network cannot learn to copy a node's own.
             shown = np.random.default_rng(seed).permutation(len(shown)) >= ceil(settings.hide * len(shown))
-            examples = Examples(*(column[~shown] for column in examples))
+            examples = LabelledNodes(*(column[~shown] for column in examples))
         self.show(shown, "train", self._tol)
         dropout = Dropout(settings.dropout, (*seed, 1)) if settings.dropout and self.form.encoder else None
         runner.solve(network, "train", self._tol, both_ways=True, dropout=dropout)

@@ -20,9 +20,9 @@ from dist_cs.read import spellings, zones
 from dist_cs.read.columns import is_text
 from dist_cs.read.dates import DAY, is_dated
 from dist_cs.read.names import fold
-from dist_cs.read.options import NO_ZONE, Layout
-from dist_cs.read.sheet import Sheet
-from dist_cs.read.values import Typist
+from dist_cs.read.options import NO_ZONE, Schema
+from dist_cs.read.raw_table import RawTable
+from dist_cs.read.values import TypeInference
 from dist_cs.read.zoning import NAME_THE_ZONE, Style, Zoning
 
 Times = NDArray[np.float64]
@@ -51,7 +51,7 @@ class Clock:
 
     @property
     def found(self) -> dict[str, str | None]:
-        """What a layout keeps of the times that this clock tells."""
+        """What a schema keeps of the times that this clock tells."""
         return {"time_order": self.order, "clock_zone": self.style.basis if self.dated else None}
 
     def local(self, moments: Times) -> Times:
@@ -62,31 +62,31 @@ class Clock:
         """Undo `local`."""
         return local if self.zone in (None, "UTC") else zones.from_local(local, str(self.zone))
 
-    def moment(self, value: Any, flag: str, layout: Layout) -> float:
+    def moment(self, value: Any, flag: str, schema: Schema) -> float:
         """Read the value of a flag such as --as-of. With no zone, it is in that of --time-zone, or else in UTC."""
         if self.dated and isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]").item()
-        sheet = Sheet(flag, {flag: pa.chunked_array([[str(value)]])}, range(1, 2))
+        raw = RawTable(flag, {flag: pa.chunked_array([[str(value)]])}, range(1, 2))
         if not self.dated:
-            return _number(sheet, flag, layout)
+            return _number(raw, flag, schema)
         # A flag is typed by hand, so ISO 8601 serves whatever the files use.
         formats = (
-            [] if re.match(r"\d{4}-", str(value)) else time_formats(layout.time or layout.label_time or "", layout)
+            [] if re.match(r"\d{4}-", str(value)) else time_formats(schema.time or schema.label_time or "", schema)
         )
         try:
-            written = Typist(sheet, [], layout).written(flag, formats, self.order or "", "", required=False)
+            written = TypeInference(raw, [], schema).written(flag, formats, self.order or "", "", required=False)
         except InputError:
             written = None
         if written is None or not written.read.all():
             raise InputError(f"{flag} {shown(value)} is not a date such as 2024-01-31 or 2024-01-31T14:00.")
-        if written.zones[0].as_py() and not (self.zone or layout.time_zone or layout.lenient):
+        if written.zones[0].as_py() and not (self.zone or schema.time_zone or schema.lenient):
             raise InputError(f"{flag} {shown(value)} has a time zone, but the data has none. {NAME_THE_ZONE}")
-        kept = self.style.basis if layout.time_zone else None
-        return float(np.round(Zoning(sheet, flag, layout, kept).apply(written)[0][0], 6))
+        kept = self.style.basis if schema.time_zone else None
+        return float(np.round(Zoning(raw, flag, schema, kept).apply(written)[0][0], 6))
 
-    def given(self, value: Any, flag: str, layout: Layout) -> float | None:
+    def given(self, value: Any, flag: str, schema: Schema) -> float | None:
         """Do as `moment` for a flag that may have been left out."""
-        return None if value is None else self.moment(value, flag, layout)
+        return None if value is None else self.moment(value, flag, schema)
 
     def spelt(self, moment: float) -> str:
         """Write a moment so that `moment` reads it back exactly."""
@@ -145,40 +145,40 @@ class Clock:
         return max(moment + 1e-6, np.nextafter(moment, np.inf)) if self.dated else float(np.nextafter(moment, np.inf))
 
 
-def time_formats(name: str, layout: Layout) -> list[str]:
+def time_formats(name: str, schema: Schema) -> list[str]:
     """Return the formats that --date-format gives for a column of times: its own, or else those for all.
 
     Where the date and the time of day are apart, each gets its part of a format for all.
     """
-    if own := spellings.formats_for(name, layout.date_format):
+    if own := spellings.formats_for(name, schema.date_format):
         return own
-    formats, apart = spellings.formats_for("", layout.date_format), list(map(fold, layout.time_columns))
+    formats, apart = spellings.formats_for("", schema.date_format), list(map(fold, schema.time_columns))
     if len(apart) < 2 or fold(name) not in apart:
         return formats
     return [part for format in formats if (part := spellings.date_and_clock(format)[apart.index(fold(name))])]
 
 
-def blank_from(as_of: Any, sheet: Sheet, names: Iterable[str], times: Times, clock: Clock, layout: Layout) -> None:
+def blank_from(as_of: Any, raw: RawTable, names: Iterable[str], times: Times, clock: Clock, schema: Schema) -> None:
     """Blank these columns in the rows from --as-of on, so that later cells have no say in how a column is read."""
-    if as_of is not None and (late := times >= clock.moment(as_of, "--as-of", layout)).any():
+    if as_of is not None and (late := times >= clock.moment(as_of, "--as-of", schema)).any():
         places = pa.array(np.arange(len(late)), mask=late)
         for name in names:
-            sheet.columns[name] = sheet.columns[name].take(places)
+            raw.columns[name] = raw.columns[name].take(places)
 
 
-def ignored_dates(sheet: Sheet, used: Collection[str | None], flag: str) -> list[str]:
+def ignored_dates(raw: RawTable, used: Collection[str | None], flag: str) -> list[str]:
     """Warn of a column of times that nothing reads."""
-    if (name := unused_dates(sheet, used)) is None:
+    if (name := unused_dates(raw, used)) is None:
         return []
     return [
-        f'{sheet.name}: the times in column "{name}" were ignored, so a score may rest on what happened after '
+        f'{raw.name}: the times in column "{name}" were ignored, so a score may rest on what happened after '
         f'its label, and the test figures may flatter the model. Name the column with {flag} "{name}".'
     ]
 
 
-def unused_dates(sheet: Sheet, used: Collection[str | None]) -> str | None:
+def unused_dates(raw: RawTable, used: Collection[str | None]) -> str | None:
     """Return a column that nothing reads, though it holds dates or is named as times are."""
-    for name, column in sheet.columns.items():
+    for name, column in raw.columns.items():
         if name in used:
             continue
         dated = is_dated(column)
@@ -194,10 +194,10 @@ def named_as_time(name: str) -> bool:
     return fold(name) in _TIME_NAMES
 
 
-def _number(sheet: Sheet, flag: str, layout: Layout) -> float:
+def _number(raw: RawTable, flag: str, schema: Schema) -> float:
     """A decimal point serves whatever the files use."""
-    for spelling in (Layout(), layout):
+    for spelling in (Schema(), schema):
         with suppress(InputError):
-            if (number := Typist(sheet, [flag], spelling).numbers(flag, "")[0].as_py()) is not None:
+            if (number := TypeInference(raw, [flag], spelling).numbers(flag, "")[0].as_py()) is not None:
                 return float(number)
-    raise InputError(f"{flag} {shown(sheet.columns[flag][0])} is not a number, as the values of the time column are.")
+    raise InputError(f"{flag} {shown(raw.columns[flag][0])} is not a number, as the values of the time column are.")

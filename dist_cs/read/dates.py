@@ -15,7 +15,7 @@ from dist_cs.errors import InputError
 from dist_cs.messages import shown
 from dist_cs.read import duck, spellings
 from dist_cs.read.columns import count_matches, is_text
-from dist_cs.read.sheet import Sheet
+from dist_cs.read.raw_table import RawTable
 from dist_cs.read.zones import DAY as DAY
 from dist_cs.read.zones import Seconds
 
@@ -68,7 +68,7 @@ def from_dated(column: pa.ChunkedArray) -> Written:
     return Written.in_zone(seconds_of(column), "UTC" if getattr(column.type, "tz", None) else "")
 
 
-def from_unix(sheet: Sheet, name: str, numbers: pa.ChunkedArray, formats: Sequence[str]) -> Written:
+def from_unix(raw: RawTable, name: str, numbers: pa.ChunkedArray, formats: Sequence[str]) -> Written:
     """Read numbers in one of the formats of `spellings.UNIX`, and refuse them if they are plainly in another."""
     format, *others = dict.fromkeys(formats)
     if others:
@@ -81,7 +81,7 @@ def from_unix(sheet: Sheet, name: str, numbers: pa.ChunkedArray, formats: Sequen
     if faults.any():
         row = int(faults.argmax())
         raise InputError(
-            f'{sheet.at(row)}: in the format {format}, {ticks[row]:.0f} in column "{name}" would be in the year '
+            f'{raw.at(row)}: in the format {format}, {ticks[row]:.0f} in column "{name}" would be in the year '
             f"{1970 + seconds[row] // YEAR:.0f}. Correct it, or give --date-format the right one of "
             f"{', '.join(spellings.UNIX)}."
         )
@@ -101,11 +101,11 @@ def digits_of(column: pa.ChunkedArray) -> pa.ChunkedArray:
 class DateText:
     """A column of text that may hold dates, with null for a gap. Each distinct value is read once."""
 
-    sheet: Sheet
+    raw: RawTable
     name: str
     text: pa.ChunkedArray
     remedy: str  # for a cell that is no date
-    lenient: bool = False  # as in `Layout`: years of two digits are then taken as they were at the fit
+    lenient: bool = False  # as in `Schema`: years of two digits are then taken as they were at the fit
 
     def dates(self, formats: Sequence[str], kept: str | None, *, required: bool) -> Written | None:
         """Return the dates, or None if the column holds something else.
@@ -206,9 +206,9 @@ class DateText:
         found = Written.in_zone(_parse(values, [plain], any_year=self.lenient), "")
         if found.read.all():
             return found
-        parts = _fields(values, pattern)
-        seconds = _parse(pc.binary_join_element_wise(parts["head"], parts["tail"], ""), [plain])
-        return found.or_else(Written(seconds, parts["zone"].dictionary_encode()))
+        pieces = _fields(values, pattern)
+        seconds = _parse(pc.binary_join_element_wise(pieces["head"], pieces["tail"], ""), [plain])
+        return found.or_else(Written(seconds, pieces["zone"].dictionary_encode()))
 
     def _are_codes(self) -> bool:
         """Tell sort codes and the like from dates with years of two digits."""
@@ -268,19 +268,19 @@ class DateText:
     def _cell(self, place: int) -> str:
         """Name the first cell that holds one of the values."""
         row = int((self._places == place).argmax())
-        return f'{self.sheet.at(row)}: in column "{self.name}", {shown(self._values[place].as_py())}'
+        return f'{self.raw.at(row)}: in column "{self.name}", {shown(self._values[place].as_py())}'
 
     def _dated_cell(self, place: int) -> str:
         return self._cell(pc.index(self._cells["date"], self._dates[place]).as_py())
 
 
-def order_warnings(sheet: Sheet, name: str, order: str, kept: str) -> list[str]:
+def order_warnings(raw: RawTable, name: str, order: str, kept: str) -> list[str]:
     """Return a warning if a column plainly has the day and the month in another order than at the fit."""
     if not order or not kept or order[0] == kept[0]:
         return []
     now, then = ("day", "month") if order[0] == "d" else ("month", "day")
     return [
-        f'{sheet.name}: the dates in column "{name}" have the {now} first, and were read so, but had the {then} first '
+        f'{raw.name}: the dates in column "{name}" have the {now} first, and were read so, but had the {then} first '
         "when the model was fitted. Check the export, and confirm the order with --date-format."
     ]
 

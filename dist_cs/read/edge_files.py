@@ -25,12 +25,12 @@ from dist_cs.read.edges import EdgeList
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import id_column
 from dist_cs.read.names import fold
-from dist_cs.read.options import Layout, Source
+from dist_cs.read.options import Schema, Source
+from dist_cs.read.outlier_times import Outline, check_times
 from dist_cs.read.rounded import check_unrounded
-from dist_cs.read.stray_times import Outline, check_times
 from dist_cs.read.time_columns import read_times
 from dist_cs.read.timing import Timed
-from dist_cs.read.values import Typist
+from dist_cs.read.values import TypeInference
 from dist_cs.read.zoning import Style, check_alike
 from dist_cs.store.location import Location
 
@@ -51,13 +51,13 @@ def edge_sources(edges: Any) -> list[tuple[str, Source]]:
     return [("", edges)]
 
 
-def check_sources(sources: Sequence[tuple[str, Source]], layout: Layout) -> None:
+def check_sources(sources: Sequence[tuple[str, Source]], schema: Schema) -> None:
     """Refuse files that cannot be added up. Among files with types, those with none would be a type with no name."""
     files = Counter((name, str(source)) for name, source in sources if isinstance(source, str | os.PathLike))
     for (_, file), count in files.items():
         if count > 1:
             raise InputError(f"--edges names {file} {count} times, so each edge would count as often. Give it once.")
-    if layout.edge_type is None and len({bool(name) for name, _ in sources}) > 1:
+    if schema.edge_type is None and len({bool(name) for name, _ in sources}) > 1:
         raise InputError(
             "Some files of --edges have a type and some have none. Leave out the types, or give each file a type, as "
             "in --edges pays=payments.csv."
@@ -79,7 +79,7 @@ class Edges(NamedTuple):
 @dataclass
 class EdgeFiles:
     lists: list[EdgeList]
-    layout: Layout
+    schema: Schema
     decimal: str | None = None  # the decimal mark that their numbers showed
     in_parts: bool = False  # whether these are only a part of the edges, whose times are checked together
 
@@ -89,82 +89,82 @@ class EdgeFiles:
 
     @classmethod
     def read(
-        cls, edges: Any, layout: Layout, ids: pa.Array | None, saved_encoding: bool, *, in_parts: bool = False
+        cls, edges: Any, schema: Schema, ids: pa.Array | None, saved_encoding: bool, *, in_parts: bool = False
     ) -> EdgeFiles:
         """Read the files. One that is only a part of the edges may lack a column that another part has."""
         sources = edge_sources(edges)
-        check_sources(sources, layout)
-        lists = [EdgeList.read(source, layout, ids, saved_encoding) for _, source in sources]
+        check_sources(sources, schema)
+        lists = [EdgeList.read(source, schema, ids, saved_encoding) for _, source in sources]
         for one, (name, _) in zip(lists, sources, strict=True):
             one.type = name
-        untyped = [one.sheet for one in lists if not one.type and len(one.sheet) and layout.edge_type is None]
-        for sheet in untyped[1:]:
-            if set(map(fold, sheet.columns)) != set(map(fold, untyped[0].columns)):
+        untyped = [one.raw for one in lists if not one.type and len(one.raw) and schema.edge_type is None]
+        for raw in untyped[1:]:
+            if set(map(fold, raw.columns)) != set(map(fold, untyped[0].columns)):
                 raise InputError(
-                    f"{untyped[0].name} and {sheet.name} have different columns, so they are not one list of edges. "
+                    f"{untyped[0].name} and {raw.name} have different columns, so they are not one list of edges. "
                     "Make them agree, or give each file a type, as in --edges pays=payments.csv."
                 )
-        files = cls(lists, layout, next((one.decimal for one in lists if one.decimal), None), in_parts)
-        named = [(layout.weight, "--weight"), *((name, "--edge-features") for name in layout.edge_features)]
+        files = cls(lists, schema, next((one.decimal for one in lists if one.decimal), None), in_parts)
+        named = [(schema.weight, "--weight"), *((name, "--edge-features") for name in schema.edge_features)]
         for column, flag in named:  # one type may have a column that another lacks
             if column is not None and len(files) and not in_parts and not files.have(column):
-                lists[0].sheet.require(column, f"Check {flag}.")
+                lists[0].raw.require(column, f"Check {flag}.")
         return files
 
     def __len__(self) -> int:
-        return sum(len(one.sheet) for one in self.lists)
+        return sum(len(one.raw) for one in self.lists)
 
     @property
     def name(self) -> str:
-        return " and ".join(one.sheet.name for one in self.lists)
+        return " and ".join(one.raw.name for one in self.lists)
 
     @property
     def warnings(self) -> list[str]:
-        return [message for one in self.lists for message in one.sheet.warnings]
+        return [message for one in self.lists for message in one.raw.warnings]
 
     @property
     def weighted(self) -> bool:
         return any(one.weights is not None for one in self.lists)
 
     def have(self, column: str) -> bool:
-        return any(one.sheet.find(column) for one in self.lists)
+        return any(one.raw.find(column) for one in self.lists)
 
     def named_ids(self) -> list[pa.Array]:
         return [ids for one in self.lists for ids in one.named_ids()]
 
     def edges(self, ids: pa.Array, home: str, remedy: str, as_of: Any = None) -> Edges:
-        """Find each edge's ends among the ids. This empties the sheets."""
-        layout = self.layout
-        if layout.unknown_ids == "skip":
+        """Find each edge's ends among the ids. This empties the raw tables."""
+        schema = self.schema
+        if schema.unknown_ids == "skip":
             for one in self.lists:
                 one.skip_unknown(ids, home)
-        if not (self.lists[0].type or layout.edge_type or layout.edge_features or layout.time):
+        if not (self.lists[0].type or schema.edge_type or schema.edge_features or schema.time):
             source, target, weights = self._plain(ids, home, remedy)
-            arcs = to_arcs(len(ids), source, target, weights, layout.undirected)
+            arcs = to_arcs(len(ids), source, target, weights, schema.undirected)
             return Edges(arcs, (), None, roles_of("", source, target, len(ids)))
         sets, clock = self.sets(ids, home, remedy, as_of)
         merged = EdgeSet.merged(sets)
         if not len(merged):
             raise InputError(f"Every edge of {self.name} has the weight 0, which is no edge. Check the weights.")
         timed = None if clock is None or merged.times is None else Timed(merged.times, clock, on_edges=True)
-        return Edges(merged.arcs(len(ids), layout.undirected), tuple(one for one in sets if len(one)), timed)
+        return Edges(merged.arcs(len(ids), schema.undirected), tuple(one for one in sets if len(one)), timed)
 
     def sets(self, ids: pa.Array, home: str, remedy: str, as_of: Any = None) -> tuple[list[EdgeSet], Clock | None]:
-        """Return the edges of each type, and the clock of their times. This empties the sheets."""
-        layout, lists = self.layout, [one for one in self.lists if len(one.sheet)]
+        """Return the edges of each type, and the clock of their times. This empties the raw tables."""
+        schema, lists = self.schema, [one for one in self.lists if len(one.raw)]
         if not lists:
             raise InputError(f"{self.name} has no edges. Check the export that made it.")
         times, clock = self._times(lists, as_of)
-        moment = None if clock is None else clock.given(as_of, "--as-of", layout)
+        moment = None if clock is None else clock.given(as_of, "--as-of", schema)
         for one, own_times in zip(lists, times, strict=True):
             self._check_ends(one, None if own_times is None or moment is None else own_times < moment)
             if own_times is not None and clock is not None:
-                blank_from(as_of, one.sheet, self._only_features(one), own_times, clock, layout)
+                blank_from(as_of, one.raw, self._only_features(one), own_times, clock, schema)
         tables = self._columns(lists)
         check_alike(self.styles)
         by_type: dict[str, list[EdgeSet]] = {}
         for one, own_times, columns in zip(lists, times, tables, strict=True):
-            names, codes = _types(one, layout)
+            names, codes = _types(one, schema)
             source, target = one.located(ids, home, remedy)
             weights = np.ones(len(source), np.float32) if one.weights is None else one.weights
             everything = EdgeSet("", source, target, weights, own_times, columns)
@@ -186,36 +186,36 @@ class EdgeFiles:
 
     def _check_ends(self, edges: EdgeList, counted: NDArray[np.bool_] | None) -> None:
         for name in edges.ends:
-            if not self.layout.trusts(self.layout.id or "id"):
-                check_unrounded(edges.sheet, name, self.layout, counted)
+            if not self.schema.trusts(self.schema.id or "id"):
+                check_unrounded(edges.raw, name, self.schema, counted)
 
     def _times(self, lists: list[EdgeList], as_of: Any) -> tuple[list[Times | None], Clock | None]:
-        layout = self.layout
-        if layout.time is None:
+        schema = self.schema
+        if schema.time is None:
             return [None] * len(lists), None
         for one in lists:
-            one.sheet.require(layout.time, "Name the column of times with --time. Every file of edges needs it.")
-        times, clocks = zip(*(read_times(one.sheet, layout, as_of) for one in lists), strict=True)
+            one.raw.require(schema.time, "Name the column of times with --time. Every file of edges needs it.")
+        times, clocks = zip(*(read_times(one.raw, schema, as_of) for one in lists), strict=True)
         if len(set(clocks)) > 1:
-            raise InputError(f'Of {self.name}, some have dates in "{layout.time}" and some numbers. Write them alike.')
-        self.styles = [(one.sheet.name, {layout.time: clock.style}) for one, clock in zip(lists, clocks, strict=True)]
+            raise InputError(f'Of {self.name}, some have dates in "{schema.time}" and some numbers. Write them alike.')
+        self.styles = [(one.raw.name, {schema.time: clock.style}) for one, clock in zip(lists, clocks, strict=True)]
         check_alike(self.styles)
-        self.outlines = [Outline.of(some, clocks[0].given(as_of, "--as-of", layout)) for some in times]
+        self.outlines = [Outline.of(some, clocks[0].given(as_of, "--as-of", schema)) for some in times]
         if not self.in_parts:
-            check_times(list(zip(self.outlines, [one.sheet.at for one in lists], strict=True)), layout, clocks[0])
+            check_times(list(zip(self.outlines, [one.raw.at for one in lists], strict=True)), schema, clocks[0])
         return list(times), clocks[0]
 
     def _only_features(self, edges: EdgeList) -> set[str]:
         """Return the columns of --edge-features that play no other part."""
-        find, layout = edges.sheet.find, self.layout
-        others = {*edges.ends, find(layout.edge_type or "")}
-        return {found for name in layout.edge_features if (found := find(name)) and found not in others}
+        find, schema = edges.raw.find, self.schema
+        others = {*edges.ends, find(schema.edge_type or "")}
+        return {found for name in schema.edge_features if (found := find(name)) and found not in others}
 
     def _columns(self, lists: list[EdgeList]) -> list[pa.Table]:
         """Type the columns of --edge-features alike in every file. Where a file lacks one, it is all gaps."""
-        layout = self.layout
-        times = set(map(fold, layout.time_columns))
-        wanted = {fold(name): name for name in layout.edge_features if fold(name) not in times}
+        schema = self.schema
+        times = set(map(fold, schema.time_columns))
+        wanted = {fold(name): name for name in schema.edge_features if fold(name) not in times}
         tables: list[dict[str, Any]] = [{} for _ in lists]
         for name in wanted.values():
             typed = [self._typed(one, name) for one in lists]
@@ -227,35 +227,35 @@ class EdgeFiles:
         return [pa.table(table) for table in tables]
 
     def _typed(self, edges: EdgeList, name: str) -> pa.ChunkedArray:
-        sheet = edges.sheet
-        if (found := sheet.find(name)) is None:
-            return pa.chunked_array([pa.nulls(len(sheet))])
-        typist = Typist(
-            sheet, filter(None, map(sheet.find, self.layout.edge_features)), self.layout, self.layout.weight_decimal
+        raw = edges.raw
+        if (found := raw.find(name)) is None:
+            return pa.chunked_array([pa.nulls(len(raw))])
+        inference = TypeInference(
+            raw, filter(None, map(raw.find, self.schema.edge_features)), self.schema, self.schema.weight_decimal
         )
-        column, _ = typist.feature(found)
-        if found in typist.styles:
-            self.styles.append((sheet.name, {name: typist.styles[found]}))
-        self.decimal = self.decimal or typist.found_mark
-        sheet.warnings += typist.warnings
+        column, _ = inference.feature(found)
+        if found in inference.styles:
+            self.styles.append((raw.name, {name: inference.styles[found]}))
+        self.decimal = self.decimal or inference.found_mark
+        raw.warnings += inference.warnings
         return column
 
 
-def _types(edges: EdgeList, layout: Layout) -> tuple[list[str], np.ndarray]:
+def _types(edges: EdgeList, schema: Schema) -> tuple[list[str], np.ndarray]:
     """Return the types in a file, and each edge's place among them. Letter case makes no other type."""
-    sheet = edges.sheet
-    if edges.type or layout.edge_type is None:
-        return [edges.type], np.zeros(len(sheet), np.int8)
-    name = sheet.require(layout.edge_type, "Check --edge-type.")
-    column = id_column(sheet, name).cast(pa.string())
+    raw = edges.raw
+    if edges.type or schema.edge_type is None:
+        return [edges.type], np.zeros(len(raw), np.int8)
+    name = raw.require(schema.edge_type, "Check --edge-type.")
+    column = id_column(raw, name).cast(pa.string())
     if (row := first_true(blank(column))) is not None:
-        raise InputError(f'{sheet.at(row)}: the type in column "{name}" is blank. Give every edge a type.')
+        raise InputError(f'{raw.at(row)}: the type in column "{name}" is blank. Give every edge a type.')
     written = column.unique()
     names, places = np.unique(
         [fold(value) for value in written[: 100 * limits.EDGE_TYPES].to_pylist()], return_inverse=True
     )
     if len(names) > limits.EDGE_TYPES or len(places) < len(written):
-        raise too_many_types(sheet.name, written.to_pylist())
+        raise too_many_types(raw.name, written.to_pylist())
     return names.tolist(), places[pc.index_in(column, written).to_numpy()]
 
 

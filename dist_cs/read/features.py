@@ -1,4 +1,4 @@
-"""The feature columns of a sheet, typed as they come or as a fitted model needs them."""
+"""The feature columns of a raw table, typed as they come or as a fitted model needs them."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from dist_cs.messages import listed, shown
 from dist_cs.read import limits
 from dist_cs.read.columns import is_text, no_columns
 from dist_cs.read.names import match
-from dist_cs.read.options import Layout
-from dist_cs.read.sheet import Sheet
-from dist_cs.read.values import Typist
+from dist_cs.read.options import Schema
+from dist_cs.read.raw_table import RawTable
+from dist_cs.read.values import TypeInference
 
 
-class Schema(Protocol):
+class FeatureTypes(Protocol):
     """The features that a model uses."""
 
     sources: list[str]
@@ -34,61 +34,65 @@ class Typed:
 
     features: pa.Table
     dates: tuple[str, ...]
-    layout: Layout  # with what was found, unless it was a model's
+    schema: Schema  # with what was found, unless it was a model's
     warnings: list[str]
     date_faults: list[str]  # messages about dates where the model had none, and the reverse
 
 
 def type_features(
-    sheet: Sheet, names: Sequence[str], layout: Layout, schema: Schema | None, categories: Collection[str] = ()
+    raw: RawTable,
+    names: Sequence[str],
+    schema: Schema,
+    feature_types: FeatureTypes | None,
+    categories: Collection[str] = (),
 ) -> Typed:
-    """Type these columns, and take each out of the sheet so that its text and its numbers are not both held.
+    """Type these columns, and take each out of the raw table so that its text and its numbers are not both held.
 
-    With a model's `schema`, a faulty column that the model does not use is left out.
+    With a model's `feature_types`, a faulty column that the model does not use is left out.
     """
     needed, as_text = set(names), set(categories)
-    if schema is not None:
-        kinds = {match(name, sheet.columns): text for name, text in schema.is_text.items()}
+    if feature_types is not None:
+        kinds = {match(name, raw.columns): text for name, text in feature_types.is_text.items()}
         needed &= kinds.keys()
-        as_text |= {name for name in needed if kinds[name] and not _holds_numbers(sheet.columns[name])}
-    typist = Typist(
-        sheet,
+        as_text |= {name for name in needed if kinds[name] and not _holds_numbers(raw.columns[name])}
+    inference = TypeInference(
+        raw,
         [name for name in names if name not in as_text],
-        layout,
-        layout.feature_decimal,
-        fitted=schema is not None,
+        schema,
+        schema.feature_decimal,
+        fitted=feature_types is not None,
     )
     columns, dates = {}, []
     for name in names:
         try:
-            column, kind = (typist.categories(name), "categories") if name in as_text else typist.feature(name)
+            column, kind = (inference.categories(name), "categories") if name in as_text else inference.feature(name)
         except InputError:
             if name in needed:
                 raise
             continue
-        del sheet.columns[name]
+        del raw.columns[name]
         columns[name] = column if column.num_chunks == 1 else pa.chunked_array([column.combine_chunks()])
         if kind == "dates":
             dates.append(name)
-    features = pa.table(columns) if columns else no_columns(len(sheet))
-    if schema is not None:
+    features = pa.table(columns) if columns else no_columns(len(raw))
+    if feature_types is not None:
         used = {name: columns[name] for name in names if name in needed}
-        return Typed(features, tuple(dates), layout, typist.warnings, date_faults(sheet.name, used, dates, layout))
-    found = replace(with_dates(layout, dates, typist.styles), feature_decimal=typist.found_mark)
-    return Typed(features, tuple(dates), found, typist.warnings + _idle_columns(sheet.name, columns), [])
+        return Typed(features, tuple(dates), schema, inference.warnings, date_faults(raw.name, used, dates, schema))
+    found = replace(with_dates(schema, dates, inference.styles), feature_decimal=inference.found_mark)
+    return Typed(features, tuple(dates), found, inference.warnings + _idle_columns(raw.name, columns), [])
 
 
-def with_dates(layout: Layout, names: Sequence[str], styles: Mapping[str, Sequence[str]]) -> Layout:
-    """Return a layout that keeps which features are dates, and the `Style` of those that had any values."""
+def with_dates(schema: Schema, names: Sequence[str], styles: Mapping[str, Sequence[str]]) -> Schema:
+    """Return a schema that keeps which features are dates, and the `Style` of those that had any values."""
     orders, bases = (tuple(styles.get(name, ("", ""))[part] for name in names) for part in (0, 1))
-    return replace(layout, dates=tuple(names), date_orders=orders, date_zones=bases)
+    return replace(schema, dates=tuple(names), date_orders=orders, date_zones=bases)
 
 
 def _holds_numbers(column: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
 
 
-def date_faults(file: str, columns: dict[str, pa.ChunkedArray], dates: Sequence[str], fitted: Layout) -> list[str]:
+def date_faults(file: str, columns: dict[str, pa.ChunkedArray], dates: Sequence[str], fitted: Schema) -> list[str]:
     """Dates become numbers, so a model could not tell them from a spreadsheet's serial numbers or from Unix times."""
     faults = []
     for name, column in columns.items():

@@ -10,44 +10,44 @@ from scipy import sparse
 from dist_cs.errors import InputError
 from dist_cs.read.edge_files import EdgeFiles
 from dist_cs.read.implied import without_node_file
+from dist_cs.read.memory_check import check_memory
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import Source, flag
-from dist_cs.read.room import check_room
 
 
 def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None) -> dict[str, Any]:
     """Return the arguments of a Graph, and the `roles` of its nodes if its edges are not kept one by one."""
-    check_room(nodes, edges)
+    check_memory(nodes, edges)
     if edges is None:
         return _linked_rows(reader, nodes)
     if nodes is None:
-        if reader.layout.link:
+        if reader.schema.link:
             raise InputError("--link names a column of the node file, but there is none. Give it as NODES.")
-        sheet, files = without_node_file(reader, edges)
-        reader.check_formats(sheet)
+        raw, files = without_node_file(reader, edges)
+        reader.check_formats(raw)
         reader.checks_ids = False
-        fields = reader.fields(sheet, needs_ids=True)
+        fields = reader.fields(raw, needs_ids=True)
     else:
-        sheet = reader.open(nodes, "the node table")
-        fields = reader.fields(sheet, needs_ids=True)
-        files = EdgeFiles.read(edges, reader.layout, fields["ids"], reader.saved_encoding)
+        raw = reader.open(nodes, "the node table")
+        fields = reader.fields(raw, needs_ids=True)
+        files = EdgeFiles.read(edges, reader.schema, fields["ids"], reader.saved_encoding)
     if reader.timed is not None:
-        time = reader.layout.time or ""
+        time = reader.schema.time or ""
         if files.have(time):
             raise InputError(
-                f'Both {sheet.name} and {files.name} have a column "{time}", so --time could mean either. Rename the '
+                f'Both {raw.name} and {files.name} have a column "{time}", so --time could mean either. Rename the '
                 "one of the nodes, which then is a feature."
             )
         raise InputError(
-            f'--time names column "{time}" of {sheet.name}, and timed rows cannot have --edges, which carry no time. '
+            f'--time names column "{time}" of {raw.name}, and timed rows cannot have --edges, which carry no time. '
             "Connect the rows with --link instead, or give the edges their times."
         )
     remedy = "Add those nodes, or delete their edges, as --unknown-ids skip does."
     if not fields["features"].num_columns:
         remedy += " If that file only holds labels, give it as --labels and leave out the node file."
-    arcs, sets, reader.timed, roles = files.edges(fields["ids"], sheet.name, remedy, reader.occasion.as_of)
+    arcs, sets, reader.timed, roles = files.edges(fields["ids"], raw.name, remedy, reader.read_options.as_of)
     if reader.like is None:
-        reader.layout = reader.layout.updated(weight_decimal=files.decimal)
+        reader.schema = reader.schema.updated(weight_decimal=files.decimal)
     timing = reader.timing(fields["labels"])
     warnings = [*reader.warnings, *dict.fromkeys(files.warnings)]
     if not arcs.nnz:
@@ -56,7 +56,7 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
         **fields,
         **timing,
         "arcs": arcs,
-        "undirected": reader.layout.undirected,
+        "undirected": reader.schema.undirected,
         "counted": not files.weighted,
         "edge_sets": sets,
         "roles": roles,
@@ -66,10 +66,10 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
 
 
 def _linked_rows(reader: NodeReader, nodes: Source | None) -> dict[str, Any]:
-    if nodes is None or not reader.layout.link:
+    if nodes is None or not reader.schema.link:
         raise InputError("A graph needs edges, or rows with --link to connect them. For plain rows, use Table.read.")
     for name in ("edge_type", "edge_features"):
-        if getattr(reader.layout, name):
+        if getattr(reader.schema, name):
             raise InputError(f"{flag(name)} is about the edges, but there are none. Give them with --edges.")
     fields = reader.fields(reader.open(nodes, "the table"))
     return {

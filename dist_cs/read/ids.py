@@ -17,15 +17,15 @@ from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed, shown
 from dist_cs.read import limits
 from dist_cs.read.columns import blank, first_true, is_text
-from dist_cs.read.sheet import Sheet
+from dist_cs.read.raw_table import RawTable
 
 INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 MANY = 1_000_000  # rows from which the compiled look-up repays the time it takes to load
 
 
-def read_ids(sheet: Sheet, name: str) -> pa.Array:
+def read_ids(raw: RawTable, name: str) -> pa.Array:
     """Return the ids of a node file or a table, which must be present in every row and all different."""
-    ids = present_ids(sheet, name)
+    ids = present_ids(raw, name)
     if pc.count_distinct(ids).as_py() < len(ids):
         first_seen = pc.index_in(ids, ids).to_numpy()
         repeats = np.flatnonzero(first_seen != np.arange(len(ids)))
@@ -34,21 +34,21 @@ def read_ids(sheet: Sheet, name: str) -> pa.Array:
         if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", str(value)):
             remedy = "A spreadsheet has rounded these ids: export them again, as text."
         raise InputError(
-            f"{sheet.at(repeats[0])}: the id {shown(value)} is repeated from {sheet.beside(first_seen[repeats[0]])} "
+            f"{raw.at(repeats[0])}: the id {shown(value)} is repeated from {raw.beside(first_seen[repeats[0]])} "
             f"({counted(len(repeats), 'repeated id')} in all). {remedy}"
         )
     return ids
 
 
-def present_ids(sheet: Sheet, name: str) -> pa.Array:
+def present_ids(raw: RawTable, name: str) -> pa.Array:
     """Return a column of ids as text, or as integers if that changes no spelling."""
-    return _whole(sheet.name, _present(sheet, name))
+    return _whole(raw.name, _present(raw, name))
 
 
-def different_ids(sheet: Sheet, name: str) -> pa.Array:
+def different_ids(raw: RawTable, name: str) -> pa.Array:
     """Return each id of a column once. With its repeats, the column may be too large for one array."""
-    column = _present(sheet, name)
-    return distinct_ids(sheet.name, [column], pa.string() if is_text(column) else column.type)
+    column = _present(raw, name)
+    return distinct_ids(raw.name, [column], pa.string() if is_text(column) else column.type)
 
 
 def distinct_ids(file: str, columns: Sequence[pa.Array | pa.ChunkedArray], kind: pa.DataType) -> pa.Array:
@@ -58,10 +58,10 @@ def distinct_ids(file: str, columns: Sequence[pa.Array | pa.ChunkedArray], kind:
     return _whole(file, pa.chunked_array([pa.chunked_array(chunks, wide).unique()]))
 
 
-def _present(sheet: Sheet, name: str) -> pa.ChunkedArray:
-    column = id_column(sheet, name)
+def _present(raw: RawTable, name: str) -> pa.ChunkedArray:
+    column = id_column(raw, name)
     if (row := first_true(blank(column))) is not None:
-        raise _blank(sheet, name, row)
+        raise _blank(raw, name, row)
     if is_text(column):
         column = pc.utf8_trim_whitespace(column)
         if all(pc.all(pc.match_substring_regex(part, INTEGER)).as_py() for part in (column[:1], column)):
@@ -76,9 +76,9 @@ def _whole(file: str, ids: pa.ChunkedArray) -> pa.Array:
     return ids.combine_chunks()
 
 
-def locate(sheet: Sheet, names: Sequence[str], ids: pa.Array, home: str, remedy: str) -> list[NDArray[np.int32]]:
+def locate(raw: RawTable, names: Sequence[str], ids: pa.Array, home: str, remedy: str) -> list[NDArray[np.int32]]:
     """Return, for each of these columns, the position among `ids` of the id in each row."""
-    columns = [id_column(sheet, name) for name in names]
+    columns = [id_column(raw, name) for name in names]
     found = [_retry(column, ids, exact) for column, exact in zip(columns, _exact(columns, ids), strict=True)]
     unknown = [np.flatnonzero(places < 0) for places in found]
     faults = [(rows[0], place) for place, rows in enumerate(unknown) if len(rows)]
@@ -86,11 +86,11 @@ def locate(sheet: Sheet, names: Sequence[str], ids: pa.Array, home: str, remedy:
         return found
     row, place = min(faults)
     if blank(columns[place].slice(row, 1))[0].as_py():
-        raise _blank(sheet, names[place], row)
-    strays = [column.filter(places < 0).drop_null() for column, places in zip(columns, found, strict=True)]
-    distinct = distinct_ids(sheet.name, strays, pa.string())
+        raise _blank(raw, names[place], row)
+    unmatched = [column.filter(places < 0).drop_null() for column, places in zip(columns, found, strict=True)]
+    distinct = distinct_ids(raw.name, unmatched, pa.string())
     raise InputError(
-        f"{sheet.at(row)}: {names[place]} {shown(columns[place][row].as_py())} is not in {home}. The file names "
+        f"{raw.at(row)}: {names[place]} {shown(columns[place][row].as_py())} is not in {home}. The file names "
         f"{counted(len(distinct), 'unknown id')} in {counted(len(np.unique(np.concatenate(unknown))), 'row')}, such as "
         f"{listed(distinct[:5].to_pylist())}, where known ids look like {listed(ids[:2].to_pylist())}. {remedy}"
     )
@@ -101,25 +101,25 @@ def positions(column: pa.ChunkedArray, ids: pa.Array) -> NDArray[np.int32]:
     return _retry(column, ids, _exact([column], ids)[0])
 
 
-def skip_unknown(sheet: Sheet, names: Sequence[str], ids: pa.Array, home: str) -> tuple[NDArray[np.bool_], list[str]]:
+def skip_unknown(raw: RawTable, names: Sequence[str], ids: pa.Array, home: str) -> tuple[NDArray[np.bool_], list[str]]:
     """Drop the rows in which one of these columns names an absent id. Return which rows stayed, and any warning.
 
     A blank is no unknown id, so it stays for `locate` to refuse.
     """
-    columns = [id_column(sheet, name) for name in names]
+    columns = [id_column(raw, name) for name in names]
     unknown = [(positions(column, ids) < 0) & ~blank(column).to_numpy() for column in columns]
     stays = ~np.logical_or.reduce(unknown)
     if stays.all():
         return stays, []
     if not stays.any():
-        locate(sheet, names, ids, home, "Skipping them would leave no row. Write the ids in the same way.")
-    strays = [column.filter(rows) for column, rows in zip(columns, unknown, strict=True)]
-    distinct = distinct_ids(sheet.name, strays, pa.string())
+        locate(raw, names, ids, home, "Skipping them would leave no row. Write the ids in the same way.")
+    unmatched = [column.filter(rows) for column, rows in zip(columns, unknown, strict=True)]
+    distinct = distinct_ids(raw.name, unmatched, pa.string())
     warning = (
-        f"{sheet.name}: skipped {np.count_nonzero(~stays):,} of {counted(len(sheet), 'row')} for naming "
+        f"{raw.name}: skipped {np.count_nonzero(~stays):,} of {counted(len(raw), 'row')} for naming "
         f"{counted(len(distinct), 'id')} that {home} lacks, such as {listed(distinct[:3].to_pylist())}."
     )
-    sheet.keep(stays)
+    raw.keep(stays)
     return stays, [warning]
 
 
@@ -145,10 +145,10 @@ def _retry(column: pa.ChunkedArray, ids: pa.Array, places: NDArray[np.int32]) ->
     rows = np.flatnonzero(places < 0)
     if not len(rows) or not is_text(column):
         return places
-    strays, ids, places = pc.utf8_trim_whitespace(column.filter(places < 0)), ids.cast(column.type), places.copy()
-    found = pc.index_in(strays, ids)
+    unmatched, ids, places = pc.utf8_trim_whitespace(column.filter(places < 0)), ids.cast(column.type), places.copy()
+    found = pc.index_in(unmatched, ids)
     if found.null_count:
-        found = pc.coalesce(found, pc.index_in(composed(strays), composed(ids)))
+        found = pc.coalesce(found, pc.index_in(composed(unmatched), composed(ids)))
     places[rows] = found.fill_null(-1).to_numpy()
     return places
 
@@ -172,9 +172,9 @@ def one_spelling(ids: pa.Array) -> pa.Array:
     return ids.take(order.take(pc.index_in(keys.unique(), keys.take(order))))
 
 
-def id_column(sheet: Sheet, name: str) -> pa.ChunkedArray:
+def id_column(raw: RawTable, name: str) -> pa.ChunkedArray:
     """Return a column as integers or text."""
-    column = sheet.columns[name]
+    column = raw.columns[name]
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_integer(column.type) or is_text(column):
@@ -184,7 +184,7 @@ def id_column(sheet: Sheet, name: str) -> pa.ChunkedArray:
         exact = 2.0**24 if pa.types.is_float32(column.type) else 2.0**53
         if (row := first_true(pc.greater(pc.abs(column), exact))) is not None:
             raise InputError(
-                f'{sheet.at(row)}: the id {column[row].as_py()} in column "{name}" is a floating-point number too '
+                f'{raw.at(row)}: the id {column[row].as_py()} in column "{name}" is a floating-point number too '
                 "large to be exact. Store ids as text or as integers."
             )
         if pc.all(pc.equal(pc.floor(column), column), min_count=0).as_py():
@@ -195,8 +195,8 @@ def id_column(sheet: Sheet, name: str) -> pa.ChunkedArray:
     try:
         return column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise InputError(f'{sheet.name}: column "{name}" holds {column.type}. Ids are text or integers.') from None
+        raise InputError(f'{raw.name}: column "{name}" holds {column.type}. Ids are text or integers.') from None
 
 
-def _blank(sheet: Sheet, name: str, row: int) -> InputError:
-    return InputError(f'{sheet.at(row)}: column "{name}" is blank, where an id is needed. Fill it or delete the row.')
+def _blank(raw: RawTable, name: str, row: int) -> InputError:
+    return InputError(f'{raw.at(row)}: column "{name}" is blank, where an id is needed. Fill it or delete the row.')

@@ -15,8 +15,8 @@ from dist_cs.read.columns import is_text
 from dist_cs.read.edge_files import EdgeFiles
 from dist_cs.read.ids import distinct_ids, one_spelling, present_ids
 from dist_cs.read.nodes import NodeReader
-from dist_cs.read.options import Layout, Source
-from dist_cs.read.sheet import Sheet
+from dist_cs.read.options import Schema, Source
+from dist_cs.read.raw_table import RawTable
 from dist_cs.read.values import GAPS
 
 GAP = r"^(?i:\?|\\N|null|none|nan|na|#?n/a|<na>|-)$"
@@ -26,15 +26,15 @@ FEW = 0.05  # the share of words among numbered ids up to which they are more li
 _TWINS, _FEW_TWINS = 0.02, 4  # the share, and the number, of ids that may have a twin by chance
 
 
-def without_node_file(reader: NodeReader, edges: Source) -> tuple[Sheet, EdgeFiles]:
-    """Return a sheet of the ids that the edges and the labels name, and the edges."""
+def without_node_file(reader: NodeReader, edges: Source) -> tuple[RawTable, EdgeFiles]:
+    """Return a raw table of the ids that the edges and the labels name, and the edges."""
     labelled = None
-    if reader.occasion.labels is not None:
-        labels, name = reader.open_beside(reader.occasion.labels, "the label table", reader.layout.label)
-        reader.occasion, labelled = replace(reader.occasion, labels=labels), present_ids(labels, name)
-    elif reader.like is None and reader.layout.label is not None:
+    if reader.read_options.labels is not None:
+        labels, name = reader.open_beside(reader.read_options.labels, "the label table", reader.schema.label)
+        reader.read_options, labelled = replace(reader.read_options, labels=labels), present_ids(labels, name)
+    elif reader.like is None and reader.schema.label is not None:
         raise InputError("With no node file, the labels need a file of their own. Give it with --labels.")
-    files = EdgeFiles.read(edges, reader.layout, labelled, reader.saved_encoding)
+    files = EdgeFiles.read(edges, reader.schema, labelled, reader.saved_encoding)
     if not len(files):
         raise InputError(f"{files.name} has no edges, and there is no node file. Check the export that made it.")
     ends = files.named_ids()
@@ -44,34 +44,34 @@ def without_node_file(reader: NodeReader, edges: Source) -> tuple[Sheet, EdgeFil
     ids = one_spelling(distinct_ids(files.name, [linked, named[-1]], kind))
     limits.check_rows(f"The list of the nodes in {files.name}", len(ids))
     if is_text(ids):
-        reader.warnings += check_ids(files.name, ids, reader.layout)
+        reader.warnings += check_ids(files.name, ids, reader.schema)
     if labelled is not None and len(ids) > len(linked):
         if len(ids) - len(linked) == len(one_spelling(labelled.unique())):
             raise InputError(
                 f"No id in {labels.name} is in an edge of {files.name}: the labels have ids like "
                 f"{shown(labelled[0])}, and the edges like {shown(linked[0])}. Write them in the same way."
             )
-        fate = "They are kept as isolated nodes" if reader.layout.horizon is None else "No queue can reach them"
+        fate = "They are kept as isolated nodes" if reader.schema.horizon is None else "No queue can reach them"
         reader.warnings.append(
             f"{len(ids) - len(linked):,} of the labelled ids, such as {shown(ids[len(linked)])}, are in no edge. "
             f"{fate}."
         )
     ids = ids.sort()
-    if reader.layout.time is not None and is_text(ids):
+    if reader.schema.time is not None and is_text(ids):
         # Shorter ids come first, so that numbers keep their order even if some later id is a word.
         ids = ids.take(pc.sort_indices(pc.utf8_length(ids)))
-    return Sheet(files.name, {reader.layout.id or "id": pa.chunked_array([ids])}, range(len(ids))), files
+    return RawTable(files.name, {reader.schema.id or "id": pa.chunked_array([ids])}, range(len(ids))), files
 
 
-def check_ids(file: str, ids: pa.Array, layout: Layout) -> list[str]:
+def check_ids(file: str, ids: pa.Array, schema: Schema) -> list[str]:
     """Refuse text ids that name no node, or a node twice, and return warnings about those that only may."""
-    name, numbered = layout.id or "id", pc.match_substring_regex(ids, r"\d")
-    if layout.trusts(name):
+    name, numbered = schema.id or "id", pc.match_substring_regex(ids, r"\d")
+    if schema.trusts(name):
         return []
     warnings = []
 
     def report(finding: str, remedy: str, *, certain: bool) -> None:
-        if certain and not layout.lenient:
+        if certain and not schema.lenient:
             raise InputError(f"{file}: {finding}. {remedy} Or else give --trust {shown(name)}.")
         warnings.append(f"{file}: {finding}. {remedy}")
 

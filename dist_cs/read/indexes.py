@@ -42,9 +42,9 @@ def series_ids(series: Any, id: str, frame: Any, ids: pa.Array | None, *, number
     return index
 
 
-def order_warnings(parts: Mapping[str, Any]) -> list[str]:
+def order_warnings(pieces: Mapping[str, Any]) -> list[str]:
     """Compare the index of each named pandas object with that of the first. Other objects have none to compare."""
-    indexed = [(name, values) for name, values in parts.items() if is_pandas(values)]
+    indexed = [(name, values) for name, values in pieces.items() if is_pandas(values)]
     if not indexed:
         return []
     (first, reference), *others = indexed

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed, shown
 from dist_cs.read.names import fold
-from dist_cs.read.options import Classes, Label, Layout
-from dist_cs.read.parts import NONE, PARTS
-from dist_cs.read.sheet import Sheet
+from dist_cs.read.options import Classes, Label, Schema
+from dist_cs.read.raw_table import RawTable
+from dist_cs.read.subsets import NONE, SUBSETS
 
 UNLABELLED = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
 IMPLIED = {"1": 1, "0": 0, "true": 1, "false": 0, "yes": 1, "no": 0, "y": 1, "n": 0}
@@ -31,25 +31,25 @@ class Labels(NamedTuple):
     warnings: list[str]
 
 
-def read_labels(sheet: Sheet, name: str, layout: Layout, classes: Classes | None = None) -> Labels:
-    """Code a column by the layout's `positive` and `negative`. Given `classes`, it may hold either or neither."""
-    values, index = _distinct(sheet, name, "two classes", "Check --label.")
+def read_labels(raw: RawTable, name: str, schema: Schema, classes: Classes | None = None) -> Labels:
+    """Code a column by the schema's `positive` and `negative`. Given `classes`, it may hold either or neither."""
+    values, index = _distinct(raw, name, "two classes", "Check --label.")
     values = ["" if value is None else value for value in values]
-    named = [value for value in (layout.positive, *layout.negative, *(classes or ())) if value is not None]
+    named = [value for value in (schema.positive, *schema.negative, *(classes or ())) if value is not None]
     gaps = UNLABELLED - set(map(_key, named))
     keys = [None if _key(value) in gaps else _key(value) for value in values]
     warnings: list[str] = []
-    if layout.negative:
-        keys, values, warnings = _with_negatives(f'{sheet.name}: column "{name}"', keys, values, layout, classes)
+    if schema.negative:
+        keys, values, warnings = _with_negatives(f'{raw.name}: column "{name}"', keys, values, schema, classes)
     if classes is None:
-        classes = _classes(sheet, name, layout, values, keys, index)
+        classes = _classes(raw, name, schema, values, keys, index)
     codes: dict[str | None, int] = {None: -1, _key(classes[0]): 0, _key(classes[1]): 1}
     if implied_costly(classes) is not None:  # then yes is as good as 1
         codes |= {word: int(code == IMPLIED[_key(classes[1])]) for word, code in IMPLIED.items()}
     for place, key in enumerate(keys):
         if key not in codes:
             raise InputError(
-                f"{sheet.at(int(np.argmax(index == place)))}: the label {shown(values[place])} is not one of the "
+                f"{raw.at(int(np.argmax(index == place)))}: the label {shown(values[place])} is not one of the "
                 f"model's classes, {listed(classes)}. Correct it or leave it blank."
             )
     return Labels(np.array([codes[key] for key in keys], np.int8)[index], classes, warnings)
@@ -67,19 +67,19 @@ def confirmed_only(labels: Labels, where: str, rows: int) -> Labels:
     return Labels(np.where(labels.codes == 1, 1, -1).astype(np.int8), labels.classes, [*labels.warnings, warning])
 
 
-def list_of_cases(sheet: Sheet, label: str, others: list[str]) -> str:
+def list_of_cases(raw: RawTable, label: str, others: list[str]) -> str:
     """Return a warning that a file without the label column lists cases, or refuse one that may hold other labels."""
     for name in others:
-        if pa.types.is_nested(sheet.columns[name].type):
+        if pa.types.is_nested(raw.columns[name].type):
             continue
-        values = sheet.columns[name].unique().drop_null()
+        values = raw.columns[name].unique().drop_null()
         if len(values) <= 3 and {0, 1} <= {IMPLIED.get(_key(value)) for value in values.to_pylist()}:
             raise InputError(
-                f'{sheet.name} has no column "{label}", but its column "{name}" looks like labels. Name it with '
+                f'{raw.name} has no column "{label}", but its column "{name}" looks like labels. Name it with '
                 "--label, or remove it if every row is a confirmed case."
             )
     return (
-        f'{sheet.name} has no column "{label}", so each of its rows is taken for a confirmed case, whatever '
+        f'{raw.name} has no column "{label}", so each of its rows is taken for a confirmed case, whatever '
         f"{listed(others)} may say."
     )
 
@@ -100,24 +100,24 @@ def check_costly(positive: Label, classes: Classes) -> None:
         )
 
 
-def read_parts(sheet: Sheet, name: str) -> NDArray[np.int8]:
-    values, index = _distinct(sheet, name, "train, valid and test", "Check --split.")
-    codes = dict.fromkeys(UNLABELLED | {"none"}, NONE) | PARTS
+def read_subsets(raw: RawTable, name: str) -> NDArray[np.int8]:
+    values, index = _distinct(raw, name, "train, valid and test", "Check --split.")
+    codes = dict.fromkeys(UNLABELLED | {"none"}, NONE) | SUBSETS
     for place, value in enumerate(values):
         if _key(value) not in codes:
             raise InputError(
-                f'{sheet.at(int(np.argmax(index == place)))}: column "{name}" holds {shown(value)}. A split is train, '
+                f'{raw.at(int(np.argmax(index == place)))}: column "{name}" holds {shown(value)}. A split is train, '
                 "valid, test or blank."
             )
     return np.array([codes[_key(value)] for value in values], np.int8)[index]
 
 
 def _with_negatives(
-    where: str, keys: Sequence[str | None], values: Sequence[Any], layout: Layout, classes: Classes | None
+    where: str, keys: Sequence[str | None], values: Sequence[Any], schema: Schema, classes: Classes | None
 ) -> tuple[list[str | None], list[Any], list[str]]:
     """Give all of --negative the key and the spelling of one class. With --positive too, other codes become gaps."""
-    negatives = {_key(value): value for value in layout.negative}
-    costly = layout.positive if classes is None else classes[1]
+    negatives = {_key(value): value for value in schema.negative}
+    costly = schema.positive if classes is None else classes[1]
     if costly is not None and _key(costly) in negatives:
         raise InputError(f"--negative names {shown(costly)}, which is the costly class. Name only the other class.")
     held = [value for key, value in zip(keys, values, strict=True) if key is not None]
@@ -125,7 +125,7 @@ def _with_negatives(
     if classes is None:
         present = [key for key in negatives if key in keys]
         if held and not present:
-            raise InputError(f"{where} holds {listed(held)}, but --negative is {listed(layout.negative)}.")
+            raise InputError(f"{where} holds {listed(held)}, but --negative is {listed(schema.negative)}.")
         if held and costly is not None and _key(costly) not in keys:
             raise InputError(f"{where} holds {listed(held)}, but --positive is {shown(costly)}.")
         if absent := [value for key, value in negatives.items() if key not in keys]:
@@ -134,7 +134,7 @@ def _with_negatives(
     else:
         other = classes[0]
     merged = [_key(other) if key in negatives else key for key in keys]
-    if layout.positive is not None:
+    if schema.positive is not None:
         merged = [key if key in (_key(other), _key(costly)) else None for key in merged]
     if held and all(key is None for key in merged):
         warnings.append(
@@ -145,7 +145,7 @@ def _with_negatives(
 
 
 def _classes(
-    sheet: Sheet, name: str, layout: Layout, values: list[Any], keys: list[str | None], index: NDArray[np.int32]
+    raw: RawTable, name: str, schema: Schema, values: list[Any], keys: list[str | None], index: NDArray[np.int32]
 ) -> Classes:
     spellings: dict[str, Any] = {}
     sizes: dict[str, int] = {}
@@ -153,28 +153,28 @@ def _classes(
         if key is not None:
             spellings[key] = min(spellings.get(key, value), value, key=str)
             sizes[key] = sizes.get(key, 0) + size
-    where = f'{sheet.name}: column "{name}"'
+    where = f'{raw.name}: column "{name}"'
     if not spellings:
         raise InputError(f"{where} has no labels: every cell is blank. Label some rows of each class.")
-    if len(spellings) == 1 and (layout.positives_only or layout.label_delay is not None or layout.horizon is not None):
-        spellings |= _unwritten_class(spellings, layout)
+    if len(spellings) == 1 and (schema.positives_only or schema.label_delay is not None or schema.horizon is not None):
+        spellings |= _unwritten_class(spellings, schema)
     if len(spellings) == 1:
         remedy = "Label some rows of the other, or if these are confirmed cases, give --positives-only"
-        if layout.positives_only:
+        if schema.positives_only:
             remedy = "With --positives-only that must be the costly one. If it is, name it with --positive"
         raise InputError(f"{where} holds only one class, {listed(spellings.values())}. {remedy}.")
     if len(spellings) > 2:
         common = sorted(sizes, key=sizes.__getitem__, reverse=True)
         raise InputError(
-            f"{sheet.at(int(np.argmax(index == keys.index(common[2]))))}: the label {shown(spellings[common[2]])} is a "
+            f"{raw.at(int(np.argmax(index == keys.index(common[2]))))}: the label {shown(spellings[common[2]])} is a "
             f'third class. Column "{name}" holds {listed(spellings[key] for key in common)}, and there must be two. '
             "Correct the others or leave them blank, check --label, or name the two with --positive and --negative."
         )
-    if layout.positive is not None:
-        if (costly := _key(layout.positive)) not in spellings:
-            raise InputError(f"{where} holds {listed(spellings.values())}, but --positive is {shown(layout.positive)}.")
-    elif layout.negative:
-        (costly,) = spellings.keys() - set(map(_key, layout.negative))
+    if schema.positive is not None:
+        if (costly := _key(schema.positive)) not in spellings:
+            raise InputError(f"{where} holds {listed(spellings.values())}, but --positive is {shown(schema.positive)}.")
+    elif schema.negative:
+        (costly,) = spellings.keys() - set(map(_key, schema.negative))
     elif (place := implied_costly(spellings)) is not None:
         costly = list(spellings)[place]
     elif len(sizes) == 1:  # the other class was never written
@@ -196,12 +196,12 @@ def _classes(
     return _whole(spellings[other]), _whole(spellings[costly])
 
 
-def _unwritten_class(spellings: dict[str, Any], layout: Layout) -> dict[str, Any]:
+def _unwritten_class(spellings: dict[str, Any], schema: Schema) -> dict[str, Any]:
     """Return the key and a spelling of the other class, if the only one that was written is the costly one."""
     ((key, value),) = spellings.items()
-    if layout.positive is None and IMPLIED.get(key, int(layout.positives_only)) != 1:
+    if schema.positive is None and IMPLIED.get(key, int(schema.positives_only)) != 1:
         return {}
-    if layout.positive is not None and _key(layout.positive) != key:
+    if schema.positive is not None and _key(schema.positive) != key:
         return {}
     if isinstance(value, str):
         other: Any = {"1": "0", "true": "false", "yes": "no", "y": "n"}.get(key, f"not {value.strip()}")
@@ -210,19 +210,19 @@ def _unwritten_class(spellings: dict[str, Any], layout: Layout) -> dict[str, Any
     return {_key(other): other}
 
 
-def _distinct(sheet: Sheet, name: str, wanted: str, remedy: str) -> tuple[list[Any], NDArray[np.int32]]:
+def _distinct(raw: RawTable, name: str, wanted: str, remedy: str) -> tuple[list[Any], NDArray[np.int32]]:
     """Return a column's different values, and which of them each row holds."""
-    column = sheet.columns[name]
+    column = raw.columns[name]
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_nested(column.type):
-        raise InputError(f'{sheet.name}: column "{name}" holds {column.type}, not {wanted}. {remedy}')
+        raise InputError(f'{raw.name}: column "{name}" holds {column.type}, not {wanted}. {remedy}')
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type)):
         column = column.cast(pa.string(), safe=False)
     values = column.unique()
     if len(values) > MOST:
         raise InputError(
-            f'{sheet.name}: column "{name}" holds {len(values):,} different values, such as '
+            f'{raw.name}: column "{name}" holds {len(values):,} different values, such as '
             f"{listed(values[:3].to_pylist())}, not {wanted}. {remedy}"
         )
     return values.to_pylist(), pc.index_in(column, values).to_numpy()

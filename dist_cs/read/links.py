@@ -16,7 +16,7 @@ from dist_cs.read import limits
 from dist_cs.read.columns import is_text
 from dist_cs.read.ids import id_column
 from dist_cs.read.names import match
-from dist_cs.read.sheet import Sheet
+from dist_cs.read.raw_table import RawTable
 from dist_cs.read.values import GAPS
 
 RECENT = 4  # earlier rows of each link from which a timed row gets messages
@@ -41,21 +41,21 @@ def link_names(options: Sequence[str]) -> list[str]:
     return [name for option in options for name in dict.fromkeys([option, option.rpartition("=")[0] or option])]
 
 
-def read_links(sheet: Sheet, options: Sequence[str]) -> tuple[Link, ...]:
+def read_links(raw: RawTable, options: Sequence[str]) -> tuple[Link, ...]:
     """Read the columns that the values of --link name, each COL or COL=KIND."""
     if len(options) > limits.LINKS:
         raise InputError(f"--link was given {len(options)} times, and the limit is {limits.LINKS}. Keep the best.")
     kinds: dict[str, str] = {}
     for option in options:
-        name, _, kind = (option, "", "") if sheet.find(option) or "=" not in option else option.rpartition("=")
-        found = sheet.require(name, "Check --link.")
+        name, _, kind = (option, "", "") if raw.find(option) or "=" not in option else option.rpartition("=")
+        found = raw.require(name, "Check --link.")
         if found in kinds:
             raise InputError(f'--link names column "{found}" twice. Give it once.')
         kind = kind.strip() or found
         kinds[found] = match(kind, set(kinds.values())) or kind
     links = {}
     for kind in dict.fromkeys(kinds.values()):
-        columns = {name: _values(sheet, name) for name in kinds if kinds[name] == kind}
+        columns = {name: _values(raw, name) for name in kinds if kinds[name] == kind}
         common = pa.large_string() if any(map(is_text, columns.values())) else pa.int64()
         columns = {name: column.cast(common) for name, column in columns.items()}
         chunks = [chunk for column in columns.values() for chunk in column.chunks]
@@ -96,11 +96,11 @@ def check_links(links: Sequence[Link]) -> None:
         LinkFacts(link.name, link.kind, len(own), values, shared, example).check(len(link.codes))
 
 
-def _values(sheet: Sheet, name: str) -> pa.ChunkedArray:
+def _values(raw: RawTable, name: str) -> pa.ChunkedArray:
     """Return a column as integers or text, with null for a blank."""
-    if pa.types.is_null(sheet.columns[name].type):
-        return sheet.columns[name].cast(pa.int64())
-    column = id_column(sheet, name)
+    if pa.types.is_null(raw.columns[name].type):
+        return raw.columns[name].cast(pa.int64())
+    column = id_column(raw, name)
     if pa.types.is_signed_integer(column.type):
         return column
     text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))

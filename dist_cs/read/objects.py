@@ -11,11 +11,11 @@ from scipy import sparse
 
 from dist_cs.errors import InputError, warn
 from dist_cs.read import limits
-from dist_cs.read.formats import as_column, read_sheet
+from dist_cs.read.formats import as_column, read_raw
 from dist_cs.read.indexes import is_pandas, is_series, order_warnings, unlike_keys
 from dist_cs.read.names import match
-from dist_cs.read.options import Layout
-from dist_cs.read.sheet import Expected
+from dist_cs.read.options import Schema
+from dist_cs.read.raw_table import Expected
 
 Columns = dict[str, Any]
 
@@ -40,25 +40,25 @@ def from_edge_index(edge_index: Any, weights: Any) -> Columns:
     return edges if weights is None else edges | {"weight": _array(weights).ravel()}
 
 
-def from_networkx(graph: Any, layout: Layout) -> tuple[Columns, Columns, str]:
+def from_networkx(graph: Any, schema: Schema) -> tuple[Columns, Columns, str]:
     """Return the nodes, the edges and the id column's name. As in NetworkX, an edge with no weight has weight 1."""
     if not hasattr(graph, "is_directed"):
         raise InputError(f"A {type(graph).__name__} is not a NetworkX graph. For tables and files, use Graph.read.")
     names = dict.fromkeys(name for _, values in graph.nodes(data=True) for name in values)
     nodes = {str(name): [values.get(name) for _, values in graph.nodes(data=True)] for name in names}
-    id = layout.id or "id"
+    id = schema.id or "id"
     while match(id, nodes):
         id = f"node_{id}"
     whole = all(isinstance(node, int | np.integer) for node in graph)
     nodes[id] = ids = as_column([node if whole else str(node) for node in graph])
     position = {node: place for place, node in enumerate(graph)}
-    weight = layout.weight or "weight"
+    weight = schema.weight or "weight"
     links = list(graph.edges(data=weight))
-    if layout.weight is not None and links and all(link[2] is None for link in links):
+    if schema.weight is not None and links and all(link[2] is None for link in links):
         raise InputError(f'No edge has the attribute "{weight}". Check weight=.')
     edges = {
         name: ids.take(pa.array([position[link[end]] for link in links], pa.int64()))
-        for end, name in enumerate((layout.source or "source", layout.target or "target"))
+        for end, name in enumerate((schema.source or "source", schema.target or "target"))
     }
     return nodes, edges | {weight: [1.0 if link[2] is None else link[2] for link in links]}, id
 
@@ -73,15 +73,15 @@ def by_id(labels: Any, count: int | None, edges: Columns, features: Any, ids: An
 
 
 def tables(
-    count: int | None, edges: Columns, features: Any, labels: Any, ids: Any, layout: Layout
+    count: int | None, edges: Columns, features: Any, labels: Any, ids: Any, schema: Schema
 ) -> tuple[Columns, Columns, str | None, bool]:
     """Return the nodes, the edges, the name of the label column, and whether the ids are mere positions."""
     nodes = feature_columns(features)
-    label = layout.label
+    label = schema.label
     if labels is not None:
         label = label or "label"
         nodes[match(label, nodes) or label] = _vector(labels)
-    id = match(layout.id or "id", nodes) or layout.id or "id"
+    id = match(schema.id or "id", nodes) or schema.id or "id"
     if ids is not None:
         nodes[id] = _vector(ids)
     ends = edges["source"], edges["target"]
@@ -98,9 +98,9 @@ def tables(
     nodes.setdefault(id, pa.array(np.arange(count)))
     for message in _order_warnings(features, labels, ids, nodes[id]):
         warn(message, stacklevel=4)
-    named = {layout.source or "source": nodes[id].take(ends[0]), layout.target or "target": nodes[id].take(ends[1])}
+    named = {schema.source or "source": nodes[id].take(ends[0]), schema.target or "target": nodes[id].take(ends[1])}
     if "weight" in edges:
-        named[layout.weight or "weight"] = edges["weight"]
+        named[schema.weight or "weight"] = edges["weight"]
     return nodes, named, label, numbered
 
 
@@ -109,8 +109,8 @@ def feature_columns(features: Any) -> Columns:
     if features is None:
         return {}
     if hasattr(features, "__arrow_c_stream__") or isinstance(features, dict):
-        sheet = read_sheet(features, "the feature table", Expected())
-        return {name: column for name, column in sheet.columns.items() if name not in sheet.unnamed}
+        raw = read_raw(features, "the feature table", Expected())
+        return {name: column for name, column in raw.columns.items() if name not in raw.unnamed}
     matrix = sparse.csc_array(features) if sparse.issparse(features) else _array(features)
     if matrix.ndim != 2:
         raise InputError(f"The features have the shape {matrix.shape}. Give a matrix with a row for each node.")
@@ -121,13 +121,13 @@ def feature_columns(features: Any) -> Columns:
 
 def _order_warnings(features: Any, labels: Any, ids: Any, names: pa.Array | pa.ChunkedArray) -> list[str]:
     """Compare the indexes with each other, and one that stands alone with the nodes' ids."""
-    parts = {"the features": features, "the labels": labels, "the ids": ids}
-    if messages := order_warnings(parts):
+    pieces = {"the features": features, "the labels": labels, "the ids": ids}
+    if messages := order_warnings(pieces):
         return messages
     name, values = ("the labels", labels) if is_pandas(labels) or ids is None else ("the features", features)
     if not is_pandas(values) or np.array_equal(values.index, np.arange(len(values))):  # a default index says nothing
         return []
-    if sum(is_pandas(part) and part.index.equals(values.index) for part in parts.values()) > 1:
+    if sum(is_pandas(piece) and piece.index.equals(values.index) for piece in pieces.values()) > 1:
         return []
     return unlike_keys(name, values, "the nodes", names.to_numpy(zero_copy_only=False))
 

@@ -44,7 +44,7 @@ def option(metavar: str, help: str, default: Any = None, *, graph: bool = False,
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class Schema:
     """Which column plays which part. A model keeps this, so that later files are read like the first."""
 
     label: str | None = option("COL", "The column with the two classes. Blank means unlabelled.")
@@ -137,8 +137,8 @@ class Layout:
         basis = dict(zip(map(fold, self.dates), self.date_zones, strict=False)).get(fold(feature))
         return None if basis in ("", NO_ZONE, "UTC") else basis
 
-    def updated(self, **options: Any) -> Layout:
-        """Return this layout, with each option that was given in place of its own.
+    def updated(self, **options: Any) -> Schema:
+        """Return this schema, with each option that was given in place of its own.
 
         Trust adds up, and a date format replaces only those for the same column.
         """
@@ -163,12 +163,12 @@ class Layout:
         return asdict(self)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Layout:
+    def from_state(cls, state: dict[str, Any]) -> Schema:
         return cls().updated(**state)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Occasion:
+class ReadOptions:
     """The options of one reading, which a model never hands on to the next."""
 
     labels: Source | None = option("FILE", "A file with the id and the label column.", repeats=True)
@@ -184,7 +184,7 @@ class Occasion:
 
 
 OPTIONS: dict[str, Option] = {
-    one.name: one.metadata["option"] for one in (*fields(Layout), *fields(Occasion)) if "option" in one.metadata
+    one.name: one.metadata["option"] for one in (*fields(Schema), *fields(ReadOptions)) if "option" in one.metadata
 }
 
 
@@ -205,16 +205,16 @@ def flag(name: str) -> str:
     return "--" + name.rstrip("_").replace("_", "-")
 
 
-def divide(options: Mapping[str, Any], saved: Layout, *, graph: bool) -> tuple[Layout, Occasion]:
-    """Sort the keywords of `read` into a layout, in which they replace the saved values, and an occasion."""
+def divide(options: Mapping[str, Any], saved: Schema, *, graph: bool) -> tuple[Schema, ReadOptions]:
+    """Sort the keywords of `read` into a schema, in which they replace the saved values, and the read options."""
     for name in options:
         if name not in OPTIONS:
             raise TypeError(f"read() got an unexpected keyword argument {name!r}")
         if OPTIONS[name].graph and not graph:
             raise TypeError(f"Table.read() takes no keyword {name!r}. Use Graph.read(), with which edges are optional.")
-    once = {one.name for one in fields(Occasion)}
-    layout = saved.updated(**{name: value for name, value in options.items() if name not in once})
-    return layout, Occasion(**{name: value for name, value in options.items() if name in once and value is not None})
+    once = {one.name for one in fields(ReadOptions)}
+    schema = saved.updated(**{name: value for name, value in options.items() if name not in once})
+    return schema, ReadOptions(**{name: value for name, value in options.items() if name in once and value is not None})
 
 
 def takes_options(*, graph: bool) -> Callable[[Function], Function]:
@@ -250,7 +250,7 @@ def _several(value: Any) -> Iterable[Any]:
 
 
 def _normalised(value: Any, default: Any) -> Any:
-    """Return a value in the form that a layout keeps, or None if it says nothing."""
+    """Return a value in the form that a schema keeps, or None if it says nothing."""
     if value is None:
         return None
     if default == ():

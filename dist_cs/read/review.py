@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed, shown
 from dist_cs.read.columns import blank, is_text
-from dist_cs.read.formats import read_sheet
+from dist_cs.read.formats import read_raw
 from dist_cs.read.ids import id_column, positions
 from dist_cs.read.names import fold
-from dist_cs.read.options import Layout, Occasion, Several, Source
+from dist_cs.read.options import ReadOptions, Schema, Several, Source
+from dist_cs.read.raw_table import Expected, RawTable
 from dist_cs.read.rounded import check_unrounded
 from dist_cs.read.several import joined_column, sources_of
-from dist_cs.read.sheet import Expected, Sheet
 from dist_cs.store.location import Location, Place, file_name, reading
 
 FLAGGED = "flagged.csv"
@@ -52,64 +52,64 @@ class Review:
         )
 
 
-def review_columns(layout: Layout) -> list[str]:
+def review_columns(schema: Schema) -> list[str]:
     """Return every column that --keep and --only may mean. A name or a value may hold an equals sign."""
-    starts = [option[:at] for option in layout.only for at, letter in enumerate(option) if letter == "="]
-    return [name for name in (*layout.keep, *starts) if name]
+    starts = [option[:at] for option in schema.only for at, letter in enumerate(option) if letter == "="]
+    return [name for name in (*schema.keep, *starts) if name]
 
 
 @dataclass
 class ReviewReader:
-    sheet: Sheet  # of the rows
+    raw: RawTable  # of the rows
     ids: pa.Array
-    layout: Layout
-    saved: Layout | None  # that of the model for which the rows are read
+    schema: Schema
+    saved: Schema | None  # that of the model for which the rows are read
     warnings: list[str]
 
-    def read(self, occasion: Occasion, *, numbered: bool) -> Review:
+    def read(self, read_options: ReadOptions, *, numbered: bool) -> Review:
         review = Review(self._only(), self._kept())
-        if numbered and (occasion.exclude is not None or occasion.since is not None):
+        if numbered and (read_options.exclude is not None or read_options.since is not None):
             self.warnings.append(
-                f"{self.sheet.name} has no ids, so --exclude and --since go by row number, which holds only while the "
+                f"{self.raw.name} has no ids, so --exclude and --since go by row number, which holds only while the "
                 "rows keep their places. Name a column of ids with --id."
             )
-        if occasion.exclude is not None:
-            others = ~self._excluded(occasion.exclude)
+        if read_options.exclude is not None:
+            others = ~self._excluded(read_options.exclude)
             review = replace(review, allowed=others if review.allowed is None else review.allowed & others)
-        if occasion.since is not None:
-            queued = self._listed_ids(_queue_files(occasion.since))
+        if read_options.since is not None:
+            queued = self._listed_ids(_queue_files(read_options.since))
             review = replace(review, earlier=self._marked(queued)[0], earlier_count=len(queued))
         return review
 
-    def named_ids(self, occasion: Occasion) -> list[pa.Array]:
+    def named_ids(self, read_options: ReadOptions) -> list[pa.Array]:
         """Return the ids of --exclude and those of --since, as text and as they are in the rows."""
         lists = []
-        for source in (occasion.exclude, occasion.since and _queue_files(occasion.since)):
+        for source in (read_options.exclude, read_options.since and _queue_files(read_options.since)):
             named = pa.chunked_array([], pa.string()) if source is None else self._listed_ids(source).cast(pa.string())
             lists.append(_unescaped(named).combine_chunks())
         return lists
 
     def _kept(self) -> dict[str, pa.ChunkedArray]:
         kept = {}
-        for name in filter(None, self.layout.keep):
-            if self.saved is not None and name in self.saved.keep and self.sheet.find(name) is None:
-                self.warnings.append(f'{self.sheet.name} has no column "{name}", so the queue cannot show it.')
+        for name in filter(None, self.schema.keep):
+            if self.saved is not None and name in self.saved.keep and self.raw.find(name) is None:
+                self.warnings.append(f'{self.raw.name} has no column "{name}", so the queue cannot show it.')
                 continue
-            found = self.sheet.require(name, "Check --keep.")
+            found = self.raw.require(name, "Check --keep.")
             self._as_text(found, "--keep")
-            column = self.sheet.columns[found]
+            column = self.raw.columns[found]
             kept[found] = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
         return kept
 
     def _only(self) -> Mask | None:
         """Return the rows that have, in each column that --only names, one of the values given for it."""
         wanted: dict[str, list[str]] = {}
-        for option in filter(None, self.layout.only):
+        for option in filter(None, self.schema.only):
             cuts = [at for at, letter in enumerate(option) if letter == "="]
             if not cuts:
                 raise InputError(f"--only {shown(option)} is not of the form COL=VALUE, such as country=fr.")
-            cut = next((at for at in cuts if self.sheet.find(option[:at])), cuts[0])
-            name = self.sheet.require(option[:cut], 'Check --only. To lift that of a saved model, give --only "".')
+            cut = next((at for at in cuts if self.raw.find(option[:at])), cuts[0])
+            name = self.raw.require(option[:cut], 'Check --only. To lift that of a saved model, give --only "".')
             wanted.setdefault(name, []).append(option[cut + 1 :])
         if not wanted:
             return None
@@ -123,7 +123,7 @@ class ReviewReader:
         present, asked = set(meanings), set(map(_meaning, values))
         if absent := [value for value in values if _meaning(value) not in present]:
             message = (
-                f'{self.sheet.name}: no row has {listed(absent)} in column "{name}", which holds {listed(written)}. '
+                f'{self.raw.name}: no row has {listed(absent)} in column "{name}", which holds {listed(written)}. '
                 "Check --only."
             )
             if self.saved is None and len(absent) == len(values):  # a later file may well have no such rows
@@ -133,21 +133,21 @@ class ReviewReader:
         return np.asarray(pc.is_in(column, pa.array(matching, column.type)).to_numpy())
 
     def _as_text(self, name: str, flag: str) -> pa.ChunkedArray:
-        column = self.sheet.columns[name]
+        column = self.raw.columns[name]
         try:
             return column.cast(pa.large_string())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise InputError(
-                f'{self.sheet.name}: column "{name}" holds {column.type}. {flag} takes text, numbers or dates.'
+                f'{self.raw.name}: column "{name}" holds {column.type}. {flag} takes text, numbers or dates.'
             ) from None
 
     def _excluded(self, source: Source) -> Mask:
         named = self._listed_ids(source)
-        marked, strays = self._marked(named)
-        if strays:
+        marked, unmatched = self._marked(named)
+        if unmatched:
             self.warnings.append(
-                f"--exclude lists {counted(len(named), 'id')}, of which {len(strays):,} matched no row of "
-                f"{self.sheet.name}, such as {listed(strays[:3])}. Its ids look like {shown(self.ids[0])}."
+                f"--exclude lists {counted(len(named), 'id')}, of which {len(unmatched):,} matched no row of "
+                f"{self.raw.name}, such as {listed(unmatched[:3])}. Its ids look like {shown(self.ids[0])}."
             )
         return marked
 
@@ -157,24 +157,24 @@ class ReviewReader:
         return pa.chunked_array([joined_column(lists).unique()])
 
     def _ids_in(self, source: Source) -> pa.ChunkedArray:
-        own, encoding = self.layout.id or "id", self.layout.encoding
+        own, encoding = self.schema.id or "id", self.schema.encoding
         if isinstance(source, str | os.PathLike | Location):
             if file_name(str(source)) == FLAGGED:
                 own, encoding = "id", None  # as dist-cs writes it, whatever the input was like
         elif not isinstance(source, Mapping) and not hasattr(source, "columns"):
             source = {own: list(source) if isinstance(source, set | frozenset) else source}
         # A list of ids may be empty, as one of edges may.
-        sheet = read_sheet(source, "the table of ids", Expected([own, "id"], self.ids, edges=True, encoding=encoding))
-        self.warnings += sheet.warnings
-        if not len(sheet):
+        raw = read_raw(source, "the table of ids", Expected([own, "id"], self.ids, edges=True, encoding=encoding))
+        self.warnings += raw.warnings
+        if not len(raw):
             return pa.chunked_array([], pa.string())
-        name = sheet.find(own) or sheet.find("id")
-        if name is None and len(sheet.columns) == 1:
-            (name,) = sheet.columns
-        name = name or sheet.require(own, "--exclude takes a file with the column of ids.")
-        if not self.layout.trusts(self.layout.id or "id"):
-            check_unrounded(sheet, name, self.layout)
-        column = id_column(sheet, name)
+        name = raw.find(own) or raw.find("id")
+        if name is None and len(raw.columns) == 1:
+            (name,) = raw.columns
+        name = name or raw.require(own, "--exclude takes a file with the column of ids.")
+        if not self.schema.trusts(self.schema.id or "id"):
+            check_unrounded(raw, name, self.schema)
+        column = id_column(raw, name)
         return column.filter(pc.invert(blank(column)))
 
     def _marked(self, named: pa.ChunkedArray) -> tuple[Mask, list[Any]]:

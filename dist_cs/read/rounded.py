@@ -11,8 +11,8 @@ from dist_cs.errors import InputError
 from dist_cs.messages import shown
 from dist_cs.read.columns import count_matches, decoded, first_true, is_text
 from dist_cs.read.dates import digits_of
-from dist_cs.read.options import Layout
-from dist_cs.read.sheet import Sheet
+from dist_cs.read.options import Schema
+from dist_cs.read.raw_table import RawTable
 
 LONG = 1e11  # from which a spreadsheet shows, and saves, only six digits of a number
 
@@ -21,10 +21,10 @@ _AS_FLOAT = r"\d\.\d{11,16}E\+(?:1[5-9]|[23]\d)"  # a workbook's number with mor
 _ZEROS = r"[1-9]\d{5}0{6,}(?:\.0+)?"  # what is left of one once it has been written out again
 
 
-def check_unrounded(sheet: Sheet, name: str, layout: Layout, counted: NDArray[np.bool_] | None = None) -> None:
+def check_unrounded(raw: RawTable, name: str, schema: Schema, counted: NDArray[np.bool_] | None = None) -> None:
     """Check a column of ids or of a link's values. Only the `counted` rows have a say."""
-    column = decoded(sheet.columns[name])
-    if layout.lenient or layout.trusts(name):
+    column = decoded(raw.columns[name])
+    if schema.lenient or schema.trusts(name):
         return
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         if (pc.max(column).as_py() or 0) < LONG or not _mostly_round(column, counted):
@@ -44,7 +44,7 @@ def check_unrounded(sheet: Sheet, name: str, layout: Layout, counted: NDArray[np
         if len(zeros.unique()) < 2 or 2 * len(zeros) < count_matches(column, r"^\s*\d{12}"):
             return
     raise InputError(
-        f'{sheet.at(row)}: in column "{name}", {shown(column[row])} is a long number with its last digits lost. A '
+        f'{raw.at(row)}: in column "{name}", {shown(column[row])} is a long number with its last digits lost. A '
         "spreadsheet has rounded these ids, so different ones have become the same. Export them again, as text. "
         f'If the values really are so, give --trust "{name}".'
     )

@@ -15,7 +15,7 @@ from dist_cs.read.columns import decoded
 from dist_cs.read.ids import id_column
 from dist_cs.read.indexes import is_series
 from dist_cs.read.options import Several, Source
-from dist_cs.read.sheet import Sheet, joined_rows
+from dist_cs.read.raw_table import RawTable, joined_rows
 from dist_cs.store.location import Location
 
 _TABLE = re.compile(
@@ -35,34 +35,34 @@ def sources_of(given: Any, *, may_be_ids: bool = False) -> list[Source]:
     return [given]
 
 
-def joined_sheets(opened: Sequence[tuple[Sheet, str]], id: str, wanted: Sequence[str | None]) -> Sheet:
+def joined_raw_tables(opened: Sequence[tuple[RawTable, str]], id: str, wanted: Sequence[str | None]) -> RawTable:
     """Return the rows of several files of labels or splits, each with its column of ids, as those of one.
 
     The result has the columns that they share. A `wanted` column must be in all of them or in none.
     """
-    sheets = [sheet for sheet, _ in opened]
+    raw_tables = [raw for raw, _ in opened]
     for name in filter(None, wanted):
-        if having := [sheet for sheet in sheets if sheet.find(name)]:
-            for sheet in sheets:
-                sheet.require(name, f"{having[0].name} has it, and the files of one flag need the same columns.")
-    columns = {id: joined_column([id_column(sheet, name) for sheet, name in opened])}
-    for name in sheets[0].columns:
-        found = [sheet.columns[own] for sheet in sheets if (own := sheet.find(name))]
-        if name != opened[0][1] and len(found) == len(sheets):
+        if having := [raw for raw in raw_tables if raw.find(name)]:
+            for raw in raw_tables:
+                raw.require(name, f"{having[0].name} has it, and the files of one flag need the same columns.")
+    columns = {id: joined_column([id_column(raw, name) for raw, name in opened])}
+    for name in raw_tables[0].columns:
+        found = [raw.columns[own] for raw in raw_tables if (own := raw.find(name))]
+        if name != opened[0][1] and len(found) == len(raw_tables):
             try:
                 columns[name] = joined_column(list(map(decoded, found)))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 raise InputError(
-                    f'The files beside {sheets[0].name} differ in the type of "{name}". Make them agree.'
+                    f'The files beside {raw_tables[0].name} differ in the type of "{name}". Make them agree.'
                 ) from None
-    starts = list(accumulate((int(sheet.rows[-1]) for sheet in sheets[:-1]), initial=0))
+    starts = list(accumulate((int(raw.rows[-1]) for raw in raw_tables[:-1]), initial=0))
     parts = [
         (start + offset, name)
-        for start, sheet in zip(starts, sheets, strict=True)
-        for offset, name in sheet.parts or [(0, sheet.name)]
+        for start, raw in zip(starts, raw_tables, strict=True)
+        for offset, name in raw.parts or [(0, raw.name)]
     ]
-    rows = joined_rows([sheet.rows for sheet in sheets], starts)
-    return Sheet(" and ".join(sheet.name for sheet in sheets), columns, rows, parts=parts)
+    rows = joined_rows([raw.rows for raw in raw_tables], starts)
+    return RawTable(" and ".join(raw.name for raw in raw_tables), columns, rows, parts=parts)
 
 
 def joined_column(pieces: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:

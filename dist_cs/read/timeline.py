@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dist_cs.read.clock import Clock, Times
-from dist_cs.read.parts import TEST
+from dist_cs.read.subsets import TEST
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,7 @@ class Timeline:
             return labels
         labels, times = self.known.latest(len(labels))
         if self.times is not None:
-            unsettled = (labels == 0) & (times >= self.now) & ~self.ripe(self.now)
+            unsettled = (labels == 0) & (times >= self.now) & ~self.mature(self.now)
             labels[unsettled if split is None else unsettled & (split != TEST)] = -1
         return labels
 
@@ -125,7 +125,7 @@ class Timeline:
             return [f"Time: edges before {words(self.now)}{ahead}"]
         return []
 
-    def ripe(self, moment: float) -> NDArray[np.bool_]:
+    def mature(self, moment: float) -> NDArray[np.bool_]:
         """Return which timed rows were older than the delay at this moment."""
         assert self.times is not None
         return self.times + (self.delay or 0.0) < moment

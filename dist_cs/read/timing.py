@@ -13,9 +13,9 @@ from dist_cs.errors import InputError
 from dist_cs.messages import counted
 from dist_cs.read.clock import Clock, Times
 from dist_cs.read.dates import DAY
-from dist_cs.read.options import Layout, Occasion
-from dist_cs.read.sheet import Sheet
-from dist_cs.read.stray_times import check_label_times
+from dist_cs.read.options import ReadOptions, Schema
+from dist_cs.read.outlier_times import check_label_times
+from dist_cs.read.raw_table import RawTable
 from dist_cs.read.time_columns import is_unix
 from dist_cs.read.timeline import Timeline, Verdicts
 from dist_cs.read.zoning import NAME_THE_ZONE
@@ -32,7 +32,7 @@ class Timed(NamedTuple):
 class DatedLabels(NamedTuple):
     """The lines of a label file, or of the node file, with the column that --label-time names."""
 
-    sheet: Sheet
+    raw: RawTable
     rows: NDArray[np.integer]  # the row that each line is about
     codes: NDArray[np.int8]
     times: Times  # NaN for a blank
@@ -40,26 +40,30 @@ class DatedLabels(NamedTuple):
 
 
 def timeline_of(
-    layout: Layout, occasion: Occasion, timed: Timed | None, dated: DatedLabels | None, labels: NDArray[np.int8] | None
+    schema: Schema,
+    read_options: ReadOptions,
+    timed: Timed | None,
+    dated: DatedLabels | None,
+    labels: NDArray[np.int8] | None,
 ) -> Timeline | None:
     """Return the timeline of all that was read, if there is one. It ends just after the last row or edge.
 
     `labels` is None if no file has a column of them.
     """
-    _check_options(layout, occasion, timed)
+    _check_options(schema, read_options, timed)
     if timed is None:
         if dated is None:
             return None
-        return Timeline(clock=dated.clock, now=math.inf, verdicts=_verdicts(dated, None, None, layout))
+        return Timeline(clock=dated.clock, now=math.inf, verdicts=_verdicts(dated, None, None, schema))
     clock, times = timed.clock, None if timed.on_edges else timed.times
-    delay = None if layout.label_delay is None else clock.duration(layout.label_delay, "--label-delay")
-    horizon = None if layout.horizon is None else clock.duration(layout.horizon, "--horizon")
+    delay = None if schema.label_delay is None else clock.duration(schema.label_delay, "--label-delay")
+    horizon = None if schema.horizon is None else clock.duration(schema.horizon, "--horizon")
     if horizon == 0:
         raise InputError("--horizon is 0, within which nothing can happen. Give a longer one.")
     verdicts = None
     if dated is not None:
-        _check_label_times(dated, timed, layout, occasion)
-        verdicts = _verdicts(dated, timed, delay, layout)
+        _check_label_times(dated, timed, schema, read_options)
+        verdicts = _verdicts(dated, timed, delay, schema)
     elif times is not None and delay is not None and labels is not None:
         rows = np.flatnonzero(labels >= 0)
         verdicts = Verdicts.of(rows, times[rows] + delay, labels[rows])
@@ -71,9 +75,9 @@ def timeline_of(
         verdicts=verdicts,
         delay=delay,
         horizon=horizon,
-        start=None if occasion.from_ is None else clock.moment(occasion.from_, "--from", layout),
-        unlabelled=layout.unlabelled,
-        positives_only=layout.positives_only,
+        start=None if read_options.from_ is None else clock.moment(read_options.from_, "--from", schema),
+        unlabelled=schema.unlabelled,
+        positives_only=schema.positives_only,
     )
 
 
@@ -89,68 +93,68 @@ def late_labels(read: Timeline, kept: Timeline) -> list[str]:
     ]
 
 
-def _check_options(layout: Layout, occasion: Occasion, timed: Timed | None) -> None:
+def _check_options(schema: Schema, read_options: ReadOptions, timed: Timed | None) -> None:
     on_rows = timed is not None and not timed.on_edges
-    if layout.label_delay is not None and not on_rows:
+    if schema.label_delay is not None and not on_rows:
         raise InputError(
             "--label-delay counts from a row's own time, so it needs --time to name a column of the rows. With timed "
             "edges, give each label its date with --label-time."
         )
-    if layout.unlabelled is not None and (layout.positives_only or not on_rows):
+    if schema.unlabelled is not None and (schema.positives_only or not on_rows):
         raise InputError(
             "--unlabelled is about timed rows and their --label-delay, and does not go with --positives-only. Without "
             'times, a blank label is unknown, unless --negative "" makes it the other class.'
         )
-    if layout.unlabelled == "innocent" and layout.label_delay is None:
+    if schema.unlabelled == "innocent" and schema.label_delay is None:
         raise InputError("--unlabelled innocent needs --label-delay, to say when a row with no label becomes innocent.")
-    if occasion.from_ is not None and not on_rows:
+    if read_options.from_ is not None and not on_rows:
         raise InputError("--from picks rows by their own time, so it needs a fit with --time on a column of the rows.")
-    if layout.horizon is not None and timed is None:
+    if schema.horizon is not None and timed is None:
         raise InputError("--horizon needs times. Name their column with --time.")
-    if layout.horizon is not None and not on_rows and layout.label_time is None:
+    if schema.horizon is not None and not on_rows and schema.label_time is None:
         raise InputError("--horizon needs to know when each case was confirmed. Name that column with --label-time.")
-    if occasion.as_of is not None and timed is None and layout.label_time is None:
+    if read_options.as_of is not None and timed is None and schema.label_time is None:
         raise InputError("--as-of needs times. Name their column with --time.")
 
 
-def unix_warnings(layout: Layout, timed: Timed | None, dated: DatedLabels | None) -> list[str]:
+def unix_warnings(schema: Schema, timed: Timed | None, dated: DatedLabels | None) -> list[str]:
     """Warn where times with no zone were taken for UTC, because those in the other column are Unix times."""
-    if timed is None or dated is None or (name := _without_zone(dated, timed, layout)) is None:
+    if timed is None or dated is None or (name := _without_zone(dated, timed, schema)) is None:
         return []
     return [f'The times in column "{name}" have no zone, and were read in UTC, as Unix times are. {NAME_THE_ZONE}']
 
 
-def _without_zone(dated: DatedLabels, timed: Timed, layout: Layout) -> str | None:
+def _without_zone(dated: DatedLabels, timed: Timed, schema: Schema) -> str | None:
     """Return which of the two columns of times has no zone, if the other has one."""
-    if layout.time_zone or np.isnan(dated.times).all() or (dated.clock.zone is None) == (timed.clock.zone is None):
+    if schema.time_zone or np.isnan(dated.times).all() or (dated.clock.zone is None) == (timed.clock.zone is None):
         return None
-    return layout.time if timed.clock.zone is None else layout.label_time
+    return schema.time if timed.clock.zone is None else schema.label_time
 
 
-def _check_label_times(dated: DatedLabels, timed: Timed, layout: Layout, occasion: Occasion) -> None:
+def _check_label_times(dated: DatedLabels, timed: Timed, schema: Schema, read_options: ReadOptions) -> None:
     """Refuse the times of labels that cannot be set beside those of the rows or edges."""
-    sheet, name, clock = dated.sheet, str(layout.label_time), timed.clock
+    raw, name, clock = dated.raw, str(schema.label_time), timed.clock
     labels, events = np.where(dated.codes >= 0, dated.times, np.nan), timed.times
     if np.isnan(labels).all():
         return
     if dated.clock != clock:
         kinds = ("plain numbers", "dates")
         raise InputError(
-            f'{sheet.name}: column "{name}" holds {kinds[dated.clock.dated]}, but "{layout.time}" holds '
+            f'{raw.name}: column "{name}" holds {kinds[dated.clock.dated]}, but "{schema.time}" holds '
             f"{kinds[clock.dated]}. Write both in the same way, or give the numbers' format with --date-format."
         )
-    if (plain := _without_zone(dated, timed, layout)) is not None:
-        zoned = str(layout.time) if plain == name else name
-        if not is_unix(zoned, layout):
+    if (plain := _without_zone(dated, timed, schema)) is not None:
+        zoned = str(schema.time) if plain == name else name
+        if not is_unix(zoned, schema):
             raise InputError(
-                f'{sheet.name}: the times in column "{zoned}" have a time zone, but those in "{plain}" have none. '
+                f'{raw.name}: the times in column "{zoned}" have a time zone, but those in "{plain}" have none. '
                 f"{NAME_THE_ZONE}"
             )
-    if occasion.as_of is not None:
-        moment = clock.moment(occasion.as_of, "--as-of", layout)
+    if read_options.as_of is not None:
+        moment = clock.moment(read_options.as_of, "--as-of", schema)
         labels, events = np.where(labels < moment, labels, np.nan), events[events < moment]
-    if len(events) and not layout.lenient and not layout.trusts(name):
-        check_label_times(labels, events, sheet.at, name, clock)
+    if len(events) and not schema.lenient and not schema.trusts(name):
+        check_label_times(labels, events, raw.at, name, clock)
 
 
 def _late_in_the_day(labels: Times, events: Times, clock: Clock) -> Times:
@@ -168,15 +172,15 @@ def _late_in_the_day(labels: Times, events: Times, clock: Clock) -> Times:
     return np.where((labels < first_label) & (ends > first_event), ends - 1e-3, labels)
 
 
-def _verdicts(dated: DatedLabels, timed: Timed | None, delay: float | None, layout: Layout) -> Verdicts:
-    sheet, blank = dated.sheet, np.isnan(dated.times)
+def _verdicts(dated: DatedLabels, timed: Timed | None, delay: float | None, schema: Schema) -> Verdicts:
+    raw, blank = dated.raw, np.isnan(dated.times)
     given = dated.codes >= 0
-    if timed is not None and timed.on_edges and layout.horizon is not None:
+    if timed is not None and timed.on_edges and schema.horizon is not None:
         given &= ~blank | (dated.codes == 1)  # a node that was never confirmed needs no date
     lines = np.flatnonzero(given)
     rows, times, blank = dated.rows[lines], dated.times[lines], blank[lines]
     if timed is not None and timed.clock.dated and not blank.all():
-        written_in = timed.clock.zone and (layout.time_zone or timed.clock.zone)
+        written_in = timed.clock.zone and (schema.time_zone or timed.clock.zone)
         times = _late_in_the_day(times, timed.times, replace(timed.clock, zone=written_in))
     if timed is not None and not timed.on_edges:
         if delay is not None:
@@ -184,14 +188,14 @@ def _verdicts(dated: DatedLabels, timed: Timed | None, delay: float | None, layo
         if (early := times < timed.times[rows]).any():
             at = int(early.argmax())
             raise InputError(
-                f"{sheet.at(lines[at])}: the label is dated {timed.clock.words(times[at])}, which is before its row's "
+                f"{raw.at(lines[at])}: the label is dated {timed.clock.words(times[at])}, which is before its row's "
                 f"time, {timed.clock.words(timed.times[rows[at]])} ({early.sum():,} in all). A label cannot be known "
                 "before its row: check --label-time, and that both columns are in one time zone."
             )
     if (undated := np.isnan(times)).any():
         remedy = ", or give --label-delay to stand in for the blanks" if timed and not timed.on_edges else ""
         raise InputError(
-            f'{sheet.at(lines[undated.argmax()])}: the label has a blank time in column "{layout.label_time}", as have '
+            f'{raw.at(lines[undated.argmax()])}: the label has a blank time in column "{schema.label_time}", as have '
             f"{undated.sum():,} in all. Fill it in{remedy}."
         )
     order = np.lexsort((times, rows))
@@ -200,7 +204,7 @@ def _verdicts(dated: DatedLabels, timed: Timed | None, delay: float | None, layo
     if (clashes := twice & (codes[1:] != codes[:-1])).any():
         at = int(clashes.argmax())
         raise InputError(
-            f"{sheet.at(lines[at])}: the same id has another label with the same time in "
-            f"{sheet.beside(lines[at + 1])}, so neither is the latest. Keep one of the two."
+            f"{raw.at(lines[at])}: the same id has another label with the same time in "
+            f"{raw.beside(lines[at + 1])}, so neither is the latest. Keep one of the two."
         )
     return Verdicts.of(rows, times, codes)

@@ -13,8 +13,8 @@ from dist_cs.messages import shown
 from dist_cs.read import dates, limits, spellings
 from dist_cs.read.columns import count_matches, decoded, first_true, is_text
 from dist_cs.read.names import match
-from dist_cs.read.options import Layout
-from dist_cs.read.sheet import Sheet
+from dist_cs.read.options import Schema
+from dist_cs.read.raw_table import RawTable
 from dist_cs.read.zoning import Style, Zoning
 
 Kind = Literal["numbers", "dates", "categories"]
@@ -38,37 +38,37 @@ NUMERIC = (
 )
 
 
-class Typist:
-    """Types the columns of one sheet, all of which have the same decimal mark.
+class TypeInference:
+    """Types the columns of one raw table, all of which have the same decimal mark.
 
     The user's --decimal comes first, then what the cells show, and then `kept`, the mark that a fit found. If the
-    layout is a `fitted` model's, it says which columns of digits are dates.
+    schema is a `fitted` model's, it says which columns of digits are dates.
     """
 
     def __init__(
-        self, sheet: Sheet, names: Iterable[str], layout: Layout, kept: str | None = None, *, fitted: bool = False
+        self, raw: RawTable, names: Iterable[str], schema: Schema, kept: str | None = None, *, fitted: bool = False
     ) -> None:
-        self._sheet, self._layout, self._kept, self._fitted = sheet, layout, kept, fitted
-        settled = None if kept == "," else sheet.decimal  # a reader that was told of a kept comma has not looked
-        self._mark = layout.decimal or settled or decimal_mark(sheet.columns[name][:SAMPLE] for name in names)
+        self._raw, self._schema, self._kept, self._fitted = raw, schema, kept, fitted
+        settled = None if kept == "," else raw.decimal  # a reader that was told of a kept comma has not looked
+        self._mark = schema.decimal or settled or decimal_mark(raw.columns[name][:SAMPLE] for name in names)
         #: The decimal mark and each column's style of dates, as far as they are known by now.
         self.found_mark = self._mark
         self.styles: dict[str, Style] = {}
         self.warnings: list[str] = []
-        if kept and self._mark not in (None, kept) and layout.decimal is None:
+        if kept and self._mark not in (None, kept) and schema.decimal is None:
             self.warnings.append(
-                f'{sheet.name} has the decimal mark "{self._mark}", and was read so, but the model was fitted on a '
+                f'{raw.name} has the decimal mark "{self._mark}", and was read so, but the model was fitted on a '
                 f'file with "{kept}". Check the export, and confirm the mark with --decimal.'
             )
 
     def feature(self, name: str) -> tuple[pa.ChunkedArray, Kind]:
-        column, layout = self._sheet.columns[name], self._layout
-        own = spellings.formats_for(name, layout.date_format)
+        column, schema = self._raw.columns[name], self._schema
+        own = spellings.formats_for(name, schema.date_format)
         if pa.types.is_dictionary(column.type) and not own:
             return self.categories(name), "categories"
         if own or dates.is_dated(column):
             return self._date_feature(name, own, required=True) or (self.categories(name), "categories")
-        general = [format for format in spellings.formats_for("", layout.date_format) if format not in spellings.UNIX]
+        general = [format for format in spellings.formats_for("", schema.date_format) if format not in spellings.UNIX]
         if not is_text(column):
             numbers = self.numbers(name, f'Correct it, or use --drop "{name}".')
             return self._digit_feature(name, numbers, general) or (numbers, "numbers")
@@ -81,7 +81,7 @@ class Typist:
             return pc.equal(pc.ascii_lower(text), "true").cast(pa.int8()), "numbers"
         if (found := self._date_feature(name, general, required=False)) is not None:
             return found
-        if count_matches(_without_symbols(text), NUMERIC) >= half and not (layout.lenient and _are_lenient_words(text)):
+        if count_matches(_without_symbols(text), NUMERIC) >= half and not (schema.lenient and _are_lenient_words(text)):
             remedy = (
                 f'Correct it or leave it blank, read the column as categories with --category "{name}", or --drop it.'
             )
@@ -92,7 +92,7 @@ class Typist:
         self, name: str, formats: Sequence[str], order: str | None, remedy: str, *, required: bool
     ) -> dates.Written | None:
         """Return a column's dates as they are written, or None if it holds no dates. The rest is as in `DateText`."""
-        column = decoded(self._sheet.columns[name])
+        column = decoded(self._raw.columns[name])
         if dates.is_dated(column):
             return dates.from_dated(column)
         unix = [format for format in formats if format in spellings.UNIX]
@@ -101,29 +101,29 @@ class Typist:
             text = self.date_text(name, remedy)
             found = text.dates(others, order, required=required and not unix)
         if found is None and unix:
-            return dates.from_unix(self._sheet, name, self.numbers(name, remedy), unix)
+            return dates.from_unix(self._raw, name, self.numbers(name, remedy), unix)
         return found
 
     def date_text(self, name: str, remedy: str) -> dates.DateText:
-        column = decoded(self._sheet.columns[name])
+        column = decoded(self._raw.columns[name])
         if not is_text(column):
             column = dates.digits_of(self.numbers(name, remedy))
-        return dates.DateText(self._sheet, name, _without_gaps(column, NUMBER_GAPS), remedy, self._layout.lenient)
+        return dates.DateText(self._raw, name, _without_gaps(column, NUMBER_GAPS), remedy, self._schema.lenient)
 
     def categories(self, name: str) -> pa.ChunkedArray:
-        column = self._sheet.columns[name]
+        column = self._raw.columns[name]
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
         try:
             text = _without_gaps(column.cast(pa.string()), GAPS)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise self._unusable(name, f'Use --drop "{name}".') from None
-        limits.check_categories(self._sheet.name, name, pc.count_distinct(text).as_py())
+        limits.check_categories(self._raw.name, name, pc.count_distinct(text).as_py())
         return text
 
     def numbers(self, name: str, remedy: str) -> pa.ChunkedArray:
         """Return a column that must hold finite numbers or gaps. One that already does is not copied."""
-        column = decoded(self._sheet.columns[name])
+        column = decoded(self._raw.columns[name])
         kind = column.type
         if is_text(column):
             plain = self._plain(column)
@@ -143,43 +143,43 @@ class Typist:
     ) -> tuple[pa.ChunkedArray, Kind] | None:
         """Read numbers as dates, if a format for all columns writes whole dates in digits and fits the first ones."""
         whole = [one for one in formats if spellings.width_in_digits(one) and ("%d" in one or "%j" in one)]
-        if not whole or self._layout.lenient:
+        if not whole or self._schema.lenient:
             return None
         if self._fitted:
-            dated = match(name, self._layout.dates) is not None
+            dated = match(name, self._schema.dates) is not None
         else:
             first = dates.digits_of(numbers.drop_null()[:PROBE])
-            dated = dates.DateText(self._sheet, name, first, "").mostly_in(whole)
+            dated = dates.DateText(self._raw, name, first, "").mostly_in(whole)
         return self._date_feature(name, whole, required=True) if dated else None
 
     def _date_feature(
         self, name: str, formats: Sequence[str], *, required: bool
     ) -> tuple[pa.ChunkedArray, Kind] | None:
         """Return dates as days since 1970."""
-        layout, kept = self._layout, None
-        if (known := match(name, layout.dates)) is not None:  # older models keep neither the order nor the basis
-            place = layout.dates.index(known)
-            kept = Style(*("".join(some[place : place + 1]) for some in (layout.date_orders, layout.date_zones)))
+        schema, kept = self._schema, None
+        if (known := match(name, schema.dates)) is not None:  # older models keep neither the order nor the basis
+            place = schema.dates.index(known)
+            kept = Style(*("".join(some[place : place + 1]) for some in (schema.date_orders, schema.date_zones)))
         remedy = (
             f'Correct it or leave it blank, give its format with --date-format "{name}=FORMAT", read the column as '
             f'categories with --category "{name}", or --drop it.'
         )
         if (written := self.written(name, formats, kept and kept.order, remedy, required=required)) is None:
             return None
-        zoning = Zoning(self._sheet, name, layout, (kept and kept.basis) or None, loose_dates=True)
+        zoning = Zoning(self._raw, name, schema, (kept and kept.basis) or None, loose_dates=True)
         seconds, basis = zoning.apply(written)
         if written.read.any():
             self.styles[name] = Style(written.order, basis)
-        self.warnings += dates.order_warnings(self._sheet, name, written.order, kept.order if kept else "")
+        self.warnings += dates.order_warnings(self._raw, name, written.order, kept.order if kept else "")
         return pa.chunked_array([pa.array(seconds / dates.DAY, from_pandas=True)]), "dates"
 
     def _refuse_many_words(self, name: str) -> None:
         """Spare a long column of names or addresses the search for numbers and dates in every row."""
-        values = self._sheet.columns[name][: 2 * limits.CATEGORIES].unique()
-        if len(values) > limits.CATEGORIES and not self._layout.date_format:
+        values = self._raw.columns[name][: 2 * limits.CATEGORIES].unique()
+        if len(values) > limits.CATEGORIES and not self._schema.date_format:
             text = _without_symbols(_without_gaps(values, NUMBER_GAPS)).unique().drop_null()
             limits.check_categories(
-                self._sheet.name, name, len(text) - count_matches(text, f"{NUMERIC}|{spellings.SHAPE}")
+                self._raw.name, name, len(text) - count_matches(text, f"{NUMERIC}|{spellings.SHAPE}")
             )
 
     def _plain(self, column: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -201,12 +201,12 @@ class Typist:
             if count_matches(bare.slice(row, 1), NUMBER["." if mark == "," else ","]):
                 remedy = f'The file was read with the decimal mark "{mark or "."}": set it with --decimal. {remedy}'
             raise InputError(
-                f'{self._sheet.at(row)}: column "{name}" is read as numbers, but {shown(text[row].as_py())} is not a '
+                f'{self._raw.at(row)}: column "{name}" is read as numbers, but {shown(text[row].as_py())} is not a '
                 f"plain number. {remedy}"
             )
         if mark is None and (row := first_true(pc.match_substring(bare, ","))) is not None:
             raise InputError(
-                f'{self._sheet.at(row)}: in {shown(text[row].as_py())} in column "{name}", the comma may mark decimals '
+                f'{self._raw.at(row)}: in {shown(text[row].as_py())} in column "{name}", the comma may mark decimals '
                 'or thousands. Give the decimal mark: --decimal "," or --decimal ".".'
             )
         digits = pc.replace_substring_regex(bare, f"[{'.' if mark == ',' else ','}{SPACES}]", "")
@@ -216,8 +216,8 @@ class Typist:
     def _finite(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         if pa.types.is_floating(column.type) and (row := first_true(pc.is_inf(column))) is not None:
             raise InputError(
-                f'{self._sheet.at(row)}: column "{name}" holds the infinite value '
-                f"{shown(self._sheet.columns[name][row].as_py())}. Replace it with a finite number or leave it blank."
+                f'{self._raw.at(row)}: column "{name}" holds the infinite value '
+                f"{shown(self._raw.columns[name][row].as_py())}. Replace it with a finite number or leave it blank."
             )
         if pa.types.is_floating(column.type) and pc.any(undefined := pc.is_nan(column)).as_py():
             return pc.if_else(undefined, None, column)
@@ -225,7 +225,7 @@ class Typist:
 
     def _unusable(self, name: str, remedy: str) -> InputError:
         return InputError(
-            f'{self._sheet.name}: column "{name}" holds values of type {self._sheet.columns[name].type}, where one '
+            f'{self._raw.name}: column "{name}" holds values of type {self._raw.columns[name].type}, where one '
             f"number or word for each row is needed. {remedy}"
         )
 

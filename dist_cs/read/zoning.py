@@ -18,8 +18,8 @@ from dist_cs.errors import InputError
 from dist_cs.messages import shown
 from dist_cs.read import duck, zones
 from dist_cs.read.dates import Written
-from dist_cs.read.options import NO_ZONE, Layout, is_zone
-from dist_cs.read.sheet import Sheet
+from dist_cs.read.options import NO_ZONE, Schema, is_zone
+from dist_cs.read.raw_table import RawTable
 from dist_cs.read.spellings import LETTERS, offset_of
 from dist_cs.read.zones import DAY, Seconds
 
@@ -35,16 +35,16 @@ class Style(NamedTuple):
 
 @dataclass(frozen=True)
 class Zoning:
-    sheet: Sheet
+    raw: RawTable
     name: str
-    layout: Layout
+    schema: Schema
     kept: str | None = None  # the basis that the fit found, which then holds
     loose_dates: bool = False  # whether a date with no time of day may stand beside times with a zone
     fold: int = 0  # 1 takes the later of two moments at which the clocks show a time
 
     def apply(self, written: Written) -> tuple[Seconds, str]:
         """Return the column's seconds since 1970, and its basis."""
-        own, names = self.layout.time_zone, written.zones.dictionary.to_pylist()
+        own, names = self.schema.time_zone, written.zones.dictionary.to_pylist()
         codes, seconds, read = written.zones.indices.to_numpy(), written.seconds.copy(), written.read
         zoned = np.array([name != "" for name in names])[codes] & read
         for code in np.unique(codes[zoned]) if len(names) > 1 else range(int(zoned.any())):
@@ -52,7 +52,7 @@ class Zoning:
             seconds[rows] = self._moments(seconds[rows], names[code], rows)
         plain = read & ~zoned
         if own is None:
-            if self.layout.lenient:
+            if self.schema.lenient:
                 return seconds, NO_ZONE
             self._refuse_mixed(zoned, plain & (seconds % DAY > 0) if self.loose_dates else plain)
             return seconds, self.kept or ("UTC" if zoned.any() else NO_ZONE)
@@ -69,7 +69,7 @@ class Zoning:
 
     def _moments(self, local: Seconds, zone: str, rows: NDArray[np.intp]) -> Seconds:
         """Return the moments of the times that end in one zone."""
-        own = self.layout.time_zone
+        own = self.schema.time_zone
         if (offset := offset_of(zone)) is not None:
             return local - offset
         if not LETTERS.fullmatch(zone):
@@ -77,7 +77,7 @@ class Zoning:
                 return zones.from_local(local, zone)
             raise InputError(f"{self._cell(rows[0])} ends in {shown(zone)}, which is no time zone. Correct it.")
         if own is None:
-            if self.layout.lenient and (guessed := duck.in_zone(pa.array(local), zone)) is not None:
+            if self.schema.lenient and (guessed := duck.in_zone(pa.array(local), zone)) is not None:
                 return guessed
             raise InputError(
                 f"{self._cell(rows[0])} ends in the letters {zone}, and such letters mean different zones in different "
@@ -109,8 +109,8 @@ class Zoning:
         if zoned.any() and plain.any():
             other = int(zoned.argmax())
             raise InputError(
-                f"{self._cell(plain.argmax())} has no time zone, but {shown(self.sheet.columns[self.name][other])} in "
-                f"{self.sheet.beside(other)} has one. {NAME_THE_ZONE}"
+                f"{self._cell(plain.argmax())} has no time zone, but {shown(self.raw.columns[self.name][other])} in "
+                f"{self.raw.beside(other)} has one. {NAME_THE_ZONE}"
             )
         if self.kept == NO_ZONE and zoned.any():
             raise InputError(
@@ -124,8 +124,8 @@ class Zoning:
             )
 
     def _cell(self, row: int | np.integer) -> str:
-        cell = self.sheet.columns[self.name][int(row)]
-        return f'{self.sheet.at(int(row))}: in column "{self.name}", {shown(cell)}'
+        cell = self.raw.columns[self.name][int(row)]
+        return f'{self.raw.at(int(row))}: in column "{self.name}", {shown(cell)}'
 
 
 def check_alike(files: Sequence[tuple[str, Mapping[str, Sequence[str]]]]) -> None:

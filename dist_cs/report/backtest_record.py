@@ -2,32 +2,10 @@
 
 from typing import TypedDict
 
+from dist_cs.evaluate.backtest_outcome import Outcome, PeriodMetrics
 from dist_cs.messages import counted
 from dist_cs.report.record import Classes, CostEnds
 from dist_cs.report.words import expected
-
-
-class Outcome(TypedDict):
-    """What came of one period, or of all. A row with no label can be queued, but is neither a catch nor a miss."""
-
-    rows: int
-    labelled: int
-    positives: int
-    unreachable: int
-    queued: int
-    queued_labelled: int
-    caught: int
-    expected_catches: float
-    expected_labelled: float  # among the queued rows that have a label, which is what `caught` compares with
-    random_catches: float  # the mean of flagging as many labelled rows at random
-    auroc: float | None
-    auprc: float | None
-    cost: float | None  # of all the mistakes, in false alarms
-
-
-class PeriodMetrics(Outcome):
-    start: str
-    end: str
 
 
 class BacktestRun(TypedDict):

@@ -22,7 +22,7 @@ def tag(name: str, /, *children: Child, **attributes: object) -> Element:
     return element
 
 
-def document(title: str, *parts: Child) -> str:
+def document(title: str, *pieces: Child) -> str:
     """Return a whole page, which has no scripts and fetches nothing."""
     head = tag(
         "head",
@@ -32,7 +32,7 @@ def document(title: str, *parts: Child) -> str:
         tag("title", title),
         tag("style", files(__package__).joinpath("style.css").read_text(encoding="utf-8")),
     )
-    page = tag("html", head, tag("body", tag("main", *parts)), lang="en")
+    page = tag("html", head, tag("body", tag("main", *pieces)), lang="en")
     return "<!doctype html>\n" + tostring(page, "unicode", "html") + "\n"
 
 

@@ -65,36 +65,36 @@ def plot(
     def up(values: ArrayLike) -> np.ndarray:
         return np.round(BOTTOM - np.minimum(y.share(values), 1e3) * (BOTTOM - TOP), 1)
 
-    parts = []
+    pieces = []
     if band:
         start, end = across(band)
-        parts.append(
+        pieces.append(
             tag("rect", x=start - 1, y=TOP, width=round(end - start + 2, 1), height=BOTTOM - TOP, class_="band")
         )
     for tick in x.ticks():
-        parts.append(tag("path", d=f"M{across(tick)} {TOP}V{BOTTOM}", class_="grid"))
-        parts.append(tag("text", f"{tick:g}", x=across(tick), y=BOTTOM + 16, text_anchor="middle"))
+        pieces.append(tag("path", d=f"M{across(tick)} {TOP}V{BOTTOM}", class_="grid"))
+        pieces.append(tag("text", f"{tick:g}", x=across(tick), y=BOTTOM + 16, text_anchor="middle"))
     for tick in y.ticks():
-        parts.append(tag("path", d=f"M{LEFT} {up(tick)}H{RIGHT}", class_="grid"))
-        parts.append(tag("text", f"{tick:g}", x=LEFT - 6, y=up(tick) + 4, text_anchor="end"))
-    parts.append(tag("text", x.title, x=(LEFT + RIGHT) / 2, y=HEIGHT - 6, text_anchor="middle"))
-    parts.append(
+        pieces.append(tag("path", d=f"M{LEFT} {up(tick)}H{RIGHT}", class_="grid"))
+        pieces.append(tag("text", f"{tick:g}", x=LEFT - 6, y=up(tick) + 4, text_anchor="end"))
+    pieces.append(tag("text", x.title, x=(LEFT + RIGHT) / 2, y=HEIGHT - 6, text_anchor="middle"))
+    pieces.append(
         tag("text", y.title, transform=f"translate(11 {(TOP + BOTTOM) / 2}) rotate(-90)", text_anchor="middle")
     )
 
-    marks = []
+    shapes = []
     for one in series:
         xs, ys = across(one.x), up(one.y)
         if one.spans:
             bars = "".join(f"M{at} {low}V{high}" for at, low, high in zip(xs, *map(up, one.spans), strict=True))
-            marks.append(tag("path", d=bars, class_=f"{one.style} span"))
+            shapes.append(tag("path", d=bars, class_=f"{one.style} span"))
         points = [f"{at} {height}" for at, height in zip(xs, ys, strict=True)]
         line = "".join(f"M{point}h0" for point in points) if "dots" in one.style else "M" + "L".join(points)
-        marks.append(tag("path", d=line, class_=one.style))
+        shapes.append(tag("path", d=line, class_=one.style))
     # An inner viewport cuts off the lines that leave the plot.
     box = {"x": LEFT - 6, "y": TOP - 6, "width": RIGHT - LEFT + 12, "height": BOTTOM - TOP + 12}
-    parts.append(tag("svg", *marks, viewBox=" ".join(map(str, box.values())), class_="marks", **box))
+    pieces.append(tag("svg", *shapes, viewBox=" ".join(map(str, box.values())), class_="marks", **box))
 
-    picture = tag("svg", *parts, viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img", aria_label=f"{title}. {caption}")
+    picture = tag("svg", *pieces, viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img", aria_label=f"{title}. {caption}")
     legend = tag("ul", *(tag("li", tag("i", class_=one.style), one.name) for one in series), class_="legend")
     return tag("figure", tag("h3", title), picture, legend, tag("figcaption", caption))

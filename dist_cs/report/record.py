@@ -21,7 +21,7 @@ class CostEnds(TypedDict):
 
 
 class SplitMetrics(TypedDict):
-    """The figures of one part's labelled rows. An undefined figure is None, and only the test part has intervals."""
+    """The figures of one subset's labelled rows. An undefined figure is None, and only the test's have intervals."""
 
     n: int
     positives: int

@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import scipy  # its parts are slow to import, and load at first use
 
+from dist_cs.cases.graph_view import EdgeType
 from dist_cs.cases.grouping import POPULAR
 from dist_cs.cases.rings import Ring, RingNode, Role
-from dist_cs.cases.vicinity import Way
 from dist_cs.messages import counted
 from dist_cs.report.markup import shortened, tag
 
@@ -33,7 +33,7 @@ _SHAPES: dict[Role, str] = {
 
 def ring_figure(ring: Ring, title: str, members: str) -> Element:
     """Draw a ring with its legend. `members` is what the legend calls the nodes that it is about."""
-    points, ways = _places(ring), sorted({way for _, _, way in ring.arcs})
+    points, edge_types = _places(ring), sorted({edge_type for _, _, edge_type in ring.arcs})
     other, costly = (f"known {shortened(word, 40)}" for word in ring.class_words)
     meanings: dict[Role, str] = {
         "member": members,
@@ -43,32 +43,35 @@ def ring_figure(ring: Ring, title: str, members: str) -> Element:
         "other": "no known label",
         "value": "shared value",
     }
-    parts = []
-    drawn: set[tuple[int, int, Way]] = set()
-    for source, target, way in ring.arcs:
-        line = (min(source, target), max(source, target), way)
+    pieces = []
+    drawn: set[tuple[int, int, EdgeType]] = set()
+    for source, target, edge_type in ring.arcs:
+        line = (min(source, target), max(source, target), edge_type)
         start, end = points[list(line[:2])]
-        bend = 9 + 9 * sum(line[:2] == earlier[:2] and way != earlier[2] for earlier in drawn)
+        bend = 9 + 9 * sum(line[:2] == earlier[:2] and edge_type != earlier[2] for earlier in drawn)
         middle = (start + end) / 2 + bend * _normal(end - start)
-        marks = [] if line in drawn else [_line(start, middle, end, ways.index(way))]
-        if way.directed:
-            marks.append(_head(points[target], _unit(points[target] - middle)))
-        parts.append(tag("g", *marks, class_=_colour(ways.index(way))))
+        shapes = [] if line in drawn else [_line(start, middle, end, edge_types.index(edge_type))]
+        if edge_type.directed:
+            shapes.append(_head(points[target], _unit(points[target] - middle)))
+        pieces.append(tag("g", *shapes, class_=_colour(edge_types.index(edge_type))))
         drawn.add(line)
     for node, label, (x, y), above in zip(ring.nodes, _labels(ring.nodes), points, _above(ring, points), strict=True):
-        marks = [tag("title", f"{shortened(node.name, 80)}: {meanings[node.role]}"), _shape(node.role)]
-        marks.append(_label(label, above))
+        shapes = [tag("title", f"{shortened(node.name, 80)}: {meanings[node.role]}"), _shape(node.role)]
+        shapes.append(_label(label, above))
         if node.role == "value" or node.degree > POPULAR:
             size = counted(node.degree, "row" if node.role == "value" else "edge")
-            marks.append(tag("text", size, y=-25 if above else 32, class_="size"))
-        parts.append(tag("g", *marks, transform=f"translate({x:.0f} {y:.0f})"))
+            shapes.append(tag("text", size, y=-25 if above else 32, class_="size"))
+        pieces.append(tag("g", *shapes, transform=f"translate({x:.0f} {y:.0f})"))
 
     roles = [role for role in meanings if any(node.role == role for node in ring.nodes)]
     counts = ", ".join(f"{sum(node.role == role for node in ring.nodes)} {meanings[role]}" for role in roles)
     box = f"0 0 {WIDTH} {points[:, 1].max() + 40:.0f}"
-    picture = tag("svg", tag("title", f"{title}: {counts}"), *parts, viewBox=box, role="img")
+    picture = tag("svg", tag("title", f"{title}: {counts}"), *pieces, viewBox=box, role="img")
     keys = [tag("li", tag("svg", _shape(role), viewBox="-11 -11 22 22"), meanings[role]) for role in roles]
-    keys += [tag("li", _sample(way, index), shortened(way.name, 40) or "edge") for index, way in enumerate(ways)]
+    keys += [
+        tag("li", _sample(edge_type, index), shortened(edge_type.name, 40) or "edge")
+        for index, edge_type in enumerate(edge_types)
+    ]
     notes = ["It shows only what was known at the time."] if ring.timed else []
     if ring.arcs_left_out:
         notes.append(f"Not drawn: {counted(ring.arcs_left_out, 'more edge')}.")
@@ -86,8 +89,8 @@ def _places(ring: Ring) -> np.ndarray:
     apart = dict(nx.shortest_path_length(graph))
     far = 1 + max(max(lengths.values()) for lengths in apart.values())
     distances = {one: {other: apart[one].get(other, far) for other in graph} for one in graph}
-    layout = nx.kamada_kawai_layout(graph, dist=distances)
-    wanted = np.array([layout[node] for node in graph])
+    schema = nx.kamada_kawai_layout(graph, dist=distances)
+    wanted = np.array([schema[node] for node in graph])
     wanted = (wanted - wanted.min(axis=0)) / np.maximum(np.ptp(wanted, axis=0), 1e-9)
 
     lines, gap = min(count, 2 + count // 3), WIDTH / _ACROSS
@@ -161,9 +164,9 @@ def _head(node: np.ndarray, towards: np.ndarray) -> Element:
     return tag("path", d=f"M{_at(tip)}L{_at(base + side)}L{_at(base - side)}z", class_="head")
 
 
-def _sample(way: Way, style: int) -> Element:
+def _sample(edge_type: EdgeType, style: int) -> Element:
     start, middle, end = np.array([[-_CLEAR, 0], [18, 0], [36 + _CLEAR, 0]], float)
-    head = _head(end, np.array([1.0, 0])) if way.directed else None
+    head = _head(end, np.array([1.0, 0])) if edge_type.directed else None
     return tag("svg", _line(start, middle, end, style), head, viewBox="0 -8 38 16", class_=_colour(style))
 
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+from dist_cs.evaluate.study.entrants import BLIND, COMPETITORS, FIXED, PAPER
+from dist_cs.evaluate.study.outcomes import TEST_POINTS, Outcomes
 from dist_cs.messages import printable
-from dist_cs.study.entrants import BLIND, FIXED, PAPER, RIVALS
-from dist_cs.study.outcomes import TEST_POINTS, Outcomes
 
 _POINTS = [f"P{at + 1}" for at in range(len(TEST_POINTS))]
 # What Markdown or a common extension acts on within a line. An underscore inside a word is only an underscore.
@@ -15,7 +15,7 @@ _MARKUP = re.compile(r"[\\`*\[\]{}|~^$:@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", 
 
 
 def study_text(outcomes: Outcomes, pictures: Iterable[str]) -> str:
-    parts = [
+    pieces = [
         "# Cost-interval study",
         f"Tables: {len(outcomes.tables)}. Repeats: {outcomes.repeats}. "
         f"Intervals: {', '.join(map(str, outcomes.intervals))}. "
@@ -31,19 +31,19 @@ def study_text(outcomes: Outcomes, pictures: Iterable[str]) -> str:
         counting = "Counted over tables and intervals, by a two-sided paired t-test at 95% over the repeats."
         if outcomes.repeats == 1:
             counting += " With one repeat, everything ties."
-        parts += ["## Win/tie/loss", counting]
+        pieces += ["## Win/tie/loss", counting]
     first = outcomes.methods[0]
     groups = {
         f"{first} against each method": [(first, other) for other in outcomes.methods[1:]],
         "Interval against fixed costs (the paper's Table 2)": _pairs(outcomes, (PAPER, *reversed(FIXED))),
-        "Published methods (the paper's Table 3)": _pairs(outcomes, (PAPER, *RIVALS)),
+        "Published methods (the paper's Table 3)": _pairs(outcomes, (PAPER, *COMPETITORS)),
     }
     for title, pairs in groups.items():
         if pairs:
-            parts += [f"### {title}", _tallies(outcomes, pairs)]
+            pieces += [f"### {title}", _tallies(outcomes, pairs)]
     reference = "the cost-blind hypergraph classifier" if BLIND in outcomes.methods else "the better constant rule"
-    parts += ["## Cost ratios", f"Mean total cost at each interval, divided by that of {reference}."]
-    return "\n\n".join([*parts, *(f"![Cost ratios]({name})" for name in pictures)]) + "\n"
+    pieces += ["## Cost ratios", f"Mean total cost at each interval, divided by that of {reference}."]
+    return "\n\n".join([*pieces, *(f"![Cost ratios]({name})" for name in pictures)]) + "\n"
 
 
 def ranking(outcomes: Outcomes) -> str:

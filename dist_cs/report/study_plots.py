@@ -8,12 +8,12 @@ from itertools import cycle
 import numpy as np
 from matplotlib.figure import Figure
 
-from dist_cs.interval.rows import Floats
+from dist_cs.evaluate.study.entrants import ABLATED, BASELINES, BLIND, COMPETITORS, DEFAULT, FIXED, PAPER
+from dist_cs.evaluate.study.outcomes import Outcomes
 from dist_cs.messages import printable
-from dist_cs.study.entrants import ABLATED, BASELINES, BLIND, DEFAULT, FIXED, PAPER, RIVALS
-from dist_cs.study.outcomes import Outcomes
+from dist_cs.tabular.rows import Floats
 
-_PICTURES = {"rivals.png": RIVALS, "fixed-costs.png": FIXED, "baselines.png": (ABLATED, *BASELINES)}
+_PICTURES = {"rivals.png": COMPETITORS, "fixed-costs.png": FIXED, "baselines.png": (ABLATED, *BASELINES)}
 _OURS = {DEFAULT: ("#000000", "o"), PAPER: ("#d55e00", "s")}
 # These are safe for colour-blind readers.
 _OTHERS = (("#0072b2", "^"), ("#009e73", "v"), ("#cc79a7", "D"), ("#e69f00", "x"), ("#56b4e9", "+"))
@@ -41,7 +41,7 @@ def cost_ratios(outcomes: Outcomes, method: str) -> Floats:
 def _draw(outcomes: Outcomes, methods: Sequence[str]) -> bytes:
     columns = min(_COLUMNS, len(outcomes.tables))
     rows = math.ceil(len(outcomes.tables) / columns)
-    figure = Figure(figsize=(max(3.2 * columns, 7), 2.5 * rows + 1), layout="constrained")
+    figure = Figure(figsize=(max(3.2 * columns, 7), 2.5 * rows + 1), schema="constrained")
     styles = dict(zip((name for name in methods if name not in _OURS), cycle(_OTHERS), strict=False)) | _OURS
     ratios = {method: cost_ratios(outcomes, method) for method in methods}
     for at, table in enumerate(outcomes.tables):

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dist_cs.data.kept_split import KeptSplit
-from dist_cs.decision.rival import Rival
+from dist_cs.data.saved_split import SavedSplit
+from dist_cs.decision.baseline import Baseline
 from dist_cs.errors import InputError, silenced
 from dist_cs.read.options import OPTIONS
-from dist_cs.read.parts import NAMES, NONE
+from dist_cs.read.subsets import NAMES, NONE
 from dist_cs.run.contents import SCORES
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.models import load_with_kind
@@ -24,12 +24,12 @@ _OF_THE_FIT = (
 )
 
 
-def read_rival(run: Place, inputs: Inputs) -> Rival:
+def read_baseline(run: Place, inputs: Inputs) -> Baseline:
     kind, model = load_with_kind(run)
     listed = inputs.options.get("positives_only")
     options = {name: value for name, value in inputs.options.items() if name not in _OF_THE_FIT}
     options |= {"only": "", "keep": ""}
-    if kind == "cascade" and not inputs.has_edges and not model.layout_.link:
+    if kind == "cascade" and not inputs.has_edges and not model.schema_.link:
         raise InputError(f"--against {run} is a graph model ({model.method}), so it needs --edges.")
     if kind == "table" and inputs.prepared:
         raise InputError(f"--against {run} is a table model ({model.method}), which cannot read a prepared graph.")
@@ -41,16 +41,16 @@ def read_rival(run: Place, inputs: Inputs) -> Rival:
         with silenced():  # the new fit has warned of the same files
             rows = inputs.read(model)
     except InputError as error:
-        if listed and not model.layout_.positives_only:
+        if listed and not model.schema_.positives_only:
             raise InputError(
                 f"The model of --against {run} was fitted without --positives-only, and cannot read these files as it "
                 f"did its own. Leave out --against. It said: {error}"
             ) from None
         raise InputError(f"The model of --against {run} cannot read these files. {error}") from None
-    return Rival.of(model, rows, None if isinstance(model.kept_split_, KeptSplit) else _split_in_scores(run))
+    return Baseline.of(model, rows, None if isinstance(model.saved_split_, SavedSplit) else _split_in_scores(run))
 
 
-def _split_in_scores(run: Place) -> KeptSplit | None:
+def _split_in_scores(run: Place) -> SavedSplit | None:
     """Return what a model of format 1 does not keep, from the scores beside it."""
     file = Location.of(run) / SCORES
     with reading(file):
@@ -61,8 +61,8 @@ def _split_in_scores(run: Place) -> KeptSplit | None:
         except pa.ArrowInvalid:
             raise InputError(f"{file} is not the scores of a fit. Give --against a fit's own folder.") from None
     ids = scores["id"].cast(pa.large_string()).combine_chunks()
-    parts = pc.index_in(scores["split"], pa.array(NAMES)).fill_null(NONE).to_numpy().astype(np.int8)
+    subsets = pc.index_in(scores["split"], pa.array(NAMES)).fill_null(NONE).to_numpy().astype(np.int8)
     queued = ids.filter(pc.and_(scores["flag"], scores["label"].is_null()).combine_chunks())
-    return KeptSplit(
-        ids, parts, False, np.ones(len(ids), bool), [], "", drawn=False, until=None, queued=queued, cells=None
+    return SavedSplit(
+        ids, subsets, False, np.ones(len(ids), bool), [], "", drawn=False, until=None, queued=queued, cells=None
     )

@@ -10,11 +10,11 @@ from dist_cs import __version__
 from dist_cs.data.table import Table
 from dist_cs.decision.estimator import Estimator
 from dist_cs.errors import InputError
+from dist_cs.evaluate.backtest import Backtest, run_periods
+from dist_cs.evaluate.backtest_figures import total_of
 from dist_cs.messages import without_keys
 from dist_cs.report.backtest import render
-from dist_cs.report.backtest_figures import total_of
 from dist_cs.report.backtest_record import BacktestMetrics, BacktestRun
-from dist_cs.run.backtest import Backtest, run_periods
 from dist_cs.run.contents import METRICS, PERIODS, REPORT, SCORES
 from dist_cs.run.folder import OutputFolder
 from dist_cs.run.inputs import Inputs

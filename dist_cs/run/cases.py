@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.cases.case import Case, top_cases
+from dist_cs.cases.graph_view import GraphView
 from dist_cs.cases.grouping import case_numbers, savings
-from dist_cs.cases.in_memory import InMemory
-from dist_cs.cases.vicinity import Vicinity
+from dist_cs.cases.in_memory import MemoryView
 from dist_cs.data.table import Table
 from dist_cs.decision.costs import optional_cost
 from dist_cs.decision.estimator import Estimator
@@ -18,25 +18,25 @@ if TYPE_CHECKING:
     from dist_cs.shards.graph import PreparedGraph
 
 
-def vicinity_of(table: Table, scores: pa.Table) -> Vicinity:
+def view_of(table: Table, scores: pa.Table) -> GraphView:
     """Return the scored graph, in which no label shows that the scores hold out."""
     known = pc.is_in(table.ids, scores["id"].filter(scores["known"]).combine_chunks())
     if table.unheld:
-        from dist_cs.shards.vicinity import InBlocks  # a table's job need not import the engine
+        from dist_cs.shards.graph_view import BlockView  # a table's job need not import the engine
 
-        return InBlocks(cast("PreparedGraph", table), np.asarray(known))
-    return InMemory(table, np.asarray(known))
+        return BlockView(cast("PreparedGraph", table), np.asarray(known))
+    return MemoryView(table, np.asarray(known))
 
 
-def with_cases(model: Estimator, vicinity: Vicinity, queue: pa.Table) -> tuple[pa.Table, list[Case]]:
+def with_cases(model: Estimator, view: GraphView, queue: pa.Table) -> tuple[pa.Table, list[Case]]:
     """Return the queue with its `case` column, and the cases that the report shows."""
-    queue, saved = numbered(model, vicinity, queue)
-    return queue, top_cases(vicinity, queue, saved)
+    queue, saved = numbered(model, view, queue)
+    return queue, top_cases(view, queue, saved)
 
 
-def numbered(model: Estimator, vicinity: Vicinity, queue: pa.Table) -> tuple[pa.Table, np.ndarray | None]:
+def numbered(model: Estimator, view: GraphView, queue: pa.Table) -> tuple[pa.Table, np.ndarray | None]:
     """Return the queue with its `case` column, and what each row's review should save if there is a cost."""
     cost = optional_cost(model.cost)
     saved = savings(queue, cost.mean if cost else None)
     worth = np.asarray(queue["probability"]) if saved is None else saved
-    return queue.append_column("case", pa.array(case_numbers(vicinity, queue["id"], worth), pa.int64())), saved
+    return queue.append_column("case", pa.array(case_numbers(view, queue["id"], worth), pa.int64())), saved

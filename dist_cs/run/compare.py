@@ -12,6 +12,9 @@ import pyarrow.parquet as pq
 
 from dist_cs.decision.costs import Cost
 from dist_cs.errors import InputError
+from dist_cs.evaluate.study.entrants import chosen_names, preset_of
+from dist_cs.evaluate.study.outcomes import Outcomes
+from dist_cs.evaluate.study.protocol import INTERVALS, REPEATS, Protocol, StudyRun, run_study
 from dist_cs.messages import without_keys
 from dist_cs.report.study import study_text
 from dist_cs.report.study_plots import PICTURES, pictures
@@ -20,9 +23,6 @@ from dist_cs.run.folder import OutputFolder
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.notices import gathering
 from dist_cs.store.location import Place, file_name, reading
-from dist_cs.study.entrants import chosen_names, preset_of
-from dist_cs.study.outcomes import Outcomes
-from dist_cs.study.protocol import INTERVALS, REPEATS, Protocol, StudyRun, run_study
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from dist_cs.datasets.generate import web_graph
-from dist_cs.datasets.transactions import CONFIRMED_WITHIN, card_transactions
+from dist_cs.data.generate import web_graph
+from dist_cs.data.transactions import CONFIRMED_WITHIN, card_transactions
 from dist_cs.report.record import DemoMetrics, Metrics
 from dist_cs.run.contents import CHECKPOINT, MODEL, RESULTS
 from dist_cs.run.folder import OutputFolder
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 SITES, LINKS, FEATURES = 6_000, 60_000, 12
 # Few labels reach the model. The generator knows them all, so many more can test it.
-PARTS = {"train": 0.12, "valid": 0.06, "test": 0.5, None: 0.32}
+SUBSETS = {"train": 0.12, "valid": 0.06, "test": 0.5, None: 0.32}
 COST = (5, 20)
 BRIEF = {"stages": 1, "epochs": 50}  # on so small a graph, Ray spends most of an epoch passing messages
 TRANSACTIONS = 8_000
@@ -65,16 +65,18 @@ def demo_job(out: str | None, *, overwrite: bool = False) -> DemoMetrics:
 def write_sites(folder: Path, seed: int = 0) -> Inputs:
     """Write the graph with link farms, its labels and its split, and its nodes as a table. The demo's seed is 0."""
     graph = web_graph(SITES, LINKS, FEATURES, labelled=1.0, seed=seed)
-    parts = pa.array(list(PARTS)).take(np.random.default_rng(1).choice(len(PARTS), SITES, p=list(PARTS.values())))
+    subsets = pa.array(list(SUBSETS)).take(
+        np.random.default_rng(1).choice(len(SUBSETS), SITES, p=list(SUBSETS.values()))
+    )
     ids, arcs = pa.array([f"u{row}" for row in range(SITES)]), graph.arcs.tocoo()
-    spam = pa.array(graph.labels, mask=parts.is_null().to_numpy(zero_copy_only=False))
+    spam = pa.array(graph.labels, mask=subsets.is_null().to_numpy(zero_copy_only=False))
     nodes = graph.features.add_column(0, "id", ids).append_column("spam", spam)
     tables = {
         "nodes": nodes,
         "table": nodes,
         "edges": pa.table({"source": ids.take(arcs.row), "target": ids.take(arcs.col)}),
         "labels": nodes.select(["id", "spam"]).filter(spam.is_valid()),
-        "splits": pa.table({"id": ids, "split": parts}),
+        "splits": pa.table({"id": ids, "split": subsets}),
     }
     for name, table in tables.items():
         pyarrow.csv.write_csv(table, folder / f"{name}.csv")

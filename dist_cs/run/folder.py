@@ -54,18 +54,18 @@ class OutputFolder:
     def staging(self) -> Iterator[Location]:
         """A hidden folder to write every result into. They take the old ones' place when the block ends."""
         name = partial_name()
-        stage = self.location / name
+        staging = self.location / name
         with writing(self.location), ExitStack() as turn:
             try:
-                stage.make_folder()
+                staging.make_folder()
                 # It prints as the output folder, which is the name that an error should give.
-                yield Location(stage.filesystem, stage.path, self.location.shown)
+                yield Location(staging.filesystem, staging.path, self.location.shown)
                 turn.enter_context(locked(self.location, wait=True))
                 settle(self.location)
                 replaced = self._replaced()  # another run may have finished here meanwhile
             except BaseException:
                 with suppress(OSError):
-                    stage.remove()
+                    staging.remove()
                 raise
             commit(self.location, name, replaced)
 

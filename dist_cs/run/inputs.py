@@ -14,8 +14,8 @@ from dist_cs.errors import InputError
 from dist_cs.read.edge_files import edge_sources
 from dist_cs.read.names import match
 from dist_cs.read.options import OPTIONS, flag
-from dist_cs.read.parts import NONE
 from dist_cs.read.several import sources_of
+from dist_cs.read.subsets import NONE
 from dist_cs.shards.folder import is_prepared
 from dist_cs.store.location import file_name
 
@@ -86,7 +86,7 @@ class Inputs:
             from dist_cs.shards.graph import PreparedGraph
 
             return PreparedGraph.open(self.nodes, like=like, workers=self.workers, address=self.address, **self.options)
-        if not self.is_graph and not (like is not None and like.layout_.link):
+        if not self.is_graph and not (like is not None and like.schema_.link):
             return Table.read(self.nodes, like=like, **self.options)
         return Graph.read(self.nodes, self.edges, like=like, **self.options)
 

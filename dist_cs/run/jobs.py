@@ -17,8 +17,8 @@ from dist_cs.engine.keeping import keep_workers
 from dist_cs.errors import InputError
 from dist_cs.report import words
 from dist_cs.report.record import Metrics, RunFacts
-from dist_cs.run.against import read_rival
-from dist_cs.run.cases import vicinity_of, with_cases
+from dist_cs.run.against import read_baseline
+from dist_cs.run.cases import view_of, with_cases
 from dist_cs.run.contents import MODEL, RESULTS, SCORES
 from dist_cs.run.folder import OutputFolder, check_lasting
 from dist_cs.run.inputs import Inputs, without
@@ -51,22 +51,22 @@ class _Job:
         run = dict(model.run_)  # scoring again refreshes it
         with ExitStack() as stack:
             if scores is None:
-                stage = stack.enter_context(self.folder.staging())
-                leads = cast("FittedCascade", model).write_scores(cast("PreparedGraph", table), stage / SCORES)
+                staging = stack.enter_context(self.folder.staging())
+                leads = cast("FittedCascade", model).write_scores(cast("PreparedGraph", table), staging / SCORES)
                 table, run = leads.rows, model.run_ | run
             else:
                 leads = model.leads(table, scores)
             queue = reasoned_queue(model, table, leads.table(), self.reasons)
-            queue, cases = with_cases(model, vicinity_of(table, leads.scores), queue)
+            queue, cases = with_cases(model, view_of(table, leads.scores), queue)
             run["restarts"] = max(run["restarts"], model.run_["restarts"])
             run["seconds"] = round(time.monotonic() - self.start, 2)
             metrics = run_metrics(about, model, leads, cast(RunFacts, run), self.notices.messages)
             if scores is not None:
-                stage = stack.enter_context(self.folder.staging())
-                write_parquet(stage / SCORES, scores)
+                staging = stack.enter_context(self.folder.staging())
+                write_parquet(staging / SCORES, scores)
             if MODEL in self.folder.names:
-                model.save(stage / MODEL)
-            write_results(stage, leads, queue, metrics, model.past_scores_, cases)
+                model.save(staging / MODEL)
+            write_results(staging, leads, queue, metrics, model.past_scores_, cases)
         return metrics
 
 
@@ -105,18 +105,18 @@ def fit_job(
         model = build(settings, graph=inputs.is_graph)
         model.policy()  # a senseless flag is refused before the files are read
         table = inputs.read_to_fit(model.cost_column)
-        rival = None if against is None else read_rival(against, inputs)
-        if rival is not None:
-            table = rival.fenced(table)
+        baseline = None if against is None else read_baseline(against, inputs)
+        if baseline is not None:
+            table = baseline.fenced(table)
         fingerprint = fingerprint_of(table, inputs, model, reasons, against)
         if finished is not None and is_done(folder, finished, fingerprint):
             return finished
         about = About("fit", command_line, subject or inputs.subject, _described(table), fingerprint)
         model.fit(table, **keywords)
         notices.add(model.warnings_)
-        if rival is not None:
+        if baseline is not None:
             log.info("Scoring the test rows with the earlier model")
-            model.against_ = rival.compared(model, table)
+            model.against_ = baseline.compared(model, table)
         if inputs.prepared:
             return job.finish(about, model, replace(table, split=model.split_), None)
         return job.finish(about, model, table, model.scores_)
@@ -172,7 +172,7 @@ def explain_job(
 
 def _load_and_read(saved: Place, inputs: Inputs, settings: Mapping[str, Any]) -> tuple[Estimator, Table]:
     kind, model = load_with_kind(saved, to_score=True)
-    if kind == "cascade" and not inputs.has_edges and not model.layout_.link:
+    if kind == "cascade" and not inputs.has_edges and not model.schema_.link:
         raise InputError(f"{saved} is a graph model ({model.method}), so it needs --edges.")
     if kind == "table" and inputs.prepared:
         raise InputError(f"{saved} is a table model ({model.method}), which cannot read a prepared graph.")
@@ -187,7 +187,7 @@ def _load_and_read(saved: Place, inputs: Inputs, settings: Mapping[str, Any]) ->
         cleared.append("cost_column")
     vars(model).update(dict.fromkeys(cleared), **settings)
     model.policy()
-    model.layout_ = replace(model.layout_, drop=without(model.layout_.drop, model.cost_column))
+    model.schema_ = replace(model.schema_, drop=without(model.schema_.drop, model.cost_column))
     return model, inputs.keeping(model.cost_column).read_for(model)
 
 

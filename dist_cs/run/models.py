@@ -38,7 +38,7 @@ def load_with_kind(location: Place, *, to_score: bool = False) -> tuple[str, Est
 
         return kind, CascadeGNN.from_state(state)
     if kind == "table":
-        from dist_cs.interval.methods import from_state
+        from dist_cs.tabular.methods import from_state
 
         return kind, from_state(state)
     raise InputError(f"{folder} holds a {kind!r}, which is not a model that this dist-cs knows.")
@@ -55,7 +55,7 @@ def build(settings: Mapping[str, Any], *, graph: bool) -> Estimator:
 
         model = CascadeGNN(method=method)
     else:
-        from dist_cs.interval.methods import METHODS
+        from dist_cs.tabular.methods import METHODS
 
         model = METHODS[method]()
     keywords = sorted(model.get_params())

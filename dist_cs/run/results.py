@@ -21,7 +21,7 @@ from dist_cs.decision.leads import Leads
 from dist_cs.decision.scores import against_the_rest, labelled_in, miss_costs
 from dist_cs.messages import without_keys
 from dist_cs.read.columns import is_text
-from dist_cs.read.parts import NAMES
+from dist_cs.read.subsets import NAMES
 from dist_cs.report.page import render
 from dist_cs.report.record import Metrics, RunFacts, Since, SplitMetrics, StageMetrics
 from dist_cs.run.contents import FLAGGED, METRICS, PAST, REPORT
@@ -49,7 +49,7 @@ def run_metrics(about: About, model: Estimator, leads: Leads, run: RunFacts, war
     """Gather what metrics.json holds. Every figure about the scores comes from the score table and the cost alone."""
     cost, scores, totals = optional_cost(model.cost), leads.scores, leads.counts()
     judged = leads.judged(model.budget) if model.past_scores_ is None else model.past_scores_
-    if model.layout_.positives_only:
+    if model.schema_.positives_only:
         judged = against_the_rest(judged)
     (other,) = (name for name in model.classes_ if name != model.costly_class_)
     metrics: Metrics = {
@@ -67,7 +67,7 @@ def run_metrics(about: About, model: Estimator, leads: Leads, run: RunFacts, war
         "cost_column": model.cost_column,
         "budget": model.budget,
         "base_rate": model.base_rate,
-        "positives_only": model.layout_.positives_only,
+        "positives_only": model.schema_.positives_only,
         "sample_rows": model.decider_.rows,
         "sample_rate": model.decider_.share,
         "threshold": model.threshold_,

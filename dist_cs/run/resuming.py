@@ -53,7 +53,7 @@ def fingerprint_of(
         "ids": digest([table.ids]),
         "features or edges": digest([_as_column([names, content_digest(table, names)]), *table.aside.values()]),
         "labels": digest([table.labels, *dated_labels(table)]),
-        "splits": digest([parts for parts in (table.split, table.earlier_parts) if parts is not None]),
+        "splits": digest([subsets for subsets in (table.split, table.earlier_subsets) if subsets is not None]),
         "input flags": digest([_as_column(flags), *_review_columns(table)]),
         "settings": digest([_as_column([model.method, settings, reasons])]),
     }

@@ -1,4 +1,4 @@
-"""The edges and ties of a prepared graph as arcs, for the worker that holds them or for a look at a few nodes."""
+"""The edges and link edges of a prepared graph as arcs, for the worker that holds them or for a look at a few nodes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,23 +15,23 @@ from dist_cs.engine.partition import Partition, assemble
 from dist_cs.engine.wiring import Relation
 from dist_cs.engine.worker import Loadable
 from dist_cs.read.edge_sets import EdgeSet
-from dist_cs.shards.folder import COLUMN, INCOMING, NODE, OTHER, TIES, TIME, TYPE, WEIGHT, Prepared
+from dist_cs.shards.folder import COLUMN, INCOMING, LINK_EDGES, NODE, OTHER, TIME, TYPE, WEIGHT, Prepared
 
 Array = NDArray[Any]
 
 
 class Choice(NamedTuple):
-    """The edges or the ties that make one set of arcs."""
+    """The edges or the link edges that make one set of arcs."""
 
     kind: str
     types: Sequence[int] | None  # None means all
     undirected: bool
-    until: float = np.inf  # ties into timed rows from this moment on are left out
+    until: float = np.inf  # link edges into timed rows from this moment on are left out
 
 
 @dataclass(frozen=True, eq=False)
 class Ends:
-    """Every edge, or every tie, at some nodes, once for each of its ends that is among them."""
+    """Every edge, or every link edge, at some nodes, once for each of its ends that is among them."""
 
     graph: Prepared
     positions: Array
@@ -59,23 +59,23 @@ class Ends:
         """Return each once, at its source."""
         return replace(self, table=self.table.filter(~self.table[INCOMING].to_numpy()))
 
-    def ways(self, choice: Choice) -> list[csr_array]:
+    def directions(self, choice: Choice) -> list[csr_array]:
         """Return the outgoing arcs and then, unless those are the same, the incoming ones, as `assemble` takes them."""
         node, other, incoming = (self.table[name].to_numpy() for name in (NODE, OTHER, INCOMING))
         chosen = np.ones(len(node), bool) if choice.types is None else np.isin(self.types, choice.types)
-        if choice.kind == TIES and TIME in self.table.column_names:
+        if choice.kind == LINK_EDGES and TIME in self.table.column_names:
             chosen &= self.table[TIME].to_numpy() < choice.until
-        ways = [chosen & ~incoming, chosen & incoming]
+        directions = [chosen & ~incoming, chosen & incoming]
         if choice.undirected:
-            ways = [chosen & ~(incoming & (other == self.positions[node]))]  # an undirected loop counts once
+            directions = [chosen & ~(incoming & (other == self.positions[node]))]  # an undirected loop counts once
         weights, shape = self.weights, (len(self.positions), self.graph.nodes)
-        return [csr_array((weights[some], (node[some], other[some])), shape) for some in ways]
+        return [csr_array((weights[some], (node[some], other[some])), shape) for some in directions]
 
     def edge_sets(self) -> tuple[EdgeSet, ...]:
         """Return a set of edges for each type. Further nodes stand for the other ends, even those among these."""
         node, other, incoming = (self.table[name].to_numpy() for name in (NODE, OTHER, INCOMING))
         elsewhere = len(self.positions) + np.unique(other, return_inverse=True)[1].astype(np.int32)
-        is_loop = (other == self.positions[node]) & self.graph.layout.undirected  # it stays one, and is listed once
+        is_loop = (other == self.positions[node]) & self.graph.schema.undirected  # it stays one, and is listed once
         elsewhere = np.where(is_loop, node, elsewhere)
         everything = EdgeSet(
             "",
@@ -101,24 +101,24 @@ class Ends:
 
 
 def arc_sets(graph: Prepared, choices: Sequence[Choice], nodes: Array | int) -> list[list[csr_array]]:
-    """Return the ways of each set at some positions, or at those of one block."""
+    """Return the directions of each set at some positions, or at those of one block."""
     kinds = {choice.kind for choice in choices}
     if isinstance(nodes, int):
         ends = {kind: Ends.of_block(graph, kind, nodes) for kind in kinds}
     else:
         ends = {kind: Ends.at(graph, kind, nodes) for kind in kinds}
-    return [ends[choice.kind].ways(choice) for choice in choices]
+    return [ends[choice.kind].directions(choice) for choice in choices]
 
 
-def link_codes(graph: Prepared, ties: Ends, values: pa.Table) -> Array:
+def link_codes(graph: Prepared, link_edges: Ends, values: pa.Table) -> Array:
     """Return a column for each link: the number of each row's value, or -1 for a blank.
 
-    The rows are the first nodes of `ties`. A value that only one of them holds is numbered after all the nodes.
+    The rows are the first nodes of `link_edges`. A value that only one of them holds is numbered after all the nodes.
     """
-    links, rows = len(graph.links), graph.numbers(ties.positions[: len(values)])
+    links, rows = len(graph.links), graph.numbers(link_edges.positions[: len(values)])
     codes = graph.nodes + rows[:, None] * links + np.arange(links)
     codes[np.column_stack([column.is_null().to_numpy() for column in values.columns])] = -1
-    held = ties.sources()
+    held = link_edges.sources()
     to_value = held.types < links
     node, other = (held.table[name].to_numpy()[to_value] for name in (NODE, OTHER))
     codes[node, held.types[to_value]] = graph.numbers(other.astype(np.int64))
@@ -159,4 +159,4 @@ def _read(graph: Prepared, kind: str, block: int) -> pa.Table:
 def _stacked(by_block: list[list[csr_array]]) -> Iterator[csr_array]:
     """Yield each way's matrix for all the blocks, and free the blocks' own as it goes."""
     while by_block[0]:
-        yield csr_array(vstack([ways.pop(0) for ways in by_block], format="csr"))
+        yield csr_array(vstack([directions.pop(0) for directions in by_block], format="csr"))

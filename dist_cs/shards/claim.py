@@ -40,8 +40,8 @@ class Claim:
     def files(self) -> str:
         return f"blocks-{self.stamp}"
 
-    def take(self, marks: str, *, resume: bool, overwrite: bool) -> None:
-        """Make the folder ready for the work, or refuse it. `marks` is the digest of the labels and the splits."""
+    def take(self, annotations: str, *, resume: bool, overwrite: bool) -> None:
+        """Make the folder ready for the work, or refuse it. `annotations` is a digest of the labels and splits."""
         folder = self.folder
         with writing(folder):
             begun, finished = is_archive(folder / BEGUN), is_archive(folder / INDEX)
@@ -50,7 +50,7 @@ class Claim:
                 raise InputError(f"{folder} holds {names[0]} and was not prepared by dist-cs. Choose another --out.")
         if finished:
             earlier = Prepared.open(folder)  # which refuses an index that is none of ours
-            if resume and (earlier.files, earlier.marks) == (self.files, marks):
+            if resume and (earlier.files, earlier.annotations) == (self.files, annotations):
                 log.info("%s already holds this graph", folder)
                 self.finished = earlier
                 self._clear_scratch()
@@ -63,7 +63,7 @@ class Claim:
         if begun and not (resume or overwrite):
             raise InputError(f"{folder} is partly prepared. Add --resume to go on, or --overwrite to start again.")
         signature = self._signature()
-        # Another release may have dealt the ids into other buckets, so its work is done again.
+        # Another release may have put the ids into other buckets, so its work is done again.
         usable = signature.get("stamp") if signature.get("version") == __version__ else None
         if usable not in (None, self.stamp) and not overwrite:
             raise InputError(f"Cannot resume: {folder} was begun with other files or flags. Add --overwrite.")
@@ -120,7 +120,7 @@ class _TakenOver(InputError):
 
 
 @contextmanager
-def claimed(folder: Location, stamp: str, marks: str, *, resume: bool, overwrite: bool) -> Iterator[Claim]:
+def claimed(folder: Location, stamp: str, annotations: str, *, resume: bool, overwrite: bool) -> Iterator[Claim]:
     """Hold the folder for the length of the block."""
     claim, remedy = Claim(folder, stamp), "Choose another --out."
     with ExitStack() as stack:
@@ -132,7 +132,7 @@ def claimed(folder: Location, stamp: str, marks: str, *, resume: bool, overwrite
         except FAULTS as error:
             raise InputError(f"Cannot write to {folder}: {reason(error)}. {remedy}") from error
         check_writable(folder, remedy)
-        claim.take(marks, resume=resume, overwrite=overwrite)
+        claim.take(annotations, resume=resume, overwrite=overwrite)
         try:
             yield claim
         except (InputError, RunError, OSError):

@@ -1,4 +1,4 @@
-"""The tasks that read the parts of the edge files, find their ends among the nodes, and deal them out by node."""
+"""The tasks that read the parts of the edge files, find their ends among the nodes, and partition them by node."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn, TypedDict
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dist_cs.engine.shelves import batch, gather, whole
+from dist_cs.engine.spill import batch, gather, whole
 from dist_cs.errors import InputError
 from dist_cs.messages import shown
 from dist_cs.read import limits
@@ -17,10 +17,10 @@ from dist_cs.read.edge_files import EdgeFiles, too_many_types
 from dist_cs.read.edge_sets import EdgeSet
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import distinct_ids
-from dist_cs.read.options import Layout
+from dist_cs.read.options import Schema
 from dist_cs.read.zoning import Style
 from dist_cs.shards.folder import COLUMN, NODE, OTHER, TIME, TYPE, WEIGHT, EdgeFacts, TimeFacts
-from dist_cs.shards.links import deal_ends
+from dist_cs.shards.links import partition_ends
 from dist_cs.shards.nodes import LINE, NodePart, numbered_outline
 from dist_cs.shards.plan import Plan, keys_of
 
@@ -40,18 +40,18 @@ class EdgePart(TypedDict):
     span: list[float]  # its first and last time
     outline: list[Any]  # of its times, as `numbered_outline` gives it
     styles: dict[str, Style]  # of its columns of dates
-    found: dict[str, Any]  # what it showed for the layout
+    found: dict[str, Any]  # what it showed for the schema
     warnings: list[str]
 
 
-class Dealt(TypedDict):
+class Partitioned(TypedDict):
     edges: int
     skipped: int  # for naming an absent node
-    strays: list[str]  # a few such ids
+    unmatched: list[str]  # a few such ids
 
 
 def read_part(plan: Plan, item: tuple[int, str, Part]) -> EdgePart:
-    """Put away a part's edges between its own numbers for its ids, and those ids by bucket."""
+    """Read one part of an edge file. Spill its ids by bucket, and its edges as pairs of indexes into those ids."""
     index, kind, part = item
     files = _files(plan, kind, part)
     name, ids = files.name, _distinct_ids(files)
@@ -68,13 +68,13 @@ def read_part(plan: Plan, item: tuple[int, str, Part]) -> EdgePart:
         "text": {},
         "dated": None if clock is None else clock.dated,
         "span": [],
-        "outline": numbered_outline(files.outlines[0], files.lists[0].sheet) if files.outlines else [],
+        "outline": numbered_outline(files.outlines[0], files.lists[0].raw) if files.outlines else [],
         "styles": {column: style for _, styles in files.styles for column, style in styles.items()},
         "found": {"weight_decimal": files.decimal, **(clock.found if clock else {})},
         "warnings": files.warnings,
     }
     if clock is not None and plan.as_of is not None:
-        moment = clock.moment(plan.as_of, "--as-of", plan.layout)
+        moment = clock.moment(plan.as_of, "--as-of", plan.schema)
         found["only_later"] = [one.name for one in sets if one.times is not None and not (one.times < moment).any()]
     if found["edges"]:
         edges = EdgeSet.merged(sets)
@@ -85,14 +85,14 @@ def read_part(plan: Plan, item: tuple[int, str, Part]) -> EdgePart:
         for column, values in zip(edges.columns.column_names, edges.columns.columns, strict=True):
             columns[COLUMN + column] = values
             found["text"][column] = None if values.null_count == len(values) else is_text(values)
-        plan.shelf.put(f"edges/{index}", [whole(pa.table(columns))])
+        plan.spill.put(f"edges/{index}", [whole(pa.table(columns))])
     return found
 
 
 def join_bucket(shared: tuple[Plan, Sequence[NodePart], int], bucket: int) -> None:
     """Answer each edge part with the number of each of its ids in this bucket, or -1. A node's number is its row."""
     plan, parts, queries = shared
-    pieces = [plan.shelf.get(f"ids/{index}", bucket) for index in range(len(parts))]
+    pieces = [plan.spill.get(f"ids/{index}", bucket) for index in range(len(parts))]
     nodes = pa.Table.from_batches(pieces)
     keys, owners = nodes["key"].combine_chunks(), np.repeat(np.arange(len(parts)), list(map(len, pieces)))
     first = pc.index_in(keys, keys).to_numpy()
@@ -105,25 +105,25 @@ def join_bucket(shared: tuple[Plan, Sequence[NodePart], int], bucket: int) -> No
     if not queries:
         return
     numbers = np.cumsum([0, *(part["rows"] for part in parts)])[owners] + nodes["row"].to_numpy()
-    asked = [plan.shelf.get(f"queries/{index}", bucket)["key"] for index in range(queries)]
+    asked = [plan.spill.get(f"queries/{index}", bucket)["key"] for index in range(queries)]
     found = pc.index_in(pa.chunked_array(asked), keys).fill_null(len(keys)).to_numpy()
     answers = np.split(np.append(numbers, -1).astype(np.int32)[found], np.cumsum(list(map(len, asked)))[:-1])
-    plan.shelf.put(f"answers/{bucket}", [batch(number=some) for some in answers])
+    plan.spill.put(f"answers/{bucket}", [batch(number=some) for some in answers])
 
 
-def deal_part(
+def partition_edges(
     shared: tuple[Plan, EdgeFacts, TimeFacts | None, dict[str, bool], Ints, str], item: tuple[int, str, Part, list[str]]
-) -> Dealt:
+) -> Partitioned:
     """Send each edge to the shards of both its ends."""
     (plan, facts, time, text, bounds, home), (index, kind, part, types) = shared, item
     numbers = _answers(plan, index)
-    edges, skipped, strays = pa.Table.from_batches([plan.shelf.get(f"edges/{index}")]), 0, []
+    edges, skipped, unmatched = pa.Table.from_batches([plan.spill.get(f"edges/{index}")]), 0, []
     if (numbers < 0).any():
-        if plan.layout.unknown_ids != "skip":
+        if plan.schema.unknown_ids != "skip":
             refuse_unknown(plan, index, kind, part, home)
         stays = (numbers[edges[NODE].to_numpy()] >= 0) & (numbers[edges[OTHER].to_numpy()] >= 0)
         edges, skipped = edges.filter(stays), int(np.count_nonzero(~stays))
-        strays = _asked(plan, index).filter(numbers < 0)[:3].to_pylist()
+        unmatched = _asked(plan, index).filter(numbers < 0)[:3].to_pylist()
     if time is not None and time.as_of is not None:
         edges = edges.filter(pc.less(edges[TIME], time.as_of))
     shared_columns = {WEIGHT: edges[WEIGHT]} if facts.weighted else {}
@@ -135,11 +135,11 @@ def deal_part(
     for name in facts.columns:
         shared_columns[COLUMN + name] = edges[COLUMN + name].cast(pa.string() if text[name] else pa.float64())
     source, target = numbers[edges[NODE].to_numpy()], numbers[edges[OTHER].to_numpy()]
-    deal_ends(plan, f"ends/{index}", source, target, pa.table(shared_columns), bounds)
-    return {"edges": len(edges), "skipped": skipped, "strays": strays}
+    partition_ends(plan, f"ends/{index}", source, target, pa.table(shared_columns), bounds)
+    return {"edges": len(edges), "skipped": skipped, "unmatched": unmatched}
 
 
-def edge_facts(parts: Sequence[EdgePart], layout: Layout) -> EdgeFacts:
+def edge_facts(parts: Sequence[EdgePart], schema: Schema) -> EdgeFacts:
     """Settle what the parts say of the edges, and refuse them where they disagree. The counts come later."""
     parts = [part for part in parts if part["edges"]]
     types = sorted({name for part in parts for name in part["types"] if name not in part["only_later"]} - {""})
@@ -154,13 +154,13 @@ def edge_facts(parts: Sequence[EdgePart], layout: Layout) -> EdgeFacts:
                 f'Column "{name}" holds words in {kinds[True]} and numbers in {kinds[False]}. Write them alike.'
             )
     weighted = any(part["weighted"] for part in parts)
-    if layout.weight is not None and not weighted:
-        raise InputError(f'{parts[0]["name"]} has no column "{layout.weight}". Check --weight.')
+    if schema.weight is not None and not weighted:
+        raise InputError(f'{parts[0]["name"]} has no column "{schema.weight}". Check --weight.')
     return EdgeFacts(weighted=weighted, types=types, columns=list(parts[0]["text"]))
 
 
 def _files(plan: Plan, kind: str, part: Part) -> EdgeFiles:
-    return EdgeFiles.read({kind: part}, plan.layout, None, saved_encoding=False, in_parts=True)
+    return EdgeFiles.read({kind: part}, plan.schema, None, saved_encoding=False, in_parts=True)
 
 
 def _distinct_ids(files: EdgeFiles) -> pa.Array:
@@ -170,11 +170,11 @@ def _distinct_ids(files: EdgeFiles) -> pa.Array:
 
 
 def _asked(plan: Plan, index: int) -> pa.Array:
-    return pa.concat_arrays([plan.shelf.get(f"queries/{index}", bucket)["key"] for bucket in range(plan.buckets)])
+    return pa.concat_arrays([plan.spill.get(f"queries/{index}", bucket)["key"] for bucket in range(plan.buckets)])
 
 
 def _answers(plan: Plan, index: int) -> Ints:
-    answers = gather(plan.shelf, (f"answers/{bucket}" for bucket in range(plan.buckets)), index)
+    answers = gather(plan.spill, (f"answers/{bucket}" for bucket in range(plan.buckets)), index)
     return np.asarray(answers["number"].to_numpy())
 
 
@@ -182,6 +182,6 @@ def refuse_unknown(plan: Plan, index: int, kind: str, part: Part, home: str) -> 
     """Read the part again against the ids that were found, so that the message is that of a graph in memory."""
     known = _asked(plan, index).filter(_answers(plan, index) >= 0)
     if not len(known):  # the message shows what known ids look like
-        known = keys_of(plan.shelf.get("names/0")["id"][:2])
+        known = keys_of(plan.spill.get("names/0")["id"][:2])
     _files(plan, kind, part).sets(known, home, "Add those nodes, or delete their edges, as --unknown-ids skip does.")
     raise InputError(f"{part.file} changed while it was being read. Prepare the graph again, with --overwrite.")

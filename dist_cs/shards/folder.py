@@ -33,7 +33,7 @@ from numpy.typing import NDArray
 from dist_cs.errors import InputError
 from dist_cs.read.columns import no_columns
 from dist_cs.read.links import LinkFacts
-from dist_cs.read.options import Layout
+from dist_cs.read.options import Schema
 from dist_cs.store.archive import is_archive, read_state, write_state
 from dist_cs.store.location import PARTIAL_NAME, Location, Place, reading, writing
 
@@ -51,9 +51,9 @@ FEATURE = "feature/"  # keeps a feature's name apart from ours where they travel
 VALUE = "value/"  # does the same for a link's
 COLUMN = "column/"  # starts the name of each of the user's edge columns
 
-#: The two kinds of file that hold arcs. A tie's type is its link's place if it leads from a row to its value. If it
-#: leads to a timed row from one of the last that held the value, the number of links is added.
-EDGES, TIES = "edges", "ties"
+#: The two kinds of file that hold arcs. A link edge's type is its link's place if it leads from a row to its value.
+#: If it leads to a timed row from one of the last that held the value, the number of links is added.
+EDGES, LINK_EDGES = "edges", "ties"
 
 Ints = NDArray[np.int64]
 
@@ -83,17 +83,17 @@ class Prepared:
 
     folder: Location
     files: str  # the subfolder, which is named after the input
-    marks: str  # a digest of the files of labels and splits
+    annotations: str  # a digest of the files of labels and splits
     starts: Ints  # the first position of each block, then the node count
     row_starts: Ints  # the number of rows before each block, then in all
     checksums: dict[str, str]
-    layout: Layout
+    schema: Schema
     split: str | None  # the column of the split that was given
     dropped: list[str]
     numbered: bool  # the rows had no ids
     edges: EdgeFacts
     links: list[LinkFacts]
-    ties: int
+    link_edges: int
     time: TimeFacts | None
     warnings: list[str]
 
@@ -103,17 +103,17 @@ class Prepared:
         kind, state = read_state(folder / INDEX) if is_prepared(folder) else ("", {})
         if kind != _KIND:
             raise InputError(f"{folder} is not a prepared graph. Make one with `dist-cs prepare`.")
-        parts: dict[str, Any] = {
-            "layout": Layout.from_state(state["layout"]),
+        pieces: dict[str, Any] = {
+            "schema": Schema.from_state(state["schema"]),
             "edges": EdgeFacts(**state["edges"]),
             "links": [LinkFacts(**link) for link in state["links"]],
             "time": state["time"] and TimeFacts(**state["time"]),
         }
-        return cls(folder=folder, **state | parts)
+        return cls(folder=folder, **state | pieces)
 
     def save(self) -> None:
         state = vars(self) | {
-            "layout": self.layout.to_state(),
+            "schema": self.schema.to_state(),
             "edges": vars(self.edges),
             "links": list(map(vars, self.links)),
             "time": self.time and vars(self.time),

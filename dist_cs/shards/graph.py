@@ -29,8 +29,8 @@ from dist_cs.read.links import Link, read_links
 from dist_cs.read.names import match
 from dist_cs.read.nodes import Fitted
 from dist_cs.read.options import takes_options
-from dist_cs.read.parts import NONE
-from dist_cs.read.sheet import Sheet
+from dist_cs.read.raw_table import RawTable
+from dist_cs.read.subsets import NONE
 from dist_cs.shards.arcs import Choice, Ends
 from dist_cs.shards.folder import ARC_COUNTS, COLUMN, EDGES, NODE, OTHER, TIME, VALUE, Prepared, prefixed
 from dist_cs.shards.naming import Named, name_rows
@@ -84,14 +84,14 @@ class PreparedGraph(Graph):
         scanner = Scanner(prepared, workers, address)
         named = name_rows(scanner, options, like)
         rows, warnings = scanner.fetch(named.core), [*prepared.warnings, *named.table.warnings]
-        maker, saved = named.maker, None if like is None else like.layout_
+        maker, saved = named.maker, None if like is None else like.schema_
         if len(rows) < prepared.rows:  # a value that --only names may well be absent from a sample
-            maker = replace(maker, layout=replace(maker.layout, only=()))
+            maker = replace(maker, schema=replace(maker.schema, only=()))
         maker.review(rows, None, saved, warnings)
         empty = cls(
             **vars(replace(named.table, warnings=tuple(warnings))),
             arcs=csr_array((0, 0), dtype=np.float32),
-            undirected=prepared.layout.undirected,
+            undirected=prepared.schema.undirected,
             counted=not prepared.edges.weighted,
             edge_sets=_edge_sample(prepared),
             prepared=prepared,
@@ -104,10 +104,10 @@ class PreparedGraph(Graph):
         graph = replace(empty, split=None).holding(named.core, rows)
         if like is None:
             if others := other_roles(roles_of_rows(prepared, rows.sort_by("row")), graph.labels >= 0):
-                layout = replace(graph.layout, other_roles=others)
-                named = replace(named, maker=replace(named.maker, layout=layout))
-                graph = replace(graph, layout=layout, named=named).holding(named.core, rows)
-            for name in graph.layout.drop:
+                schema = replace(graph.schema, other_roles=others)
+                named = replace(named, maker=replace(named.maker, schema=schema))
+                graph = replace(graph, schema=schema, named=named).holding(named.core, rows)
+            for name in graph.schema.drop:
                 if match(name, graph.dropped) is None:
                     raise InputError(f'{prepared.folder} has no column "{name}". Check --drop.')
             return graph
@@ -115,7 +115,7 @@ class PreparedGraph(Graph):
         used = {
             name: graph.features[name] for name in graph.features.column_names if match(name, like.encoder_.is_text)
         }
-        for fault in date_faults(str(prepared.folder), used, graph.dates, like.layout_):
+        for fault in date_faults(str(prepared.folder), used, graph.dates, like.schema_):
             raise InputError(fault)
         return graph
 
@@ -134,10 +134,10 @@ class PreparedGraph(Graph):
             self,
             **{name: getattr(table, name) for name in ("ids", "features", "labels", "dates", "dropped", "aside")},
             split=split,
-            earlier_parts=None,
+            earlier_subsets=None,
             reviewed=np.append(named.table.has_verdict, False)[places],
             values=prefixed(rows, VALUE),
-            review=named.maker.review(rows, named.since, named.maker.layout, []),
+            review=named.maker.review(rows, named.since, named.maker.schema, []),
             timeline=named.dating.at(positions, table.times if table.timed else None) if named.dating else None,
             arcs=csr_array((len(rows), len(rows)), dtype=np.float32),
             links=tuple(Link(link.name, link.kind, *no_values) for link in self.prepared.links),
@@ -169,8 +169,8 @@ class PreparedGraph(Graph):
         return np.array([time.first, time.last]) if time is not None and time.on_edges else super().event_times
 
     def label_counts(self) -> tuple[float, int, int]:
-        ripe, *_ = super().label_counts()
-        return self.prepared.rows * ripe / len(self), *self.named.table.label_counts()[1:]
+        mature, *_ = super().label_counts()
+        return self.prepared.rows * mature / len(self), *self.named.table.label_counts()[1:]
 
     def edges_at_rows(self) -> EdgeSet:
         """Return the edges of some blocks."""
@@ -185,7 +185,7 @@ class PreparedGraph(Graph):
 
     def with_link_values(self) -> Self:
         columns = dict(zip(self.values.column_names, self.values.columns, strict=True))
-        links = read_links(Sheet(str(self.prepared.folder), columns, range(len(self))), self.prepared.layout.link)
+        links = read_links(RawTable(str(self.prepared.folder), columns, range(len(self))), self.prepared.schema.link)
         return replace(self, links=links)
 
     def reordered(self, order: Array) -> Self:
@@ -226,8 +226,8 @@ class PreparedGraph(Graph):
         prepared, edges = self.prepared, self.prepared.edges
         lines = [f"Nodes: {prepared.rows:,} in {len(prepared.blocks):,} blocks, {edges.isolated:,} of them isolated"]
         if edges.count:
-            way = "undirected" if self.undirected else "directed"
-            lines.append(f"Edges: {edges.count:,} {way}{', with weights' if edges.weighted else ''}")
+            direction = "undirected" if self.undirected else "directed"
+            lines.append(f"Edges: {edges.count:,} {direction}{', with weights' if edges.weighted else ''}")
         for title, names in (("Edge types", edges.types), ("Edge columns", edges.columns)):
             lines += [f"{title}: {listed(names, 16)}"] if names else []
         if prepared.links:
@@ -247,8 +247,8 @@ def _some_edges(prepared: Prepared) -> Iterator[Ends]:
 
 
 def _weight_sample(prepared: Prepared) -> Array:
-    choice = Choice(EDGES, None, prepared.layout.undirected)
-    return np.concatenate([edges.ways(choice)[0].data for edges in _some_edges(prepared)])
+    choice = Choice(EDGES, None, prepared.schema.undirected)
+    return np.concatenate([edges.directions(choice)[0].data for edges in _some_edges(prepared)])
 
 
 def _edge_sample(prepared: Prepared) -> tuple[EdgeSet, ...]:

@@ -1,4 +1,4 @@
-"""The tasks that bring the rows which hold a value together, and tie them to it and to each other.
+"""The tasks that bring the rows which hold a value together, and link them to it and to each other.
 
 As in memory, a value that several rows hold becomes a node. These are numbered after the rows.
 """
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dist_cs.engine.shelves import batch, deal, gather, whole
+from dist_cs.engine.spill import batch, gather, partition_by, whole
 from dist_cs.read.links import RECENT, Link, LinkFacts
 from dist_cs.shards.folder import INCOMING, NODE, OTHER, TIME, TYPE, VALUE, prefixed
 from dist_cs.shards.plan import Plan, by_hash
@@ -23,7 +23,7 @@ class ValueBucket(TypedDict):
     """What a task says of the values in its bucket."""
 
     shared: int
-    ties: int
+    link_edges: int
     links: list[dict[str, Any]]  # the facts of each link, as far as this bucket shows them
 
 
@@ -32,7 +32,7 @@ def values_of(link: Link) -> pa.Array:
 
 
 def put_holders(plan: Plan, index: int, names: pa.Table) -> None:
-    """Deal out a part's rows by each value that they hold."""
+    """Partition a part's rows by each value that they hold."""
     tables = []
     for link, keys in enumerate(prefixed(names, VALUE).columns):
         columns = {"key": keys, "row": np.arange(len(keys), dtype=np.int32), TYPE: np.full(len(keys), link, np.int8)}
@@ -40,13 +40,13 @@ def put_holders(plan: Plan, index: int, names: pa.Table) -> None:
             columns[TIME] = names[TIME]
         tables.append(pa.table(columns).filter(keys.is_valid()))
     rows = whole(pa.concat_tables(tables))
-    plan.shelf.put(f"holders/{index}", deal(rows, plan.bucket_of(rows["key"]), plan.buckets))
+    plan.spill.put(f"holders/{index}", partition_by(rows, plan.bucket_of(rows["key"]), plan.buckets))
 
 
-def tie_bucket(shared: tuple[Plan, Mapping[str, str], Mapping[int, int]], bucket: int) -> ValueBucket:
-    """Put away a bucket's shared values and its ties. The last of `shared` has the first row of each part."""
+def link_bucket(shared: tuple[Plan, Mapping[str, str], Mapping[int, int]], bucket: int) -> ValueBucket:
+    """Spill a bucket's shared values and its link edges. The last of `shared` has the first row of each part."""
     plan, links, firsts = shared
-    pieces = [plan.shelf.get(f"holders/{index}", bucket) for index in firsts]
+    pieces = [plan.spill.get(f"holders/{index}", bucket) for index in firsts]
     holders = pa.Table.from_batches(pieces)
     row = holders["row"].to_numpy() + np.repeat(list(firsts.values()), list(map(len, pieces))).astype(np.int32)
     link, kinds = holders[TYPE].to_numpy(), list(links.values())
@@ -62,17 +62,17 @@ def tie_bucket(shared: tuple[Plan, Mapping[str, str], Mapping[int, int]], bucket
         given = int(np.count_nonzero(link == place))
         facts.append(vars(LinkFacts(name, kind, given, len(own), bool(is_shared[own].any()), example)))
 
-    tied = is_shared[value]
-    row, link, node = row[tied], link[tied], (np.cumsum(is_shared, dtype=np.int32) - 1)[value[tied]]
-    ties = {NODE: row, OTHER: node, TYPE: link}
+    linked = is_shared[value]
+    row, link, node = row[linked], link[linked], (np.cumsum(is_shared, dtype=np.int32) - 1)[value[linked]]
+    link_edges = {NODE: row, OTHER: node, TYPE: link}
     if TIME in holders.column_names:
-        times = ties[TIME] = holders[TIME].to_numpy()[tied]
+        times = link_edges[TIME] = holders[TIME].to_numpy()[linked]
         earlier, later = recent_holders(node, row, times)
         recent = {NODE: earlier, OTHER: row[later], TYPE: link[later] + np.int8(len(links)), TIME: times[later]}
-        ties = {name: np.append(ties[name], recent[name]) for name in ties}
-    plan.shelf.put(f"shared/{bucket}", [batch(text=keys.take(codes[is_shared] // len(kinds)))])
-    plan.shelf.put(f"ties/{bucket}", [batch(**ties)])
-    return {"shared": int(is_shared.sum()), "ties": len(ties[NODE]), "links": facts}
+        link_edges = {name: np.append(link_edges[name], recent[name]) for name in link_edges}
+    plan.spill.put(f"shared/{bucket}", [batch(text=keys.take(codes[is_shared] // len(kinds)))])
+    plan.spill.put(f"ties/{bucket}", [batch(**link_edges)])
+    return {"shared": int(is_shared.sum()), "link_edges": len(link_edges[NODE]), "links": facts}
 
 
 def recent_holders(value: Array, row: Array, times: Array) -> tuple[Array, Array]:
@@ -88,24 +88,24 @@ def recent_holders(value: Array, row: Array, times: Array) -> tuple[Array, Array
     return earlier, np.concatenate([order[some] for _, some in steps])
 
 
-def deal_ties(shared: tuple[Plan, int, Array, Array], bucket: int) -> None:
-    """Send each tie to the shards of both its ends. `firsts` has the number of each bucket's first value."""
+def partition_link_edges(shared: tuple[Plan, int, Array, Array], bucket: int) -> None:
+    """Send each link edge to the shards of both its ends. `firsts` has the number of each bucket's first value."""
     plan, links, firsts, bounds = shared
-    ties = gather(plan.shelf, [f"ties/{bucket}"], 0)
-    source, target = ties[NODE].to_numpy(), ties[OTHER].to_numpy()
-    target = np.where(ties[TYPE].to_numpy() < links, target + np.int32(firsts[bucket]), target)
-    deal_ends(plan, f"tie-ends/{bucket}", source, target, ties.drop_columns([NODE, OTHER]), bounds)
+    link_edges = gather(plan.spill, [f"ties/{bucket}"], 0)
+    source, target = link_edges[NODE].to_numpy(), link_edges[OTHER].to_numpy()
+    target = np.where(link_edges[TYPE].to_numpy() < links, target + np.int32(firsts[bucket]), target)
+    partition_ends(plan, f"tie-ends/{bucket}", source, target, link_edges.drop_columns([NODE, OTHER]), bounds)
 
 
-def deal_ends(plan: Plan, name: str, source: Array, target: Array, columns: pa.Table, bounds: Array) -> None:
-    """Put away each arc twice, by the shard of its source and by that of its target, with its own columns."""
+def partition_ends(plan: Plan, name: str, source: Array, target: Array, columns: pa.Table, bounds: Array) -> None:
+    """Spill each arc twice, by the shard of its source and by that of its target, with its own columns."""
     own = dict(zip(columns.column_names, columns.columns, strict=True))
     ends = (
         pa.table({NODE: node, OTHER: other, INCOMING: np.full(len(node), incoming), **own})
         for node, other, incoming in ((source, target, False), (target, source, True))
     )
     rows = whole(pa.concat_tables(ends))
-    plan.shelf.put(name, deal(rows, bounds.searchsorted(rows[NODE].to_numpy(), "right") - 1, len(bounds) - 1))
+    plan.spill.put(name, partition_by(rows, bounds.searchsorted(rows[NODE].to_numpy(), "right") - 1, len(bounds) - 1))
 
 
 def link_facts(buckets: Sequence[ValueBucket]) -> list[LinkFacts]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_cs.engine.shelves import batch, deal, gather, whole
+from dist_cs.engine.spill import batch, gather, partition_by, whole
 from dist_cs.errors import InputError
 from dist_cs.messages import listed
 from dist_cs.read.columns import blank, decoded, is_text
@@ -17,19 +17,19 @@ from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import INTEGER
 from dist_cs.read.implied import check_ids, plain_ids
 from dist_cs.read.nodes import NodeReader
-from dist_cs.read.options import Layout, Occasion
-from dist_cs.read.sheet import Sheet
-from dist_cs.read.stray_times import Outline
+from dist_cs.read.options import ReadOptions, Schema
+from dist_cs.read.outlier_times import Outline
+from dist_cs.read.raw_table import RawTable
 from dist_cs.read.zoning import Style
 from dist_cs.shards.folder import TIME, VALUE
 from dist_cs.shards.links import put_holders, values_of
-from dist_cs.shards.plan import Plan, Stages, keys_of
+from dist_cs.shards.plan import Phases, Plan, keys_of
 
 LINE = "line"  # in the files of ids and of marks: a row's number in its part's file
-MARK = "mark/"  # starts the name of a column of labels, label times or parts
+ANNOTATION = "mark/"  # starts the name of a column of labels, label times or subsets
 
 
-class Marked(NamedTuple):
+class AnnotationColumns(NamedTuple):
     """The columns of labels, of their times and of the split, which are no features."""
 
     required: list[str]
@@ -52,23 +52,23 @@ class NodePart(TypedDict):
     text_ids: bool
     kinds: dict[str, str]  # each feature's: "text", "dates", "empty", "float32" or "float64"
     dropped: list[str]
-    layout: dict[str, Any]  # with what the part showed, such as its decimal mark
+    schema: dict[str, Any]  # with what the part showed, such as its decimal mark
     warnings: list[str]
 
 
-def read_nodes(stages: Stages, plan: Plan, parts: Sequence[Part], marks: Marked) -> list[NodePart]:
-    """Read every part, and put away its ids, its features and its marks."""
-    (first,) = stages.tasks(_read_part, (plan, marks), [(0, parts[0])])
+def read_nodes(phases: Phases, plan: Plan, parts: Sequence[Part], annotations: AnnotationColumns) -> list[NodePart]:
+    """Read every part, and spill its ids, its features and its annotations."""
+    (first,) = phases.tasks(_read_part, (plan, annotations), [(0, parts[0])])
     # What the first part showed settles the others' doubtful cells. Zones are compared once all have been read.
-    plan = replace(plan, layout=replace(Layout.from_state(first["layout"]), date_zones=(), clock_zone=None))
-    found = [first, *stages.tasks(_read_part, (plan, marks), list(enumerate(parts))[1:])]
+    plan = replace(plan, schema=replace(Schema.from_state(first["schema"]), date_zones=(), clock_zone=None))
+    found = [first, *phases.tasks(_read_part, (plan, annotations), list(enumerate(parts))[1:])]
     if not (filled := [part for part in found if part["rows"]]):
         if any(part["lines"] for part in found):
             raise InputError(f"Nothing in the data is from before --as-of {plan.as_of}. Give a later one.")
         raise InputError(f"{parts[0].file} has no rows. Check the export that made it.")
     if texts := _mixed_columns(filled):  # in some parts, every category happened to look like a number
-        plan = replace(plan, layout=plan.layout.updated(category=(*plan.layout.category, *texts)))
-        found = list(stages.tasks(_read_part, (plan, marks), list(enumerate(parts))))
+        plan = replace(plan, schema=plan.schema.updated(category=(*plan.schema.category, *texts)))
+        found = list(phases.tasks(_read_part, (plan, annotations), list(enumerate(parts))))
     return found
 
 
@@ -115,30 +115,32 @@ def _mixed_columns(parts: Sequence[NodePart]) -> list[str]:
     return mixed
 
 
-def _read_part(shared: tuple[Plan, Marked], item: tuple[int, Part]) -> NodePart:
-    (plan, marks), (index, part) = shared, item
-    layout = plan.layout
-    sheet = NodeReader(layout.updated(drop=(*layout.drop, *marks.named)), Occasion(), None).open(part, "the node table")
-    if not len(sheet):
-        return _store(plan, index, sheet.name, pa.table({"id": pa.array([], pa.int64())}), pa.table({}), [])
+def _read_part(shared: tuple[Plan, AnnotationColumns], item: tuple[int, Part]) -> NodePart:
+    (plan, annotations), (index, part) = shared, item
+    schema = plan.schema
+    raw = NodeReader(schema.updated(drop=(*schema.drop, *annotations.named)), ReadOptions(), None).open(
+        part, "the node table"
+    )
+    if not len(raw):
+        return _store(plan, index, raw.name, pa.table({"id": pa.array([], pa.int64())}), pa.table({}), [])
     remedy = "Name the columns of the labels and of the split with --label and --split."
-    marked = {MARK + name: decoded(sheet.columns[sheet.require(name, remedy)]) for name in marks.required}
-    for name in marks.named:
-        sheet.columns.pop(sheet.find(name) or "", None)
+    annotated = {ANNOTATION + name: decoded(raw.columns[raw.require(name, remedy)]) for name in annotations.required}
+    for name in annotations.named:
+        raw.columns.pop(raw.find(name) or "", None)
     reader = NodeReader(
-        replace(layout, label=None, label_time=None),
-        Occasion(as_of=plan.as_of),
+        replace(schema, label=None, label_time=None),
+        ReadOptions(as_of=plan.as_of),
         None,
-        list(sheet.warnings),
+        list(raw.warnings),
         in_parts=True,
     )
-    fields = reader.fields(sheet, plan.needs_ids or marks.beside)
-    ids, features, lines, timed = fields["ids"], fields["features"], np.asarray(sheet.rows), reader.timed
+    fields = reader.fields(raw, plan.needs_ids or annotations.beside)
+    ids, features, lines, timed = fields["ids"], fields["features"], np.asarray(raw.rows), reader.timed
     kept = np.ones(len(ids), bool) if (early := reader.early_rows()) is None else early
-    if marked:
-        given = ~np.logical_and.reduce([blank(column).to_numpy() for column in marked.values()])
-        table = pa.table({"id": ids if fields["numbered"] else ids.cast(pa.large_string()), LINE: lines, **marked})
-        plan.shelf.put(f"marks/{index}", [whole(table.filter(given & kept))])
+    if annotated:
+        given = ~np.logical_and.reduce([blank(column).to_numpy() for column in annotated.values()])
+        table = pa.table({"id": ids if fields["numbered"] else ids.cast(pa.large_string()), LINE: lines, **annotated})
+        plan.spill.put(f"marks/{index}", [whole(table.filter(given & kept))])
     beside = {VALUE + link.name: values_of(link) for link in reader.links}
     if timed is not None:
         beside[TIME] = timed.times
@@ -146,28 +148,28 @@ def _read_part(shared: tuple[Plan, Marked], item: tuple[int, Part]) -> NodePart:
     if not kept.all():
         names, lines = names.filter(kept), lines[kept]
         features = features.filter(kept) if features.num_columns else features
-    found = _store(plan, index, sheet.name, names, features, None if fields["numbered"] else lines)
+    found = _store(plan, index, raw.name, names, features, None if fields["numbered"] else lines)
     if reader.links:
         put_holders(plan, index, names)
     found["lines"], found["links"] = len(ids), {link.name: link.kind for link in reader.links}
     found["kinds"] |= {name: "dates" for name in fields["dates"] if found["kinds"][name] != "empty"}
     found["dropped"], found["warnings"] = list(fields["dropped"]), reader.warnings
-    layout = replace(reader.layout, label=layout.label, label_time=layout.label_time)
-    styles = zip(layout.dates, map(Style, layout.date_orders, layout.date_zones), strict=True)
+    schema = replace(reader.schema, label=schema.label, label_time=schema.label_time)
+    styles = zip(schema.dates, map(Style, schema.date_orders, schema.date_zones), strict=True)
     found["styles"] = {name: style for name, style in styles if style.basis and found["kinds"][name] != "empty"}
     if timed is not None:
-        layout, found["dated"] = layout.updated(**timed.clock.found), timed.clock.dated
-        found["styles"][str(layout.time)] = timed.clock.style
-        outline = Outline.of(timed.times, timed.clock.given(plan.as_of, "--as-of", layout))
-        found["outline"] = numbered_outline(outline, sheet)
+        schema, found["dated"] = schema.updated(**timed.clock.found), timed.clock.dated
+        found["styles"][str(schema.time)] = timed.clock.style
+        outline = Outline.of(timed.times, timed.clock.given(plan.as_of, "--as-of", schema))
+        found["outline"] = numbered_outline(outline, raw)
         found["span"] = [float(timed.times[kept].min()), float(timed.times[kept].max())] if kept.any() else []
-    found["layout"] = layout.to_state()
+    found["schema"] = schema.to_state()
     return found
 
 
-def numbered_outline(outline: Outline, sheet: Sheet) -> list[Any]:
-    """Return an outline as a stage keeps it, with the numbers that its rows have in their file."""
-    return [outline.times, outline.counts, np.array([sheet.rows[row] for row in outline.rows], np.int64)]
+def numbered_outline(outline: Outline, raw: RawTable) -> list[Any]:
+    """Return an outline as a phase keeps it, with the numbers that its rows have in their file."""
+    return [outline.times, outline.counts, np.array([raw.rows[row] for row in outline.rows], np.int64)]
 
 
 def implied_part(shared: tuple[Plan, Sequence[str], str], bucket: int) -> NodePart:
@@ -179,33 +181,33 @@ def implied_part(shared: tuple[Plan, Sequence[str], str], bucket: int) -> NodePa
     return _store(plan, bucket, name, names, pa.table({}), range(len(ids)))
 
 
-def check_implied(stages: Stages, plan: Plan, name: str) -> list[str]:
+def check_implied(phases: Phases, plan: Plan, name: str) -> list[str]:
     """Check the ids of a graph that has no node file. They are dealt again, so that the spellings of one id meet."""
-    list(stages.tasks(_deal_spellings, plan, range(plan.buckets)))
-    return [warning for some in stages.tasks(_check_spellings, (plan, name), range(plan.buckets)) for warning in some]
+    list(phases.tasks(_deal_spellings, plan, range(plan.buckets)))
+    return [warning for some in phases.tasks(_check_spellings, (plan, name), range(plan.buckets)) for warning in some]
 
 
 def _deal_spellings(plan: Plan, bucket: int) -> None:
-    ids = plan.shelf.get(f"names/{bucket}")["id"].cast(pa.large_string())
-    plan.shelf.put(f"spellings/{bucket}", deal(batch(id=ids), plan.bucket_of(plain_ids(ids)), plan.buckets))
+    ids = plan.spill.get(f"names/{bucket}")["id"].cast(pa.large_string())
+    plan.spill.put(f"spellings/{bucket}", partition_by(batch(id=ids), plan.bucket_of(plain_ids(ids)), plan.buckets))
 
 
 def _check_spellings(shared: tuple[Plan, str], bucket: int) -> list[str]:
     plan, name = shared
-    ids = gather(plan.shelf, (f"spellings/{index}" for index in range(plan.buckets)), bucket)["id"]
-    return check_ids(name, ids.combine_chunks(), plan.layout)
+    ids = gather(plan.spill, (f"spellings/{index}" for index in range(plan.buckets)), bucket)["id"]
+    return check_ids(name, ids.combine_chunks(), plan.schema)
 
 
 def _store(plan: Plan, index: int, name: str, names: pa.Table, features: pa.Table, lines: Any) -> NodePart:
-    """Put away a part's rows. `names` holds their ids, values and times. Numbered rows have no `lines`."""
+    """Spill a part's rows. `names` holds their ids, values and times. Numbered rows have no `lines`."""
     ids = names["id"].combine_chunks()
     keys = keys_of(ids[:0] if lines is None else ids)
     lines = np.asarray([] if lines is None else lines, np.int64)
     rows = batch(key=keys, row=np.arange(len(keys), dtype=np.int32), **{LINE: lines})
-    plan.shelf.put(f"ids/{index}", deal(rows, plan.bucket_of(keys), plan.buckets))
-    plan.shelf.put(f"names/{index}", [whole(names)])
+    plan.spill.put(f"ids/{index}", partition_by(rows, plan.bucket_of(keys), plan.buckets))
+    plan.spill.put(f"names/{index}", [whole(names)])
     if features.num_columns:
-        plan.shelf.put(f"features/{index}", [whole(features)])
+        plan.spill.put(f"features/{index}", [whole(features)])
     return {
         "name": name,
         "lines": len(ids),
@@ -219,7 +221,7 @@ def _store(plan: Plan, index: int, name: str, names: pa.Table, features: pa.Tabl
         "text_ids": is_text(ids),
         "kinds": {name: _kind(features[name]) for name in features.column_names},
         "dropped": [],
-        "layout": plan.layout.to_state(),
+        "schema": plan.schema.to_state(),
         "warnings": [],
     }
 

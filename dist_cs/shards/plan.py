@@ -1,4 +1,4 @@
-"""What the tasks of `prepare` share, and how its stages are run and remembered."""
+"""What the tasks of `prepare` share, and how its phases are run and remembered."""
 
 import logging
 import socket
@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dist_cs.engine.shelves import FolderShelf, batch, deal, gather
+from dist_cs.engine.spill import FolderSpillStore, batch, gather, partition_by
 from dist_cs.engine.tasks import fan_out
 from dist_cs.errors import InputError
 from dist_cs.read.hashing import text_hashes
 from dist_cs.read.ids import composed, one_spelling
-from dist_cs.read.options import Layout
+from dist_cs.read.options import Schema
 from dist_cs.shards.claim import Claim
 from dist_cs.store.archive import is_archive, read_state, write_state
 from dist_cs.store.location import Location
@@ -30,8 +30,8 @@ _QUIET_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Plan:
-    shelf: FolderShelf
-    layout: Layout
+    spill: FolderSpillStore
+    schema: Schema
     buckets: int
     """Of ids. Equal ids meet in one bucket, which one task joins."""
     needs_ids: bool
@@ -42,38 +42,38 @@ class Plan:
         return (text_hashes(keys) >> np.uint64(32)).astype(np.int64) * self.buckets >> 32
 
     def put_queries(self, name: int | str, ids: pa.Array) -> NDArray[np.int64]:
-        """Put away the ids that some edges or labels name, by bucket, and return each one's bucket."""
+        """Spill the ids that some edges or labels name, by bucket, and return each one's bucket."""
         written, keys = ids.cast(pa.large_string()), keys_of(ids)
         spelling = pc.if_else(pc.equal(written, keys), None, written)  # nearly always null, which takes no room
         buckets = self.bucket_of(keys)
-        self.shelf.put(f"queries/{name}", deal(batch(key=keys, spelling=spelling), buckets, self.buckets))
+        self.spill.put(f"queries/{name}", partition_by(batch(key=keys, spelling=spelling), buckets, self.buckets))
         return buckets
 
     def queried_ids(self, files: Sequence[str], bucket: int) -> pa.Array:
         """Return the different ids in a bucket of these files, as they were written and in order of their hashes."""
-        asked = gather(self.shelf, files, bucket)
+        asked = gather(self.spill, files, bucket)
         ids = one_spelling(pc.coalesce(asked["spelling"], asked["key"]).unique())
         keys = keys_of(ids)
         return ids.take(pc.index_in(by_hash(keys), keys))
 
 
 @dataclass(frozen=True)
-class Stages:
-    """Runs tasks, and keeps each stage's result so that a later run can go on from there."""
+class Phases:
+    """Runs tasks, and keeps each phase's result so that a later run can go on from there."""
 
     claim: Claim
     workers: int
     address: str | None
 
     @property
-    def shelf(self) -> FolderShelf:
-        return FolderShelf(self.claim.scratch)
+    def spill(self) -> FolderSpillStore:
+        return FolderSpillStore(self.claim.scratch)
 
     def once(self, name: str, work: Callable[[], Any]) -> Any:
-        """Return the result of a stage, which is run unless it has been. The result is JSON values and arrays."""
-        place = self.shelf.folder / "done" / name
+        """Return the result of a phase, which is run unless it has been. The result is JSON values and arrays."""
+        place = self.spill.folder / "done" / name
         if not is_archive(place):
-            if "-" in name:  # a stage that does no work has a name of one word
+            if "-" in name:  # a phase that does no work has a name of one word
                 log.info("%s", name.replace("-", " ").capitalize())
             result = work()
             self.claim.check()

@@ -1,4 +1,4 @@
-"""`prepare`: check its options, claim its folder, run its stages, and commit the result in one step."""
+"""`prepare`: check its options, claim its folder, run its phases, and commit the result in one step."""
 
 import hashlib
 import json
@@ -11,13 +11,13 @@ from dist_cs.engine.tasks import worker_count
 from dist_cs.errors import InputError, warn
 from dist_cs.read.edge_files import check_sources, edge_sources
 from dist_cs.read.formats.parts import parts_of
-from dist_cs.read.options import Layout, Occasion, divide, flag, takes_options
+from dist_cs.read.options import ReadOptions, Schema, divide, flag, takes_options
+from dist_cs.shards.annotations import Annotations
 from dist_cs.shards.claim import claimed
 from dist_cs.shards.folder import write_table
 from dist_cs.shards.graph import PreparedGraph
-from dist_cs.shards.marks import Marks
-from dist_cs.shards.plan import Plan, Stages
-from dist_cs.shards.stages import Preparation, Sources
+from dist_cs.shards.phases import Preparation, Sources
+from dist_cs.shards.plan import Phases, Plan
 from dist_cs.store.location import Location, Place
 
 _BUCKET_BYTES = 2**24  # of input, for each bucket of ids
@@ -40,66 +40,68 @@ def prepare(
     """Write a graph as a folder of blocks that workers load for themselves, and return it as `PreparedGraph.open` does.
 
     The files are Parquet or text, or folders of such parts, where every worker can reach them. The options are those
-    of `Graph.read`. With `resume`, the stages that an earlier call finished are not run again.
+    of `Graph.read`. With `resume`, the phases that an earlier call finished are not run again.
     """
-    layout, occasion = divide(options, Layout(), graph=True)
-    _check_options(layout, occasion, nodes, edges)
+    schema, read_options = divide(options, Schema(), graph=True)
+    _check_options(schema, read_options, nodes, edges)
     sources = Sources(
         [] if nodes is None else parts_of(nodes),
         [] if edges is None else [(kind, part) for kind, source in edge_sources(edges) for part in parts_of(source)],
         "" if nodes is None else str(Location.of(nodes)),
     )
-    marks, folder = Marks.of(layout, occasion, has_nodes=nodes is not None), Location.of(out)
+    annotations, folder = Annotations.of(schema, read_options, has_nodes=nodes is not None), Location.of(out)
     workers = worker_count(workers, address, large=sources.size > _LARGE_BYTES)
-    stamp = _stamp(sources, marks, occasion.as_of)
-    with claimed(folder, stamp, marks.stamp, resume=resume, overwrite=overwrite) as claim:
+    stamp = _stamp(sources, annotations, read_options.as_of)
+    with claimed(folder, stamp, annotations.stamp, resume=resume, overwrite=overwrite) as claim:
         with ray_session(address, cpus=workers) if workers > 1 or on_cluster(address) else nullcontext():
             if (prepared := claim.finished) is None:
-                stages = Stages(claim, workers, address)
+                phases = Phases(claim, workers, address)
                 buckets = min(1 + sources.size // _BUCKET_BYTES, _MOST_BUCKETS)
-                plan = Plan(stages.shelf, marks.layout, buckets, edges is not None, occasion.as_of)
-                prepared = Preparation(stages, plan, sources, marks).run(folder, claim.files)
-                for name, table in marks.tables().items():
+                plan = Plan(phases.spill, annotations.schema, buckets, edges is not None, read_options.as_of)
+                prepared = Preparation(phases, plan, sources, annotations).run(folder, claim.files)
+                for name, table in annotations.tables().items():
                     prepared.checksums.update(write_table(folder / prepared.files, name, table))
             # This checks the labels' ids, and its messages name their own files.
-            graph = PreparedGraph.of(prepared, {**marks.sheets, "split": marks.split}, None, workers, address)
+            graph = PreparedGraph.of(
+                prepared, {**annotations.raw_tables, "split": annotations.split}, None, workers, address
+            )
         claim.commit(prepared)
     for message in graph.warnings:
         warn(message, stacklevel=2)
     return graph
 
 
-def _stamp(sources: Sources, marks: Marks, as_of: object) -> str:
+def _stamp(sources: Sources, annotations: Annotations, as_of: object) -> str:
     """Return a digest of all that the blocks depend on. Files count by their names, sizes and times."""
     parts = [*(("", part) for part in sources.nodes), *sources.edges]
     files = [(kind, part.file.path, part.size, part.changed) for kind, part in parts]
     terms = [
         files,
         len(sources.nodes),
-        marks.layout.to_state(),
-        marks.columns,
+        annotations.schema.to_state(),
+        annotations.columns,
         as_of,
-        not sources.nodes and marks.stamp,
+        not sources.nodes and annotations.stamp,
     ]
     return hashlib.sha256(json.dumps(terms, default=str).encode()).hexdigest()[:16]
 
 
-def _check_options(layout: Layout, occasion: Occasion, nodes: Place | None, edges: Any) -> None:
-    if edges is None and not layout.link:
+def _check_options(schema: Schema, read_options: ReadOptions, nodes: Place | None, edges: Any) -> None:
+    if edges is None and not schema.link:
         raise InputError("`dist-cs prepare` is for a graph. Give its edges with --edges, or connect rows with --link.")
-    if nodes is None and layout.link:
+    if nodes is None and schema.link:
         raise InputError("--link names a column of the node file, but there is none. Give it as NODES.")
     for name in ("horizon", "positives_only"):
-        if getattr(layout, name):
+        if getattr(schema, name):
             raise InputError(f"A prepared graph cannot have {flag(name)}. Fit from the files themselves.")
-    for name, value in vars(occasion).items():
+    for name, value in vars(read_options).items():
         if value is not None and value is not False and name not in ("labels", "splits", "split", "as_of"):
             raise InputError(f"{flag(name)} is about one fit or one queue, so `dist-cs prepare` does not take it.")
-    if occasion.as_of is not None and layout.time is None:
+    if read_options.as_of is not None and schema.time is None:
         raise InputError("--as-of needs times. Name their column with --time.")
     sources = [] if edges is None else edge_sources(edges)
     if not all(
         isinstance(one, str | os.PathLike | Location) for one in (nodes or "", *(source for _, source in sources))
     ):
         raise InputError("`prepare` takes files and folders that its workers can read, and no tables in memory.")
-    check_sources(sources, layout)
+    check_sources(sources, schema)

@@ -27,9 +27,9 @@ def hold_keys(worker: PartitionWorker, rows: Array, keys: Array) -> None:
 
 def rank(group: Group) -> None:
     """Fill the workers' tables of ranks, which count from 1, from the keys that they hold."""
-    marks = np.concatenate(group.collect(group.submit(_marks)))
+    pivots = np.concatenate(group.collect(group.submit(_pivots)))
     between = max(1, STRETCH // _STEP)
-    ends = marks[_order(marks)][between::between]
+    ends = pivots[_order(pivots)][between::between]
     cuts, before = group.collect(group.submit(_cuts, ends)), 0
     for stretch in range(len(ends) + 1):
         spans = PerWorker(slice(*own[stretch : stretch + 2]) for own in cuts)
@@ -46,7 +46,7 @@ def _order(keys: Array) -> Array:
     return np.lexsort((keys["row"], keys["time"], keys["margin"], keys["saving"]))
 
 
-def _marks(worker: PartitionWorker) -> Array:
+def _pivots(worker: PartitionWorker) -> Array:
     return worker.memory["keys"][0][::_STEP].copy()
 
 

@@ -13,9 +13,9 @@ from dist_cs.data.table import Table
 from dist_cs.read.dates import DAY
 from dist_cs.read.edge_sets import Roles
 from dist_cs.read.names import match
-from dist_cs.read.options import Layout, Occasion
+from dist_cs.read.options import ReadOptions, Schema
+from dist_cs.read.raw_table import RawTable
 from dist_cs.read.review import Review, ReviewReader, review_columns
-from dist_cs.read.sheet import Sheet
 from dist_cs.read.timeline import Timeline, Verdicts
 from dist_cs.shards.folder import FEATURE, ROLES, TIME, VALUE, Prepared, prefixed
 from dist_cs.store.location import Place
@@ -74,57 +74,57 @@ class RowMaker:
     """Turns rows as `fetch` returns them into a table."""
 
     prepared: Prepared
-    layout: Layout
+    schema: Schema
     split: str | None  # the name of its column
     exclude: pa.Table | None  # the ids, read once
     line: Timeline | None  # with neither times nor verdicts
 
     def table(self, rows: pa.Table, labels: NDArray[np.int8]) -> Table:
         """Return the rows, less the columns that this fit leaves out. They have no split, and no labels' times."""
-        features, layout = prefixed(rows, FEATURE), self.layout
+        features, schema = prefixed(rows, FEATURE), self.schema
         names = features.column_names
-        dropped = [found for name in layout.drop if (found := match(name, names))]
-        marks = [match(name, names) for name in (layout.label, layout.label_time, self.split) if name]
-        kept = [name for name in names if name not in (*dropped, *marks)]
+        dropped = [found for name in schema.drop if (found := match(name, names))]
+        annotations = [match(name, names) for name in (schema.label, schema.label_time, self.split) if name]
+        kept = [name for name in names if name not in (*dropped, *annotations)]
         line = self.line
         if line is not None and self.prepared.timed:
             line = replace(line, times=rows[TIME].to_numpy())
             if line.innocent_by_default:
-                labels = np.where((labels < 0) & line.ripe(line.now), np.int8(0), labels)
+                labels = np.where((labels < 0) & line.mature(line.now), np.int8(0), labels)
         return Table(
             ids=rows["id"].combine_chunks(),
             features=features.select(kept),
             labels=labels,
-            dates=tuple(name for name in self.prepared.layout.dates if name in kept),
+            dates=tuple(name for name in self.prepared.schema.dates if name in kept),
             dropped=(*self.prepared.dropped, *dropped),
             aside={name: features[name] for name in dropped},
             timeline=line,
         )
 
-    def review(self, rows: pa.Table, since: Place | None, saved: Layout | None, warnings: list[str]) -> Review:
+    def review(self, rows: pa.Table, since: Place | None, saved: Schema | None, warnings: list[str]) -> Review:
         """Return what the options of the queue say of these rows. Faults are refused unless `saved`."""
-        layout = self.layout
+        schema = self.schema
         columns: dict[str, pa.ChunkedArray] = {}
-        if review_columns(layout):
+        if review_columns(schema):
             for table in (prefixed(rows, FEATURE), prefixed(rows, VALUE)):
                 columns |= dict(zip(table.column_names, table.columns, strict=True))
-            for name in columns.keys() & self.prepared.layout.dates:
+            for name in columns.keys() & self.prepared.schema.dates:
                 seconds = pc.round(pc.multiply(columns[name], float(DAY))).cast(pa.int64())
-                columns[name] = seconds.cast(pa.timestamp("s", layout.zone_of(name)))
+                columns[name] = seconds.cast(pa.timestamp("s", schema.zone_of(name)))
             if self.line is not None and self.prepared.timed:
-                columns[layout.time or ""] = pa.chunked_array([self.line.clock.column(rows[TIME].to_numpy())])
-            columns.setdefault(layout.id or "id", rows["id"])
-        sheet = Sheet(str(self.prepared.folder), columns, range(len(rows)))
-        reader = ReviewReader(sheet, rows["id"].combine_chunks(), layout, saved, warnings)
-        review = reader.read(Occasion(), numbered=False)
-        if layout.other_roles and not layout.only:
+                columns[schema.time or ""] = pa.chunked_array([self.line.clock.column(rows[TIME].to_numpy())])
+            columns.setdefault(schema.id or "id", rows["id"])
+        raw = RawTable(str(self.prepared.folder), columns, range(len(rows)))
+        reader = ReviewReader(raw, rows["id"].combine_chunks(), schema, saved, warnings)
+        review = reader.read(ReadOptions(), numbered=False)
+        if schema.other_roles and not schema.only:
             review = review.narrowed(
-                of_labelled_kind(roles_of_rows(self.prepared, rows), layout.other_roles, len(rows))
+                of_labelled_kind(roles_of_rows(self.prepared, rows), schema.other_roles, len(rows))
             )
         if self.exclude is None and since is None:
             return review
         # Most of the listed ids are those of other rows, which is nothing to warn of.
-        listed = replace(reader, layout=replace(layout, only=(), keep=()), warnings=[])
-        lists = listed.read(Occasion(exclude=self.exclude, since=since), numbered=False)
+        listed = replace(reader, schema=replace(schema, only=(), keep=()), warnings=[])
+        lists = listed.read(ReadOptions(exclude=self.exclude, since=since), numbered=False)
         allowed = [one for one in (review.allowed, lists.allowed) if one is not None]
         return replace(lists, kept=review.kept, allowed=np.logical_and.reduce(allowed) if allowed else None)

@@ -17,7 +17,7 @@ from dist_cs.engine.group import Group, Selection
 from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.errors import warn
 from dist_cs.read.columns import no_columns
-from dist_cs.read.parts import LATER, NONE
+from dist_cs.read.subsets import LATER, NONE
 from dist_cs.shards import ranking
 from dist_cs.shards.folder import Prepared
 from dist_cs.shards.graph import PreparedGraph
@@ -33,7 +33,7 @@ MARGINS = "margins"
 MOST_QUEUED = 100_000  # rows of flagged.csv
 _MOST_JUDGED = 500_000  # rows, to which a sample of the labelled ones may be filled up for the figures
 
-_LABEL, _PART, _REVIEWED = "labels", "parts", "reviewed"
+_LABEL, _SUBSET, _REVIEWED = "labels", "subsets", "reviewed"
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,9 @@ class Ranked:
         put(group, _LABEL, named, graph.named.table.labels)
         put(group, _REVIEWED, named, graph.named.table.has_verdict)
         if named_parts is not None:
-            put(group, _PART, named, named_parts)
+            put(group, _SUBSET, named, named_parts)
         if own_parts is not None:
-            put(group, _PART, group.at(graph.positions), own_parts)
+            put(group, _SUBSET, group.at(graph.positions), own_parts)
         group.submit(_make_keys, self._maker, how)
         ranking.rank(group)
         self._last = 0
@@ -96,8 +96,8 @@ class Ranked:
                 "flag is in scores.parquet. For a shorter queue, give --budget or a lower --cost.",
                 stacklevel=2,
             )
-        if graph.layout.only and len(graph) < graph.prepared.rows and not len(self._best("allowed", 1)[0]):
-            warn(f"No row that could be a lead has {' and '.join(graph.layout.only)}. Check --only.", stacklevel=2)
+        if graph.schema.only and len(graph) < graph.prepared.rows and not len(self._best("allowed", 1)[0]):
+            warn(f"No row that could be a lead has {' and '.join(graph.schema.only)}. Check --only.", stacklevel=2)
         wanted = [graph.positions, queued]
         if budget is not None and graph.review.allowed is not None:  # the test figures spend it on every candidate
             wanted.append(self._best("candidates", min(budget, MOST_QUEUED))[1])
@@ -107,7 +107,7 @@ class Ranked:
             graph = graph.holding(positions, pa.concat_tables(rows))
         graph = graph.among(ranked_rows(graph))
         at = group.at(graph.positions)
-        margins, rank, parts = (group.read(name, at)[:, 0] for name in (MARGINS, ranking.RANKS, _PART))
+        margins, rank, parts = (group.read(name, at)[:, 0] for name in (MARGINS, ranking.RANKS, _SUBSET))
         leads = self._how.leads(graph, margins, parts, Placing(rank, self._last))
         return replace(leads, totals=totals, last_listed=int(ranks.max(initial=0)), figured=representative(graph))
 
@@ -154,7 +154,7 @@ def _put(worker: PartitionWorker, table: str, rows: Array, values: Array) -> Non
 
 def _clear_marks(worker: PartitionWorker, part: int) -> None:
     worker.table(_LABEL, 1, np.int8)[:] = -1
-    worker.table(_PART, 1, np.int8)[:] = part
+    worker.table(_SUBSET, 1, np.int8)[:] = part
     worker.table(_REVIEWED, 1, bool)[:] = False
 
 
@@ -188,18 +188,18 @@ class _Scored(NamedTuple):
 def _scored(worker: PartitionWorker, block: Block, maker: RowMaker, how: Deciding, last: int | None) -> _Scored:
     """Decide on a block's rows. `last` is the rank at which a budget runs out, or None while there are no ranks."""
     graph, ids = maker.prepared, maker.prepared.read(f"{block.number}.ids")
-    needed = how.policy.cost_column or maker.layout.only
+    needed = how.policy.cost_column or maker.schema.only
     found = joined(
         ids, *(graph.of_block(kind, block.number) if needed else no_columns(0) for kind in ("features", "values"))
     )
     rows = block.low + np.arange(len(ids))
     table = replace(maker.table(found, worker.tables[_LABEL][rows, 0]), reviewed=worker.tables[_REVIEWED][rows, 0])
     if len(table):
-        maker = replace(maker, layout=replace(maker.layout, keep=()))
-        table = replace(table, review=maker.review(found, None, maker.layout, []))
+        maker = replace(maker, schema=replace(maker.schema, keep=()))
+        table = replace(table, review=maker.review(found, None, maker.schema, []))
     ranked = ranked_rows(table)
     rows = rows[ranked]
-    parts, margins = (worker.tables[name][rows, 0] for name in (_PART, MARGINS))
+    parts, margins = (worker.tables[name][rows, 0] for name in (_SUBSET, MARGINS))
     placing = None if last is None else Placing(worker.tables[ranking.RANKS][rows, 0], last)
     return _Scored(how.leads(table.among(ranked), margins, parts, placing), rows, ids["row"].to_numpy()[ranked])
 

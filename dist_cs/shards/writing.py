@@ -1,4 +1,4 @@
-"""The tasks that bring nodes, edges and ties to their blocks, and write the blocks' files."""
+"""The tasks that bring nodes, edges and link edges to their blocks, and write the blocks' files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,17 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dist_cs.engine.shelves import FolderShelf, deal, gather, whole
+from dist_cs.engine.spill import FolderSpillStore, gather, partition_by, whole
 from dist_cs.shards.cutting import Cut
 from dist_cs.shards.folder import (
     ARC_COUNTS,
     EDGES,
     FEATURE,
     INCOMING,
+    LINK_EDGES,
     NODE,
     OTHER,
     ROLES,
-    TIES,
     TYPE,
     VALUE,
     WEIGHT,
@@ -27,7 +27,7 @@ from dist_cs.shards.folder import (
     write_table,
 )
 from dist_cs.shards.nodes import NodePart, feature_types, first_lines
-from dist_cs.shards.plan import Plan, Stages
+from dist_cs.shards.plan import Phases, Plan
 from dist_cs.store.location import Location, writing
 
 Array = NDArray[Any]
@@ -36,25 +36,25 @@ _CELLS = 2**24  # of features, for each task that writes blocks
 
 
 @dataclass(frozen=True)
-class Lineup:
+class BlockAssignment:
     """Where every node goes."""
 
-    shelf: FolderShelf
+    spill: FolderSpillStore
     starts: Array
     runs: Array
     """The first block of each task that writes blocks, then the block count."""
 
-    def deal(self, name: str, rows: pa.Table) -> None:
-        """Put away rows by the run of the position in their column `node`."""
+    def partition_by(self, name: str, rows: pa.Table) -> None:
+        """Spill rows to the task that writes the block of their `node`."""
         runs = self.starts[self.runs].searchsorted(rows[NODE].to_numpy(), "right") - 1
-        self.shelf.put(name, deal(whole(rows), runs, len(self.runs) - 1))
+        self.spill.put(name, partition_by(whole(rows), runs, len(self.runs) - 1))
 
     def by_block(self, files: Sequence[str], run: int) -> Iterator[pa.Table]:
         """Yield what these files hold for each block of a run, by node, which is counted within the block.
 
         The sort is stable, so a node's edges keep the order of the input, and their columns add up as in memory.
         """
-        rows = gather(self.shelf, files, run)
+        rows = gather(self.spill, files, run)
         keys = rows[NODE].to_numpy().astype(np.int64) << 32
         if OTHER in rows.column_names:
             keys |= rows[INCOMING].to_numpy().astype(np.int64) << 31
@@ -72,7 +72,7 @@ class Lineup:
 
 
 def write_graph(
-    stages: Stages,
+    phases: Phases,
     plan: Plan,
     target: Location,
     parts: Sequence[NodePart],
@@ -81,10 +81,10 @@ def write_graph(
     shards: int,
     cut: Cut,
 ) -> dict[str, str]:
-    """Write every block's files, and return their checksums. `ends` names the shelf's files of edges and of ties."""
+    """Write every block's files, and return their checksums. `ends` names the spilled edges and link edges."""
     starts, positions, types = cut["starts"], cut["positions"], feature_types(parts)
     runs = min(len(starts) - 1, shards + len(positions) * len(types) // _CELLS)
-    lineup = Lineup(plan.shelf, starts, np.arange(runs + 1) * (len(starts) - 1) // runs)
+    assignment = BlockAssignment(plan.spill, starts, np.arange(runs + 1) * (len(starts) - 1) // runs)
     id_type = pa.string() if any(part["text_ids"] for part in parts) else pa.int64()
     firsts = np.cumsum([0, *(part["rows"] for part in parts)]).tolist()
     filled = [
@@ -92,52 +92,58 @@ def write_graph(
         for index, (part, line) in enumerate(zip(parts, first_lines(parts), strict=True))
         if part["rows"]
     ]
-    moved = {"rows": list(stages.tasks(_move_rows, (lineup, positions, id_type, types), filled))}
-    moved["shared"] = list(stages.tasks(_move_values, (lineup, positions), list(enumerate(first_values))))
+    moved = {"rows": list(phases.tasks(_move_rows, (assignment, positions, id_type, types), filled))}
+    moved["shared"] = list(phases.tasks(_move_values, (assignment, positions), list(enumerate(first_values))))
     for kind, files in ends.items():
-        moved[kind] = list(stages.tasks(_move_ends, (lineup, positions, kind, files), range(shards if files else 0)))
+        moved[kind] = list(
+            phases.tasks(_move_ends, (assignment, positions, kind, files), range(shards if files else 0))
+        )
     with writing(target):
         target.make_folder()
-    written = stages.tasks(_write_run, (lineup, target, moved, plan.layout.undirected), range(runs))
+    written = phases.tasks(_write_run, (assignment, target, moved, plan.schema.undirected), range(runs))
     return {name: checksum for checksums in written for name, checksum in checksums.items()}
 
 
-def _move_rows(shared: tuple[Lineup, Array, pa.DataType, dict[str, pa.DataType]], item: tuple[int, int, int]) -> str:
-    (lineup, positions, id_type, types), (index, first, first_number) = shared, item
-    names = lineup.shelf.get(f"names/{index}")
+def _move_rows(
+    shared: tuple[BlockAssignment, Array, pa.DataType, dict[str, pa.DataType]], item: tuple[int, int, int]
+) -> str:
+    (assignment, positions, id_type, types), (index, first, first_number) = shared, item
+    names = assignment.spill.get(f"names/{index}")
     rows = np.arange(first, first + len(names))
     columns = {NODE: positions[rows], **dict(zip(names.schema.names, names.columns, strict=True)), "row": rows}
     columns["id"] = pc.add(names["id"], first_number) if first_number else names["id"].cast(id_type)
     if types:
-        features = lineup.shelf.get(f"features/{index}")
+        features = assignment.spill.get(f"features/{index}")
         columns |= {FEATURE + name: features[name].cast(kind, safe=False) for name, kind in types.items()}
-    lineup.deal(name := f"moved-rows/{index}", pa.table(columns))
+    assignment.partition_by(name := f"moved-rows/{index}", pa.table(columns))
     return name
 
 
-def _move_values(shared: tuple[Lineup, Array], item: tuple[int, int]) -> str:
-    (lineup, positions), (bucket, first) = shared, item
-    text = lineup.shelf.get(f"shared/{bucket}")["text"]
-    lineup.deal(name := f"moved-shared/{bucket}", pa.table({NODE: positions[first : first + len(text)], "text": text}))
+def _move_values(shared: tuple[BlockAssignment, Array], item: tuple[int, int]) -> str:
+    (assignment, positions), (bucket, first) = shared, item
+    text = assignment.spill.get(f"shared/{bucket}")["text"]
+    assignment.partition_by(
+        name := f"moved-shared/{bucket}", pa.table({NODE: positions[first : first + len(text)], "text": text})
+    )
     return name
 
 
-def _move_ends(shared: tuple[Lineup, Array, str, Sequence[str]], shard: int) -> str:
-    lineup, positions, kind, files = shared
-    ends = gather(lineup.shelf, files, shard)
+def _move_ends(shared: tuple[BlockAssignment, Array, str, Sequence[str]], shard: int) -> str:
+    assignment, positions, kind, files = shared
+    ends = gather(assignment.spill, files, shard)
     for end in (NODE, OTHER):
         ends = ends.set_column(ends.column_names.index(end), end, [positions[ends[end].to_numpy()]])
-    lineup.deal(name := f"moved-{kind}/{shard}", ends)
+    assignment.partition_by(name := f"moved-{kind}/{shard}", ends)
     return name
 
 
-def _write_run(shared: tuple[Lineup, Location, Mapping[str, Sequence[str]], bool], run: int) -> dict[str, str]:
-    lineup, folder, moved, undirected = shared
-    sources = {kind: lineup.by_block(files, run) for kind, files in moved.items() if files}
+def _write_run(shared: tuple[BlockAssignment, Location, Mapping[str, Sequence[str]], bool], run: int) -> dict[str, str]:
+    assignment, folder, moved, undirected = shared
+    sources = {kind: assignment.by_block(files, run) for kind, files in moved.items() if files}
     checksums: dict[str, str] = {}
-    for block in range(*lineup.runs[run : run + 2]):
+    for block in range(*assignment.runs[run : run + 2]):
         own = {kind: next(source) for kind, source in sources.items()}
-        for kind, table in _files(own, int(lineup.starts[block]), undirected).items():
+        for kind, table in _files(own, int(assignment.starts[block]), undirected).items():
             if table.num_columns:
                 checksums |= write_table(folder, f"{block}.{kind}", table)
     return checksums
@@ -155,11 +161,11 @@ def _files(own: dict[str, pa.Table], low: int, undirected: bool) -> dict[str, pa
         ids = ids.append_column(name, [counts])
     if EDGES in own:
         ids = ids.append_column(ROLES, [_roles(own[EDGES], len(rows))])
-    if TIES in own:
-        ties, shared = own[TIES], own["shared"]
-        # Ties of one pair may come from several buckets, whose number must leave no trace.
-        own[TIES] = ties.sort_by([(name, "ascending") for name in (NODE, TYPE, INCOMING, OTHER)])
-        holders = np.bincount(ties[NODE].to_numpy(), minlength=len(rows) + len(shared))[len(rows) :]
+    if LINK_EDGES in own:
+        link_edges, shared = own[LINK_EDGES], own["shared"]
+        # Link edges of one pair may come from several buckets, whose number must leave no trace.
+        own[LINK_EDGES] = link_edges.sort_by([(name, "ascending") for name in (NODE, TYPE, INCOMING, OTHER)])
+        holders = np.bincount(link_edges[NODE].to_numpy(), minlength=len(rows) + len(shared))[len(rows) :]
         own["shared"] = pa.table({"text": shared["text"], "degree": holders})
     return {"ids": ids, "features": features, "values": values, **own}
 

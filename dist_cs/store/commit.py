@@ -1,6 +1,6 @@
 """Replace several files of a folder as one, on a file system that can rename only one at a time.
 
-The new files are written into a hidden stage. A note that names the stage commits them: before it is there the folder
+The new files are written into a hidden staging folder. A note that names it commits them: before that, the folder
 is the old one, and afterwards whoever finds the note can finish the moves. The old files go before the new ones come,
 so even a reader that knows nothing of the note never sees files of two runs together.
 """
@@ -26,30 +26,30 @@ _POLL_SECONDS = 0.1
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-def commit(folder: Location, stage: str, names: Sequence[str]) -> None:
-    """Make the files and archives in `folder / stage` the folder's `names`. A name that the stage lacks is deleted.
+def commit(folder: Location, staging: str, names: Sequence[str]) -> None:
+    """Make the files and archives in `folder / staging` the folder's `names`. A name that is not staged is deleted.
 
     The last name goes first and comes last. An archive is replaced in one step, so it is never absent.
     """
     with _signals_held():
         try:
-            staged = (folder / stage).names()
+            staged = (folder / staging).names()
             gone = [name for name in names if name not in staged]
-            (folder / NOTE).write(json.dumps({"stage": stage, "names": names, "gone": gone}).encode())
+            (folder / NOTE).write(json.dumps({"stage": staging, "names": names, "gone": gone}).encode())
         except BaseException:
             with suppress(OSError):
                 (folder / NOTE).remove()
-                (folder / stage).remove()
+                (folder / staging).remove()
             raise
         try:
             for name in reversed(names):
                 if not (folder / name).is_folder() or holds_parts(folder / name):
                     (folder / name).remove()
-            _move_in(folder, stage, names, gone)
+            _move_in(folder, staging, names, gone)
         except (OSError, RunError):
-            _finish(folder, stage, names, gone)  # the fault may have passed
+            _finish(folder, staging, names, gone)  # the fault may have passed
         except BaseException:
-            _finish(folder, stage, names, gone)
+            _finish(folder, staging, names, gone)
             raise
 
 
@@ -67,36 +67,37 @@ def settle(folder: Location) -> None:
 def _read_note(folder: Location) -> tuple[str, list[str], list[str]]:
     with suppress(ValueError, KeyError, TypeError):
         note = json.loads((folder / NOTE).read())
-        stage = note["stage"]
-        if PARTIAL_NAME.fullmatch(stage) and not (folder.is_local and os.path.islink((folder / stage).path)):
-            return stage, list(note["names"]), list(note.get("gone", ()))
+        staging = note["stage"]
+        if PARTIAL_NAME.fullmatch(staging) and not (folder.is_local and os.path.islink((folder / staging).path)):
+            return staging, list(note["names"]), list(note.get("gone", ()))
     raise InputError(f"{folder / NOTE} is damaged, so the folder may lack some results. Delete it, and fit again.")
 
 
-def _finish(folder: Location, stage: str, names: Sequence[str], gone: Sequence[str]) -> None:
+def _finish(folder: Location, staging: str, names: Sequence[str], gone: Sequence[str]) -> None:
     try:
-        _move_in(folder, stage, names, gone)
+        _move_in(folder, staging, names, gone)
     except (OSError, RunError) as error:
         cause = error.__cause__ if isinstance(error, RunError) else error
         raise RunError(
             f"Cannot move the new results into {folder}: {reason(cause) if isinstance(cause, OSError) else error}. "
-            f"They are safe in {stage}, and the next command that opens the folder and may write there will move them."
+            f"They are safe in {staging}, and the next command that opens the folder and may write there will "
+            "move them."
         ) from error
 
 
-def _move_in(folder: Location, stage: str, names: Sequence[str], gone: Sequence[str]) -> None:
+def _move_in(folder: Location, staging: str, names: Sequence[str], gone: Sequence[str]) -> None:
     """Every step can be repeated, by this process or by another at the same time. `gone` has no successor."""
     for name in folder.names():
         if name in gone and not (folder / name).is_folder():
             (folder / name).remove()
-    staged = (folder / stage).names()
+    staged = (folder / staging).names()
     for name in [name for name in names if name in staged]:
-        source = folder / stage / name
+        source = folder / staging / name
         try:
             if is_archive(source):
                 move_archive(source, folder / name)
             elif holds_parts(source):
-                _move_parts(source, folder / name, stage.removeprefix(PARTIAL))
+                _move_parts(source, folder / name, staging.removeprefix(PARTIAL))
             elif source.is_file():  # a folder is what an archive leaves behind
                 if holds_parts(folder / name):
                     (folder / name).remove()
@@ -106,7 +107,7 @@ def _move_in(folder: Location, stage: str, names: Sequence[str], gone: Sequence[
             if is_archive(source) or holds_parts(source) or source.is_file():
                 raise
     with suppress(OSError):  # it holds nothing of use by now
-        (folder / stage).remove()
+        (folder / staging).remove()
     (folder / NOTE).remove()
 
 

@@ -88,7 +88,33 @@ def _from_2(kind: str, state: State) -> State:
             identity["stages"] = (
                 0  # what the same command asks for now. The fit ends with the stages that it began with.
             )
+    _names_from_2(kind, state)
     return state
+
+
+def _names_from_2(kind: str, state: State) -> None:
+    if kind in ("cascade", "table", "prepared graph"):
+        _rename(state, layout="schema")
+    if kind == "prepared graph":
+        _rename(state, marks="annotations", ties="link_edges")
+    if kind in ("cascade", "checkpoint"):
+        model = state["model"] if kind == "cascade" else state["state"]["fit"]["model"]
+        _rename(model, recipe="spec", roster="fold_assignment")
+    if kind == "table" and state["scorer"]["kind"] == "blend":
+        _rename(state["scorer"], parts="members")
+    if kind in ("cascade", "table"):
+        if "redrawn" not in state["split"]:
+            _rename(state["split"], parts="subsets")
+        _rename(state["decider"], listing="pu_calibration")
+        if profile := state["decider"]["profile"]:
+            columns = [*profile["features"].values(), *profile["degrees"].values()]
+            for column in columns + ([profile["weights"]["column"]] if profile["weights"] else []):
+                _rename(column, marks="knots")
+
+
+def _rename(state: State, **names: str) -> None:
+    for old, new in names.items():
+        state[new] = state.pop(old)
 
 
 def _cascade_from_2(model: State) -> None:

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from dist_cs import CascadeGNN, Graph
-from dist_cs.datasets.generate import graph_and_farms
+from dist_cs.data.generate import graph_and_farms
 from dist_cs.run import demo
-from dist_cs.run.cases import numbered, vicinity_of
+from dist_cs.run.cases import numbered, view_of
 
 BUDGETS = (None, 50, 100, 200, 500)  # with none, the demo's cost settles the queue
 
@@ -29,10 +29,10 @@ def measure(seed: int) -> list[tuple[float, float]]:
     assert isinstance(graph, Graph)
     farms = graph_and_farms(demo.SITES, demo.LINKS, demo.FEATURES, labelled=1.0, seed=seed)[1]
     model = CascadeGNN(cost=demo.COST, workers=1).set_params(**demo.BRIEF).fit(graph)
-    vicinity, shares = vicinity_of(graph, model.scores_), []
+    view, shares = view_of(graph, model.scores_), []
     for budget in BUDGETS:
-        queue, _ = numbered(model, vicinity, model.set_params(budget=budget).queue(graph))
-        shares.append(pair_shares(queue["case"].to_numpy(), farms[vicinity.find(queue["id"])]))
+        queue, _ = numbered(model, view, model.set_params(budget=budget).queue(graph))
+        shares.append(pair_shares(queue["case"].to_numpy(), farms[view.find(queue["id"])]))
     return shares
 
 

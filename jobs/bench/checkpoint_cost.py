@@ -18,7 +18,7 @@ from typing import Any
 from dist_cs import CascadeGNN
 from dist_cs.cascade import driver
 from dist_cs.cascade.fitting import FitState
-from dist_cs.datasets.generate import web_graph
+from dist_cs.data.generate import web_graph
 from dist_cs.engine import checkpoints
 from dist_cs.errors import DistCSWarning
 

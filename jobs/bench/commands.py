@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 from sklearn.datasets import make_classification
 
 import dist_cs
-from dist_cs.datasets.generate import write_graph
+from dist_cs.data.generate import write_graph
 from ledger import Ledger, Row, markdown
 from speed_cases import generated
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from sklearn.model_selection import KFold
 
 from dist_cs.data.graph import Graph
-from dist_cs.read.parts import TRAIN
+from dist_cs.read.subsets import TRAIN
 from graph_peers import boosted_trees
 
 _WINDOWS = (0.1, 0.01, 0.001)  # as shares of the training period

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from dist_cs import CascadeGNN, Graph
 from dist_cs.metrics import auprc, auroc
-from dist_cs.read.parts import TEST, VALID
+from dist_cs.read.subsets import TEST, VALID
 from event_peers import earlier_rows, on_columns, other_rows, own_edges
 from ledger import Ledger, markdown
 

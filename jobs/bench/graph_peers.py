@@ -16,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import quantile_transform
 
 from dist_cs.data.graph import Graph
-from dist_cs.read.parts import TRAIN, VALID
+from dist_cs.read.subsets import TRAIN, VALID
 
 _TREES = {
     "objective": "binary:logistic",

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from dist_cs import CascadeGNN, Graph
 from dist_cs.decision.decider import Decider
 from dist_cs.metrics import auprc, auroc, calibration_error, row_costs
-from dist_cs.read.parts import NONE, TEST, TRAIN, VALID
+from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
 from graph_peers import boosted_trees, deep_gcn, graph_sage, graphspot_detector
 from ledger import Ledger, markdown
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
-from dist_cs.datasets.generate import web_graph
+from dist_cs.data.generate import web_graph
 
 FEATURES, LABELS = 32, 50_000
 REWIRED = 0.01  # of the arcs, whose targets move to another copy

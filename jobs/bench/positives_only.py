@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from dist_cs import CascadeGNN, Graph
 from dist_cs.metrics import auroc
-from dist_cs.read.parts import TEST, TRAIN, VALID
+from dist_cs.read.subsets import TEST, TRAIN, VALID
 from ledger import Ledger, markdown
 
 GRAPHS: dict[str, dict[str, Any]] = {

@@ -31,7 +31,7 @@ from dist_cs.engine.blocks import Blocks, cut_blocks
 from dist_cs.engine.partition import partitions
 from dist_cs.engine.wiring import Wiring
 from dist_cs.metrics import auroc
-from dist_cs.read.parts import TEST
+from dist_cs.read.subsets import TEST
 from ledger import Ledger, Row, markdown
 from memory import PeakMemory
 from speed_cases import Case, with_split

@@ -20,8 +20,8 @@ import psutil
 import pyarrow as pa
 import pyarrow.csv
 
+from dist_cs.data.generate import web_graph, write_graph
 from dist_cs.data.graph import Graph
-from dist_cs.datasets.generate import web_graph, write_graph
 from ledger import markdown
 
 TARGET = 8  # times the bare read

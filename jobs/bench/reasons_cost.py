@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dist_cs import CIHL, CascadeGNN, Graph, Table
-from dist_cs.datasets.generate import web_graph
+from dist_cs.data.generate import web_graph
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.report.words import EXPLAINED
 from dist_cs.run.queue import reasoned_queue

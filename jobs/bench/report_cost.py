@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import cast
 
 from dist_cs import CascadeGNN
-from dist_cs.datasets.generate import web_graph
+from dist_cs.data.generate import web_graph
 from dist_cs.report.page import render
 from dist_cs.report.record import RunFacts
 from dist_cs.report.words import EXPLAINED

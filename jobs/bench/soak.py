@@ -17,9 +17,9 @@ import numpy as np
 
 from dist_cs import CascadeGNN, Graph
 from dist_cs.cascade.driver import workers_for
-from dist_cs.cascade.model import scene_to_fit
+from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import resolve
-from dist_cs.datasets.generate import web_graph
+from dist_cs.data.generate import web_graph
 from dist_cs.engine.group import PerWorker
 from dist_cs.engine.launch import Resources
 from dist_cs.engine.runtime import ray_session
@@ -35,7 +35,7 @@ def doom(_: PartitionWorker, delay: float | None) -> None:
 def fit(model: CascadeGNN, graph: Graph, delays: list[float | None]) -> float:
     """Fit on actors that each take a SIGKILL after their delay, if they have one. Returns the seconds taken."""
     settings = resolve(model.method, model.preset, model.get_params())
-    with workers_for(scene_to_fit(graph, settings), settings, Resources(model.workers)) as workers:
+    with workers_for(input_to_fit(graph, settings), settings, Resources(model.workers)) as workers:
         workers.run(lambda group: group.collect(group.submit(doom, PerWorker(delays))))
         start = time.monotonic()
         model.fit(graph)

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
 from dist_cs.cascade.settings import DEFAULT
+from dist_cs.data.generate import web_graph
 from dist_cs.data.graph import Graph
 from dist_cs.data.splits import resolve_split
-from dist_cs.datasets.generate import web_graph
 from dist_cs.engine.blocks import Blocks, cut_blocks
 from dist_cs.engine.group import Group, LocalGroup
 from dist_cs.engine.partition import partitions
@@ -22,7 +22,7 @@ from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.losses import log_loss
 from dist_cs.gnn.network import Form, Network, enforce_bound, scaled_weights
 from dist_cs.gnn.runner import Runner
-from dist_cs.read.parts import TRAIN
+from dist_cs.read.subsets import TRAIN
 from graph_peers import raw_features
 
 NODES, ARCS = 114_529, 1_885_820  # UK2007

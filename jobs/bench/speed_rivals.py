@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dist_cs.cascade.fitting import FitState, Fitting
-from dist_cs.cascade.model import scene_to_fit
+from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import DEFAULT
 from dist_cs.cascade.stages.summary import Stage
 from dist_cs.engine.worker import aligned_zeros
@@ -109,11 +109,11 @@ def time_to_quality(case: Case) -> dict[str, Any]:
         ((seconds, score) for seconds, score, _ in sage_epochs(case.reordered, 0)), key=lambda x: x[1]
     )
     began, ours = time.perf_counter(), None
-    scene = scene_to_fit(graph, DEFAULT)
-    state = FitState.start(scene, graph.split, DEFAULT, 0)
+    model_input = input_to_fit(graph, DEFAULT)
+    state = FitState.start(model_input, graph.split, DEFAULT, 0)
     state.stages = stages
     try:
-        for _ in Fitting(Case(graph).in_process(1), scene, graph.split, state, 0, 1).steps():
+        for _ in Fitting(Case(graph).in_process(1), model_input, graph.split, state, 0, 1).steps():
             pass
     except _ReachedError:
         ours = time.perf_counter() - began

@@ -17,9 +17,9 @@ import numpy as np
 import psutil
 
 from dist_cs.cascade.fitting import FitState, Fitting
-from dist_cs.cascade.model import scene_to_fit
+from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import DEFAULT
-from dist_cs.datasets.generate import write_graph
+from dist_cs.data.generate import write_graph
 from dist_cs.engine.blocks import cut_blocks
 from dist_cs.engine.group import Group
 from dist_cs.engine.partition import partitions
@@ -104,12 +104,12 @@ def actor_memory(case: Case) -> dict[str, float]:
 def _fit_peaks(case: Case, count: int) -> list[int]:
     graph, split = case.graph, case.graph.split
     assert split is not None
-    scene = scene_to_fit(graph, DEFAULT)
-    state = FitState.start(scene, split, replace(DEFAULT, epochs=1), 0)
+    model_input = input_to_fit(graph, DEFAULT)
+    state = FitState.start(model_input, split, replace(DEFAULT, epochs=1), 0)
     with actors(case, count) as group, ExitStack() as stack:
         pids = group.collect(group.submit(lambda worker: os.getpid()))
         peaks = [stack.enter_context(PeakMemory(pid)) for pid in pids]
-        for _ in Fitting(group, scene, split, state, 0, psutil.cpu_count()).steps():
+        for _ in Fitting(group, model_input, split, state, 0, psutil.cpu_count()).steps():
             pass
     return [peak.bytes for peak in peaks]
 

@@ -17,10 +17,10 @@ import numpy as np
 from sklearn.datasets import make_classification
 
 from dist_cs import CIHL
-from dist_cs.interval.neighbours import EXACT_ROWS, nearest
+from dist_cs.evaluate.study.protocol import Protocol, run_study
 from dist_cs.metrics import auroc
 from dist_cs.store.location import Location
-from dist_cs.study.protocol import Protocol, run_study
+from dist_cs.tabular.neighbours import EXACT_ROWS, nearest
 from memory import PeakMemory
 from paper_tables import paper_tables
 

@@ -11,7 +11,7 @@ from dist_cs.boosting.bins import bin_edges
 from dist_cs.boosting.sampling import MOST_COSTLY, Sampling
 from dist_cs.metrics import auprc, auroc
 from dist_cs.read.hashing import scrambled
-from dist_cs.read.parts import TEST, TRAIN, VALID
+from dist_cs.read.subsets import TEST, TRAIN, VALID
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
 

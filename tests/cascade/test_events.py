@@ -8,7 +8,7 @@ import pytest
 
 from dist_cs import DistCSWarning, Graph, InputError, load
 from dist_cs.engine import checkpoints
-from dist_cs.read.parts import TEST, TRAIN, VALID
+from dist_cs.read.subsets import TEST, TRAIN, VALID
 from tests.events import DAY, MOMENT, READERS, TIMED, brief_fits, cascade, changed, event_tables  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.DistCSWarning")
@@ -34,7 +34,7 @@ def test_two_ray_actors_give_the_bits_of_one_process(models, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_saved_model_repeats_the_fit_from_its_own_layout(models, kind, tmp_path):
+def test_a_saved_model_repeats_the_fit_from_its_own_schema(models, kind, tmp_path):
     models[kind].save(tmp_path)
     model = load(tmp_path)
     files = {

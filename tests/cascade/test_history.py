@@ -8,7 +8,7 @@ from dist_cs import Graph
 from dist_cs.cascade.features.history import RECENT
 from dist_cs.cascade.features.scan import NEVER, numbered
 from dist_cs.cascade.features.triangles import triangles
-from dist_cs.cascade.model import scene_to_fit
+from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import DEFAULT
 from tests.graphs import random_arcs
 
@@ -32,8 +32,8 @@ def payments(seed):
 def test_history_is_that_of_the_strictly_earlier_rows(seed):
     columns, table = payments(seed)
     payer, payee, ts, amount, fraud = columns.values()
-    scene = scene_to_fit(Graph.read(table, link=LINKS, time="ts", label="fraud", label_delay=DELAY), DEFAULT)
-    history = scene.recipe.history
+    model_input = input_to_fit(Graph.read(table, link=LINKS, time="ts", label="fraud", label_delay=DELAY), DEFAULT)
+    history = model_input.spec.history
     size = np.log1p(amount / history.amounts["amount"])
     earlier = ts[None, :] < ts[:, None]
     payee_rows = (earlier & (payee[None, :] == payee[:, None])).sum(axis=1)
@@ -58,8 +58,8 @@ def test_history_is_that_of_the_strictly_earlier_rows(seed):
             "payer and payee: rows 0": (own & (payee == payee[row])).sum(),
             "payer and payee: the other way, rows 0": ((payer == payee[row]) & (payee == payer[row]) & (age > 0)).sum(),
         }
-        assert {name: scene.derived[name].values[row] for name in expected} == pytest.approx(expected, 1e-4, 1e-5)
-    for arcs, _ in scene.wiring.sets:
+        assert {name: model_input.derived[name].values[row] for name in expected} == pytest.approx(expected, 1e-4, 1e-5)
+    for arcs, _ in model_input.wiring.sets:
         source, target = arcs.nonzero()
         assert len(source)
         assert (ts[source] < ts[target]).all()
@@ -75,13 +75,13 @@ def test_the_latest_known_label_of_a_row_is_the_one_that_counts():
     rows = {"id": list("abcde"), "card": [1, 1, 1, 1, 2], "ts": [0, 10, 20, 30, 40]}
     labels = {"id": ["a", "a", "e"], "fraud": [1, 0, 0], "confirmed": [15, 25, 40]}
     graph = Graph.read(rows, labels=labels, link="card", time="ts", label="fraud", label_time="confirmed")
-    assert scene_to_fit(graph, DEFAULT).derived["card: known costly 0"].values.tolist() == [0, 0, 1, 0, 0]
+    assert input_to_fit(graph, DEFAULT).derived["card: known costly 0"].values.tolist() == [0, 0, 1, 0, 0]
 
 
 def test_links_without_time_count_the_rows_that_share_a_value():
     columns, table = payments(0)
     payer, payee = columns["payer"], columns["payee"]
-    derived = scene_to_fit(Graph.read(table, link=LINKS), DEFAULT).derived
+    derived = input_to_fit(Graph.read(table, link=LINKS), DEFAULT).derived
     for row in range(ROWS):
         own = (payer == payer[row]) & (payer >= 0)
         expected = {
@@ -97,7 +97,7 @@ def test_links_without_time_count_the_rows_that_share_a_value():
 def test_one_value_on_nearly_all_rows_gives_arcs_in_proportion_to_the_rows(options, per_row):
     count = 50_000
     graph = Graph.read({"shop": np.arange(count) < 2, "ts": np.arange(count)}, link="shop", **options)
-    ((arcs, _),) = scene_to_fit(graph, DEFAULT).wiring.sets
+    ((arcs, _),) = input_to_fit(graph, DEFAULT).wiring.sets
     assert 0.99 * per_row * count < arcs.nnz <= per_row * count
 
 
@@ -110,7 +110,7 @@ def test_edge_columns_are_summarised_by_type_and_direction():
         "ts": [1, 2, 3, 4],
     }
     graph = Graph.read(None, edges, edge_type="type", edge_features="amount", time="ts", as_of=10)
-    derived = scene_to_fit(graph, DEFAULT).derived
+    derived = input_to_fit(graph, DEFAULT).derived
     expected = {
         "edges out: count": [3, 1, 0],
         "edges out: counterparts": [2, 1, 0],

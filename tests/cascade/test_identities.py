@@ -10,14 +10,14 @@ import pytest
 
 from dist_cs import CascadeGNN, load
 from dist_cs.cascade.fitting import FitState, Fitting
-from dist_cs.cascade.model import scene_to_fit
+from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import DEFAULT, resolve
-from dist_cs.datasets.generate import write_graph
+from dist_cs.data.generate import write_graph
 from dist_cs.decision.blend import mix
 from dist_cs.engine import launch
 from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.runner import Runner
-from dist_cs.read.parts import TEST, TRAIN, VALID
+from dist_cs.read.subsets import TEST, TRAIN, VALID
 from tests.graphs import local_group, split_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
@@ -31,10 +31,10 @@ KINDS = {
 
 def fit_on(graph, options, workers=1, threads=1):
     settings = resolve(options.get("method", "cascade"), options.get("preset"), options)
-    state = FitState.start(scene_to_fit(graph, settings), graph.split, settings, 0)
+    state = FitState.start(input_to_fit(graph, settings), graph.split, settings, 0)
     group = local_group(graph.arcs, graph.undirected, workers, threads)
     assert group.size == workers
-    fitting = Fitting(group, state.model.scene(graph), graph.split, state, 0, threads)
+    fitting = Fitting(group, state.model.model_input(graph), graph.split, state, 0, threads)
     for _ in fitting.steps():
         pass
     return mix(fitting.margins, state.model.weights), [stage.valid_auroc for stage in state.stages]
@@ -113,7 +113,7 @@ def test_a_training_step_takes_its_loss_only_on_the_labels_that_it_hides(graph, 
         assert runner.group.read(INPUTS, runner.group.select(), columns).any()
         return gradient(runner, selection, *args, **options)
 
-    first = FitState.start(scene_to_fit(graph, DEFAULT), graph.split, DEFAULT, 0).model.label_column
+    first = FitState.start(input_to_fit(graph, DEFAULT), graph.split, DEFAULT, 0).model.label_column
     columns = slice(first, first + 2)
     monkeypatch.setattr(Runner, "gradient", watched)
     CascadeGNN(epochs=5, stages=1).fit(graph)
@@ -139,10 +139,12 @@ def test_a_fit_taken_up_at_any_pause_ends_the_same():
     graph, settings = split_graph(300), resolve("cascade", "default", {"epochs": 60, "stages": 2, "patience": 80})
 
     def finish(state, workers):
-        fitting = Fitting(local_group(graph.arcs, workers=workers), state.model.scene(graph), graph.split, state, 0, 1)
+        fitting = Fitting(
+            local_group(graph.arcs, workers=workers), state.model.model_input(graph), graph.split, state, 0, 1
+        )
         return [deepcopy(state.to_state()) for _ in fitting.steps()], mix(fitting.margins, state.model.weights)
 
-    pauses, expected = finish(FitState.start(scene_to_fit(graph, settings), graph.split, settings, 0), 1)
+    pauses, expected = finish(FitState.start(input_to_fit(graph, settings), graph.split, settings, 0), 1)
     assert any(pause["progress"] for pause in pauses)
     assert FitState.from_state(pauses[-1]).model.networks
     for pause in pauses:

@@ -12,7 +12,7 @@ from dist_cs import CascadeGNN, DistCSWarning
 from dist_cs.cascade.features import som
 from dist_cs.cascade.features.neighbourhood import Neighbourhood
 from dist_cs.cascade.features.selection import select_l1
-from dist_cs.cascade.folds import NO_FOLD, Known, deal_folds
+from dist_cs.cascade.folds import NO_FOLD, Known, assign_folds
 from dist_cs.gnn import forward
 from dist_cs.gnn.forward import INPUTS
 from tests.graphs import graphs, local_group, split_graph
@@ -40,18 +40,18 @@ def test_neighbourhood_features_equal_their_dense_definition(graph, workers):
     values, columns = rng.normal(size=(nodes, 4)).astype(np.float32), np.array([0, 2, 3])
     shown = np.arange(0, nodes, 2)
     targets = rng.integers(2, size=len(shown)).astype(float)
-    known = Known(shown, targets, deal_folds(targets, 0))
+    known = Known(shown, targets, assign_folds(targets, 0))
     directions = [arcs.toarray().T, arcs.toarray()][: 2 - undirected]
-    layout = Neighbourhood(4, len(directions), columns, labels=True)
+    schema = Neighbourhood(4, len(directions), columns, labels=True)
     group = loaded(arcs, undirected, values, workers)
-    layout.spread(group, known)
-    found = layout.gather(group, group.select())
+    schema.spread(group, known)
+    found = schema.gather(group, group.select())
 
     expected = [values]
     for weights in directions:
         first = hop(weights, *[values[:, columns]] * 3)
         expected += [*first, *hop(weights, *first)]
-    np.testing.assert_allclose(found[:, : layout.label_free], np.concatenate(expected, axis=1), atol=1e-5)
+    np.testing.assert_allclose(found[:, : schema.label_free], np.concatenate(expected, axis=1), atol=1e-5)
 
     folds = np.full(nodes, NO_FOLD)
     folds[shown] = known.folds
@@ -59,7 +59,7 @@ def test_neighbourhood_features_equal_their_dense_definition(graph, workers):
         labels = np.zeros((nodes, 2))
         labels[shown] = np.column_stack([targets, 1 - targets]) * (known.folds != folds[node])[:, None]
         first = hop(directions[0], *[labels] * 3)
-        masses = found[node, layout.label_free :][[0, 1, 3, 4]]
+        masses = found[node, schema.label_free :][[0, 1, 3, 4]]
         np.testing.assert_allclose(masses, [*first[0][node], *hop(directions[0], *first)[0][node]], atol=1e-5)
 
 
@@ -67,7 +67,7 @@ def test_the_lasso_keeps_the_columns_that_carry_the_label():
     rng = np.random.default_rng(1)
     rows = rng.normal(size=(1500, 30))
     targets = (rows[:, 3] - rows[:, 17] + 0.5 * rng.normal(size=1500) > 1).astype(float)
-    folds = deal_folds(targets, 0)
+    folds = assign_folds(targets, 0)
     kept = select_l1(rows, targets, folds)
     assert {3, 17} <= set(kept)
     assert len(kept) < 20

@@ -9,7 +9,7 @@ import pytest
 
 from dist_cs import CIHL, Graph, Table
 from dist_cs.metrics import auroc
-from dist_cs.read.parts import TEST
+from dist_cs.read.subsets import TEST
 from tests.events import DATED, DAY, MOMENT, READERS, TIMED, brief_fits, cascade, changed, event_tables  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.DistCSWarning")

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from dist_cs import CascadeGNN
 from dist_cs.data.splits import resolve_split
 from dist_cs.metrics import auroc
-from dist_cs.read.parts import TEST
+from dist_cs.read.subsets import TEST
 from tests.graphs import real_graph, split_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from dist_cs import CascadeGNN, Graph, InputError
 from dist_cs.cascade.driver import keep_workers
 from dist_cs.cascade.reasons.effects import effects
-from dist_cs.read.parts import TRAIN
+from dist_cs.read.subsets import TRAIN
 from tests.graphs import real_graph, split_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
@@ -38,7 +38,7 @@ def test_an_unaltered_stand_in_has_its_nodes_score(options):
         scorer.stage_margins()
         return effects(scorer, nodes, np.zeros(6))
 
-    found = model._on_workers(model._scene(graph), model._recall(graph), work)[0]
+    found = model._on_workers(model._model_input(graph), model._match_split(graph), work)[0]
     np.testing.assert_allclose([one.margin for one in found], model.margins_[nodes], atol=1e-4)
 
 

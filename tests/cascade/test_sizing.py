@@ -5,7 +5,7 @@ import pytest
 from dist_cs import CascadeGNN, InputError
 from dist_cs.cascade import sizing
 from dist_cs.cascade.fitting import FitState, Fitting
-from dist_cs.cascade.model import scene_to_fit
+from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import resolve
 from dist_cs.engine import capacity, launch
 from dist_cs.engine.blocks import cut_blocks
@@ -40,9 +40,9 @@ def test_the_estimate_is_no_more_than_the_workers_come_to_hold(monkeypatch, meth
     graph = split_graph()
     blocks = cut_blocks(graph.arcs, False)
     settings = resolve(method, preset, {"epochs": 51})
-    scene = scene_to_fit(graph, settings)
-    group = LocalGroup(blocks, partitions(scene.wiring, blocks, 2), 1)
-    state = FitState.start(scene, graph.split, settings, 0)
+    model_input = input_to_fit(graph, settings)
+    group = LocalGroup(blocks, partitions(model_input.wiring, blocks, 2), 1)
+    state = FitState.start(model_input, graph.split, settings, 0)
 
     def held():
         parts = [
@@ -50,7 +50,7 @@ def test_the_estimate_is_no_more_than_the_workers_come_to_hold(monkeypatch, meth
         ]
         return sum(array.nbytes for arrays in parts for array in arrays)
 
-    most = max(held() for _ in Fitting(group, scene, graph.split, state, 0, 1).steps())
+    most = max(held() for _ in Fitting(group, model_input, graph.split, state, 0, 1).steps())
     monkeypatch.setattr(capacity, "memory_limit", lambda: most)
     sizing.check_workers(group, state.model)
     monkeypatch.setattr(capacity, "memory_limit", lambda: most // 5)

@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from dist_cs import Graph, Table
 from dist_cs.cases import grouping
 from dist_cs.cases.grouping import case_numbers
-from dist_cs.cases.in_memory import InMemory
-from dist_cs.datasets.generate import graph_and_farms, web_graph
+from dist_cs.cases.in_memory import MemoryView
+from dist_cs.data.generate import graph_and_farms, web_graph
 from dist_cs.run import demo
-from dist_cs.run.cases import vicinity_of
+from dist_cs.run.cases import view_of
 from dist_cs.run.jobs import fit_job
 from tests.cli.support import read_queue
 from tests.graphs import graphs
@@ -25,8 +25,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
 
 
 def cases(table, queued, saved=None, known=None):
-    vicinity = InMemory(table, np.ones(len(table), bool) if known is None else known)
-    return case_numbers(vicinity, table.ids.take(queued), np.ones(len(queued)) if saved is None else saved)
+    view = MemoryView(table, np.ones(len(table), bool) if known is None else known)
+    return case_numbers(view, table.ids.take(queued), np.ones(len(queued)) if saved is None else saved)
 
 
 def groups(numbers):
@@ -58,12 +58,12 @@ def test_the_demos_cases_are_its_link_farms(tmp_path):
     fit_job(inputs, {"cost": demo.COST, "workers": 1, **demo.BRIEF}, out, command_line="", reasons=0)
     farms = graph_and_farms(demo.SITES, demo.LINKS, demo.FEATURES, labelled=1.0, seed=0)[1]
     graph, queue, scores = inputs.read_to_fit(None), read_queue(out), pq.read_table(out / "scores.parquet")
-    vicinity = vicinity_of(graph, scores)
-    shares = {"by cost": pair_shares(queue["case"].to_numpy(), farms[vicinity.find(queue["id"])])}
+    view = view_of(graph, scores)
+    shares = {"by cost": pair_shares(queue["case"].to_numpy(), farms[view.find(queue["id"])])}
     for budget in (50, 100, 200):
         head = queue[:budget]
-        numbers = case_numbers(vicinity, head["id"], head["probability"].to_numpy())
-        shares[budget] = pair_shares(numbers, farms[vicinity.find(head["id"])])
+        numbers = case_numbers(view, head["id"], head["probability"].to_numpy())
+        shares[budget] = pair_shares(numbers, farms[view.find(head["id"])])
     print(shares)
     assert np.min(list(shares.values())) >= 0.9
 

@@ -9,7 +9,7 @@ import pytest
 
 from dist_cs import CascadeGNN, Graph
 from dist_cs.cascade.reasons.words import _WINDOWS, RowWords
-from dist_cs.cases.in_memory import InMemory
+from dist_cs.cases.in_memory import MemoryView
 from dist_cs.cases.rings import MOST_ARCS, MOST_NODES, ring_of
 from dist_cs.decision.profile import Profile
 from dist_cs.decision.reasons import beside_usual
@@ -18,12 +18,12 @@ from tests.events import MOMENT, READERS, event_tables
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
 
 
-def vicinity(graph, held_out=()):
-    return InMemory(graph, ~np.isin(np.arange(len(graph)), held_out))
+def view(graph, held_out=()):
+    return MemoryView(graph, ~np.isin(np.arange(len(graph)), held_out))
 
 
 def words(graph, row, held_out=()):
-    return RowWords(vicinity(graph, held_out), row, Profile.of(graph), _WINDOWS)
+    return RowWords(view(graph, held_out), row, Profile.of(graph), _WINDOWS)
 
 
 def roles(ring):
@@ -70,16 +70,18 @@ def test_a_label_that_is_held_out_is_neither_said_nor_drawn(accounts):
     mine = words(accounts, 0, held_out=[1, 3])
     assert mine.neighbour(1) == "pays u17"
     assert mine.link("device", ["device"]) == "device d1: 2 other rows"
-    assert "costly" not in roles(ring_of(vicinity(accounts, [1, 3]), np.array([0]), np.array([0]))).values()
+    assert "costly" not in roles(ring_of(view(accounts, [1, 3]), np.array([0]), np.array([0]))).values()
 
 
 def test_a_ring_has_each_nodes_role_and_each_edges_type_and_direction(accounts):
-    ring = ring_of(vicinity(accounts), np.array([0]), np.array([0, 4]))
+    ring = ring_of(view(accounts), np.array([0]), np.array([0, 4]))
     assert roles(ring) == {
         **{"me": "member", "u20": "queued", "d1": "value"},
         **{"u17": "costly", "u18": "cleared", "u19": "costly"},
     }
-    assert {f"{ring.nodes[one].name} {way.name} {ring.nodes[other].name}" for one, other, way in ring.arcs} == {
+    assert {
+        f"{ring.nodes[one].name} {edge_type.name} {ring.nodes[other].name}" for one, other, edge_type in ring.arcs
+    } == {
         *("me pays u17", "u18 pays me", "me pays u20", "u20 pays me", "u17 refers u19"),
         *("me device d1", "u18 device d1", "u19 device d1"),
     }
@@ -89,7 +91,7 @@ def test_the_ring_of_a_hub_is_small_and_keeps_the_wanted_and_the_costly():
     row = np.arange(2_000)
     edges = {"source": np.append(row[1:], row[1:-1]), "target": np.append(row[1:] * 0, row[2:])}
     graph = Graph.read({"id": row, "x": row % 3, "fraud": (row > 1_990).astype(int)}, edges, label="fraud")
-    ring = ring_of(vicinity(graph), row[:1], row[:1], wanted=[700])
+    ring = ring_of(view(graph), row[:1], row[:1], wanted=[700])
     assert len(ring.nodes) <= MOST_NODES
     assert len(ring.arcs) <= MOST_ARCS
     assert ring.nodes[0].degree == 1_999
@@ -100,7 +102,7 @@ def test_a_hub_in_a_case_does_not_crowd_out_its_ring():
     row = np.arange(300)
     edges = {"source": [*row[1:], 1, 2, 3, 4], "target": [*row[1:] * 0, 2, 3, 4, 1]}
     graph = Graph.read({"id": row, "x": row % 3, "fraud": (row > 200).astype(int)}, edges, label="fraud")
-    drawn = roles(ring_of(vicinity(graph), row[:4], row[:4]))
+    drawn = roles(ring_of(view(graph), row[:4], row[:4]))
     assert "4" in drawn
     assert list(drawn.values()).count("costly") == 3
 
@@ -108,7 +110,7 @@ def test_a_hub_in_a_case_does_not_crowd_out_its_ring():
 def test_a_late_member_of_a_large_case_is_drawn_as_a_member():
     row = np.arange(40)
     graph = Graph.read({"id": row, "x": row % 3}, {"source": row[:-1], "target": row[1:]})
-    assert set(roles(ring_of(vicinity(graph), row[:30], row[:30])).values()) == {"member"}
+    assert set(roles(ring_of(view(graph), row[:30], row[:30])).values()) == {"member"}
 
 
 def test_a_links_words_count_the_earlier_rows_and_the_labels_that_had_arrived():
@@ -138,8 +140,8 @@ def test_words_and_rings_of_timed_rows_are_the_same_without_the_future(kind):
     assert len(then) < len(whole)
 
     def seen(graph, row):
-        ring = ring_of(vicinity(graph), np.array([row]), np.array([row]))
-        arcs = {(ring.nodes[one].name, ring.nodes[other].name, way) for one, other, way in ring.arcs}
+        ring = ring_of(view(graph), np.array([row]), np.array([row]))
+        arcs = {(ring.nodes[one].name, ring.nodes[other].name, edge_type) for one, other, edge_type in ring.arcs}
         return set(ring.nodes), arcs, [words(graph, row).link(link, [link]) for link in ("card", "merchant")]
 
     rows = range(len(then) - 40, len(then))

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 from typer.testing import CliRunner
 
 from dist_cs.cli.app import app
-from dist_cs.datasets.generate import web_graph
-from dist_cs.datasets.transactions import START, card_transactions
+from dist_cs.data.generate import web_graph
+from dist_cs.data.transactions import START, card_transactions
 
 GRAPH = ("nodes.csv", "--edges", "edges.csv")
 FILES = {"graph": GRAPH, "table": ("nodes.csv",)}

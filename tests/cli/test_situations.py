@@ -11,7 +11,7 @@ import pyarrow.csv
 import pytest
 
 from dist_cs import Graph, InputError, RunError, Table, load
-from dist_cs.datasets.generate import web_graph, write_graph
+from dist_cs.data.generate import web_graph, write_graph
 from tests.cli import routes
 from tests.cli.support import FILES, read_scores, rewrite, succeed
 
@@ -105,12 +105,12 @@ def test_a_graph_with_no_features_runs_on_its_structure(fit):
 
 @both
 def test_a_column_that_gives_away_the_label_is_refused_and_can_be_left_out(fit, kind):
-    honest = fit(kind)
+    out_of_fold = fit(kind)
     rewrite("nodes.csv", verdict=lambda table: pc.multiply(table["spam"], 0.9))
     with pytest.raises(InputError, match='--drop "verdict"'):
         fit(kind)
     dropped = fit(kind, drop="verdict")
-    assert same(dropped, honest)
+    assert same(dropped, out_of_fold)
     assert dropped.warnings == []
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from dist_cs.cascade.estimator import CascadeGNN
-from dist_cs.datasets.generate import web_graph
+from dist_cs.data.generate import web_graph
 from dist_cs.engine import checkpoints
 from dist_cs.engine.checkpoints import Checkpoints, holds_checkpoints, remove_checkpoints
 from dist_cs.errors import InputError

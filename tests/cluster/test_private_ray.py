@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from dist_cs.cascade.estimator import CascadeGNN
-from dist_cs.datasets.generate import web_graph
+from dist_cs.data.generate import web_graph
 from dist_cs.engine.launch import InMemory, Resources, Workers
 from dist_cs.engine.runtime import on_cluster, ray_session
 from dist_cs.engine.wiring import Wiring

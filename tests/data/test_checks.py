@@ -10,7 +10,7 @@ from dist_cs.data.graph import Graph
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
 from dist_cs.errors import DistCSWarning
-from dist_cs.read.parts import TEST
+from dist_cs.read.subsets import TEST
 
 ROWS = np.arange(300)
 RNG = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
-from dist_cs.read.options import Layout
+from dist_cs.read.options import Schema
 
 NUMBER = st.none() | st.floats(allow_nan=False, allow_infinity=False)
 WORD = st.none() | st.sampled_from("abc")
@@ -56,9 +56,9 @@ def first(write):
 
 @pytest.fixture
 def model(first):
-    layout = Layout.from_state(first.layout.to_state())
+    schema = Schema.from_state(first.schema.to_state())
     return SimpleNamespace(
-        layout_=layout, classes_=np.array(first.classes), encoder_=FeatureEncoder.fit(first.features)
+        schema_=schema, classes_=np.array(first.classes), encoder_=FeatureEncoder.fit(first.features)
     )
 
 

@@ -9,8 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from dist_cs.data.encoding import FeatureEncoder
-from dist_cs.data.lessons import lesson_of
 from dist_cs.data.table import Table
+from dist_cs.data.training_set import training_set_of
 from dist_cs.decision.profile import Profile
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -56,7 +56,7 @@ def test_a_file_reads_exactly_and_the_checks_and_the_profile_hold(values):
     values = np.resize(values, 40).tolist()
     table = Table.read({"x": list(map(repr, values)), "y": np.arange(40) % 2}, label="y")
     assert table.features["x"].to_pylist() == values
-    assert all("gives away" in warning for warning in lesson_of(table, 0, refuse_leaks=False).warnings)
+    assert all("gives away" in warning for warning in training_set_of(table, 0, refuse_leaks=False).warnings)
     profile = Profile.of(table)
     assert profile.typical("x") in values
     assert profile.unlike(table) == []

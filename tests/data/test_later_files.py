@@ -105,7 +105,7 @@ def test_a_sparse_list_with_some_cleared_rows_must_say_what_the_others_are(tmp_p
     for graph in (Graph.read(rows, **options), prepare(tmp_path / "rows.parquet", out=tmp_path / "g", **options)):
         with pytest.raises(InputError, match="--unlabelled innocent"):
             fit(graph)
-    assert fit(Graph.read(rows, unlabelled="innocent", **options)).layout_.unlabelled == "innocent"
+    assert fit(Graph.read(rows, unlabelled="innocent", **options)).schema_.unlabelled == "innocent"
 
 
 def test_no_later_file_changes_what_a_missing_label_means(later):

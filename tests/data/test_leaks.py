@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dist_cs import CIHL, CascadeGNN, DistCSWarning, Graph, InputError, Table, prepare
-from dist_cs.data.lessons import lesson_of
+from dist_cs.data.training_set import training_set_of
 from tests.cli.support import payment_tables
 from tests.events import DATED, brief_fits  # noqa: F401
 from tests.payments import TIMED, payments
@@ -55,7 +55,7 @@ def test_a_column_that_tells_the_label_is_refused_until_it_is_trusted(column, re
     ids=["a due date", "one that some rows have", "an earlier date that tells much"],
 )
 def test_other_dates_go_ahead(column):
-    assert not lesson_of(Graph.read(ROWS.assign(day=column), **TIMED), 0).warnings
+    assert not training_set_of(Graph.read(ROWS.assign(day=column), **TIMED), 0).warnings
 
 
 @pytest.mark.parametrize(
@@ -90,9 +90,9 @@ def test_under_a_horizon_a_column_that_marks_every_later_case_is_refused():
     returned = (edges.ts + pd.Timedelta("50D")).where(is_case & (RNG.random(len(edges)) < 0.5))
     for column in (is_case, returned):
         with pytest.raises(InputError, match='--trust "later"'):
-            lesson_of(Graph.read(None, edges.assign(later=column), edge_features="later", **options), 0)
+            training_set_of(Graph.read(None, edges.assign(later=column), edge_features="later", **options), 0)
     with pytest.raises(InputError, match='--trust "closed"'), pytest.warns(DistCSWarning):
-        lesson_of(Graph.read(accounts.rename(columns={"fraud": "closed"}), edges, drop="device", **options), 0)
+        training_set_of(Graph.read(accounts.rename(columns={"fraud": "closed"}), edges, drop="device", **options), 0)
 
 
 def test_a_table_is_refused_but_arrays_and_a_handful_of_labels_are_only_warned_of():
@@ -102,5 +102,5 @@ def test_a_table_is_refused_but_arrays_and_a_handful_of_labels_are_only_warned_o
         CIHL(trees=3).fit(Table.read({"a": x[:, 0], "b": x[:, 1], "y": y}, label="y"))
     with pytest.warns(DistCSWarning, match="gives away"):
         CIHL(trees=3).fit(x, y)
-    (warning,) = lesson_of(Table.read({"b": np.arange(14) + 0.5, "y": np.arange(14) < 7}, label="y"), 0).warnings
+    (warning,) = training_set_of(Table.read({"b": np.arange(14) + 0.5, "y": np.arange(14) < 7}, label="y"), 0).warnings
     assert "gives away" in warning

@@ -7,18 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dist_cs.data.lessons import lesson_of
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
+from dist_cs.data.training_set import training_set_of
 from dist_cs.errors import InputError
-from dist_cs.read.parts import NONE, TEST, TRAIN, VALID
+from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
 
 LABELS = np.arange(200) % 5 == 0
 NOISE = np.random.default_rng(0).normal(size=200)
 
 
 def warnings_of(table, **options):
-    return lesson_of(table, 0, **options).warnings
+    return training_set_of(table, 0, **options).warnings
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -35,8 +35,8 @@ def test_a_drawn_split_is_seeded_stratified_and_leaves_out_the_unlabelled(costly
 
 
 def test_test_labels_change_neither_a_given_split_nor_its_warnings():
-    parts = np.where(np.arange(200) < 120, "train", "test")
-    table = Table.read({"y": LABELS, "part": parts, "copy": LABELS * 2.0}, label="y", split="part")
+    subsets = np.where(np.arange(200) < 120, "train", "test")
+    table = Table.read({"y": LABELS, "part": subsets, "copy": LABELS * 2.0}, label="y", split="part")
     split = resolve_split(table, 0)
     assert np.bincount(split).tolist() == [0, 90, 30, 80]
     for other in (1 - table.labels, -1):
@@ -46,15 +46,15 @@ def test_test_labels_change_neither_a_given_split_nor_its_warnings():
 
 
 @pytest.mark.parametrize(
-    ("labels", "parts", "cause"),
+    ("labels", "subsets", "cause"),
     [
         ([1, 1, 0, 0, 0], None, 'Too few labelled rows: 2 of class "1"'),
         ([1, 0, 0, 1], ["train", "train", "valid", "test"], 'valid rows hold none of class "1"'),
         ([1, 0, 0, 1], ["train", "train", "train", "test"], 'train rows hold 1 of class "1"'),
     ],
 )
-def test_a_split_without_both_classes_is_refused(labels, parts, cause):
-    table = Table.read({"y": labels} | ({"part": parts} if parts else {}), label="y", split=parts and "part")
+def test_a_split_without_both_classes_is_refused(labels, subsets, cause):
+    table = Table.read({"y": labels} | ({"part": subsets} if subsets else {}), label="y", split=subsets and "part")
     with pytest.raises(InputError, match=cause):
         resolve_split(table, 0)
 
@@ -94,5 +94,5 @@ def test_only_a_random_split_over_dates_is_warned_of():
     columns = {"y": LABELS, "joined": np.datetime64("2024-01-01") + np.arange(200)}
     (warning,) = warnings_of(Table.read(columns, label="y"))
     assert 'The split is random, but the data has dates ("joined")' in warning
-    parts = np.where(np.arange(200) < 150, "train", "test")
-    assert warnings_of(Table.read(columns | {"part": parts}, label="y", split="part")) == []
+    subsets = np.where(np.arange(200) < 150, "train", "test")
+    assert warnings_of(Table.read(columns | {"part": subsets}, label="y", split="part")) == []

@@ -11,8 +11,8 @@ from dist_cs.decision.cutoffs import Cutoff
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.leads import Leads, kept_columns
 from dist_cs.decision.policy import Policy
-from dist_cs.read.parts import NONE, TEST, TRAIN
 from dist_cs.read.review import Review
+from dist_cs.read.subsets import NONE, TEST, TRAIN
 from tests.decision.strategies import quick
 
 ROWS = st.lists(

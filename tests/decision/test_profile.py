@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from dist_cs.data.generate import web_graph
 from dist_cs.data.table import Table
-from dist_cs.datasets.generate import web_graph
 from dist_cs.decision.profile import Profile, drift_warnings, sample_warnings
 
 

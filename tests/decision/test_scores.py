@@ -17,7 +17,7 @@ from dist_cs.decision.policy import Policy
 from dist_cs.decision.scores import known_rows, ranks
 from dist_cs.errors import InputError, RunError
 from dist_cs.metrics import calibration_error
-from dist_cs.read.parts import NONE, TEST, TRAIN, VALID
+from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
 from tests.decision.strategies import quick, scored
 
 LABELS = np.array([1, 0, 1, -1, -1], np.int8)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from dist_cs.datasets.generate import web_graph
+from dist_cs.data.generate import web_graph
 from dist_cs.engine.blocks import cut_blocks
 from dist_cs.engine.partition import partitions
 from dist_cs.engine.wiring import Wiring

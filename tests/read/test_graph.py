@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import io, sparse
 
+from dist_cs.data.generate import web_graph, write_graph
 from dist_cs.data.graph import Graph
-from dist_cs.datasets.generate import web_graph, write_graph
 from dist_cs.errors import DistCSWarning, InputError
 from dist_cs.read import ids as id_module
 from dist_cs.read.lookup import IdIndex

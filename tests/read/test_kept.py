@@ -11,14 +11,14 @@ from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
 from dist_cs.read import values
-from dist_cs.read.options import Layout
+from dist_cs.read.options import Schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
 
 
 def model_of(table):
-    layout = Layout.from_state(table.layout.to_state())
-    return SimpleNamespace(layout_=layout, classes_=np.array([0, 1]), encoder_=FeatureEncoder.fit(table.features))
+    schema = Schema.from_state(table.schema.to_state())
+    return SimpleNamespace(schema_=schema, classes_=np.array([0, 1]), encoder_=FeatureEncoder.fit(table.features))
 
 
 def read(write, cells, separator="\t", **options):
@@ -66,7 +66,7 @@ def test_a_flag_wins_and_a_model_that_kept_nothing_reads_as_before(write):
     model = model_of(read(write, ["0,5", "7"]))
     assert read(write, ["2.500"], ";", like=model).warnings == ()
     assert read(write, ["2.500"], like=model, decimal=".").features["x"].to_pylist() == [2.5]
-    model.layout_ = replace(model.layout_, feature_decimal=None)
+    model.schema_ = replace(model.schema_, feature_decimal=None)
     assert read(write, ["2.500"], like=model).features["x"].to_pylist() == [2.5]
 
 

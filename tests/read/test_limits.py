@@ -18,8 +18,8 @@ from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
 from dist_cs.read import limits
-from dist_cs.read.formats import read_sheet
-from dist_cs.read.sheet import Expected
+from dist_cs.read.formats import read_raw
+from dist_cs.read.raw_table import Expected
 
 CAPPED = """
 import resource
@@ -144,7 +144,7 @@ def test_a_long_line_is_refused_wherever_it_lies(write, above):
 
 def test_repeated_rows_and_cells_of_an_open_document_count_towards_its_size(tmp_path):
     open_document(tmp_path / "t.ods", 2)
-    assert list(read_sheet(tmp_path / "t.ods", "", Expected()).rows) == [4]
+    assert list(read_raw(tmp_path / "t.ods", "", Expected()).rows) == [4]
     open_document(tmp_path / "t.ods", 5000)
     with pytest.raises(InputError, match="reach row 5,002 and column 5,001"):
         Table.read(tmp_path / "t.ods")

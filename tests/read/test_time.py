@@ -6,8 +6,8 @@ import pyarrow.csv
 import pytest
 
 from dist_cs import Graph
-from dist_cs.cascade.stages.trees import Trees
-from dist_cs.data.lessons import lesson_of
+from dist_cs.cascade.stages.trees import TreeStages
+from dist_cs.data.training_set import training_set_of
 from dist_cs.errors import InputError
 from tests.cli.support import dist_cs
 from tests.events import DATED, DAY, MOMENT, READERS, TIMED, changed, event_tables
@@ -60,7 +60,7 @@ def with_time(cell):
 )
 def test_bad_input_is_refused_before_any_training(flags, columns, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Trees, "fit", lambda *_: pytest.fail("Training began."))
+    monkeypatch.setattr(TreeStages, "fit", lambda *_: pytest.fail("Training began."))
     for name, table in {**GIVEN, "tx": changed(TX, **columns)}.items():
         pyarrow.csv.write_csv(table, f"{name}.csv")
     result = dist_cs("fit", *flags.split(), "--out", "run")
@@ -70,7 +70,7 @@ def test_bad_input_is_refused_before_any_training(flags, columns, message, tmp_p
 
 
 def warnings_of(graph):
-    return " ".join([*graph.warnings, *lesson_of(graph, 0).warnings])
+    return " ".join([*graph.warnings, *training_set_of(graph, 0).warnings])
 
 
 def test_times_that_are_ignored_or_that_a_split_runs_across_are_warned_of():

@@ -17,7 +17,7 @@ from dist_cs import DistCSWarning, Graph, InputError, Table
 from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.decision.reasons import feature_values
 from dist_cs.read import spellings, zones
-from dist_cs.read.options import Layout
+from dist_cs.read.options import Schema
 from dist_cs.store.migrations import migrate
 
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -34,9 +34,9 @@ def read(ts, **options):
     return Table.read({"ts": ts}, time="ts", **options)
 
 
-def model_of(table, layout=None):
-    layout = Layout.from_state(layout or table.layout.to_state())
-    return SimpleNamespace(layout_=layout, classes_=np.array([0, 1]), encoder_=FeatureEncoder.fit(table.features))
+def model_of(table, schema=None):
+    schema = Schema.from_state(schema or table.schema.to_state())
+    return SimpleNamespace(schema_=schema, classes_=np.array([0, 1]), encoder_=FeatureEncoder.fit(table.features))
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_date_and_a_time_of_day_are_one_time(date, time, options):
     edges = Graph.read(None, {"source": range(500), "target": range(1, 501), **rows}, time=["Date", "Time"], **options)
     for times in (table.times, Table.read(rows, like=model_of(table)).times, edges.edge_sets[0].times):
         np.testing.assert_array_equal(times, SECONDS)
-    assert table.layout.updated(time="ts").time_columns == ["ts"]
+    assert table.schema.updated(time="ts").time_columns == ["ts"]
 
 
 @pytest.mark.parametrize(
@@ -244,11 +244,11 @@ def test_a_format_for_one_column_leaves_the_models_others():
 
 def test_a_model_of_format_2_reads_as_it_did():
     state = {"layout": {"time": "ts", "date_format": "%Y%m%d", "link": ["card"], "edge_features": ["sum"]}}
-    old = model_of(Table.read({"id": [1]}), migrate("prepared graph", state, 2)["layout"])
+    old = model_of(Table.read({"id": [1]}), migrate("prepared graph", state | {"marks": "", "ties": 0}, 2)["schema"])
     assert not Table.read({"ts": [20240131], "card": ["4.1E+15"]}, like=old).timeline.clock.dated
     cells = ["2024-07-01 10:00:00 EST", "2024-07-01 10:00:00", "2042-07-01 10:00:00", *["2024-07-02"] * 50]
     times = Table.read({"ts": cells, "card": cells}, like=old).times
     assert times[:2].tolist() == [at("2024-07-01 15:00"), at("2024-07-01 10:00")]
-    old.layout_ = replace(old.layout_, link=())
+    old.schema_ = replace(old.schema_, link=())
     edges = {"source": [1], "target": [2], "ts": [1], "sum": ["- $12"]}
     assert Graph.read(None, edges, like=old).edge_sets[0].columns["sum"].to_pylist() == ["- $12"]

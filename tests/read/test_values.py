@@ -196,7 +196,7 @@ def test_named_classes_that_do_not_fit_are_refused(options, cause):
 def test_a_model_keeps_its_named_classes_and_codes_that_match_nothing_are_named():
     with pytest.warns(DistCSWarning, match='never holds "z"'):
         first = Table.read({"y": list("abc")}, label="y", positive="a", negative=["b", "z"])
-    model = SimpleNamespace(layout_=first.layout, classes_=first.classes, encoder_=FeatureEncoder([]))
+    model = SimpleNamespace(schema_=first.schema, classes_=first.classes, encoder_=FeatureEncoder([]))
     assert Table.read({"y": list("zqa")}, like=model).labels.tolist() == [0, -1, 1]
     with pytest.warns(DistCSWarning, match="no row is labelled"):
         Table.read({"y": [0, 1]}, like=model)

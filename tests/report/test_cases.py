@@ -9,8 +9,8 @@ import pyarrow.csv
 import pytest
 
 from dist_cs.cases.case import SHOWN, Case
+from dist_cs.cases.graph_view import EdgeType
 from dist_cs.cases.rings import MOST_ARCS, MOST_NODES, Ring, RingNode
-from dist_cs.cases.vicinity import Way
 from dist_cs.report.markup import document
 from dist_cs.report.queue import cases_section, queue_section
 from dist_cs.report.ring import ring_figure
@@ -93,7 +93,7 @@ def test_a_page_that_cannot_be_written_is_refused_and_nothing_is_lost(here, out,
 def crowded_ring(text):
     """As many nodes, edges and types as a ring may have."""
     nodes = [RingNode(f"{place}{text}", "member" if place else "value", 10**9) for place in range(MOST_NODES)]
-    arcs = [(at % 21, at % 21 + 1, Way(f"{at}{text}", directed=True)) for at in range(MOST_ARCS)]
+    arcs = [(at % 21, at % 21 + 1, EdgeType(f"{at}{text}", directed=True)) for at in range(MOST_ARCS)]
     return Ring(nodes, arcs, 10**9, (text, text), timed=True)
 
 

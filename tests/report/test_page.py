@@ -15,7 +15,7 @@ from dist_cs.decision.calibration import Calibration
 from dist_cs.decision.cutoffs import Cutoff
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator
-from dist_cs.read.parts import NONE, TEST, TRAIN, VALID
+from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
 from dist_cs.report.page import render
 from dist_cs.report.plot import Axis
 from dist_cs.run.queue import reasoned_queue
@@ -46,7 +46,7 @@ def report(margins, labels, split, *, text="amount", **policy):
     undecided = dict.fromkeys(["cost", "threshold", "budget", "cost_column", "base_rate"])
     model = Model(**undecided | policy, decider_=decider, text=text, classes_=table.classes, costly_class_=text)
     model.method, model.preset, model.seed, model.stages_ = "cascade", "default", 0, STAGES
-    model.layout_ = table.layout
+    model.schema_ = table.schema
     scores = model._scores(table, np.array(margins, float), np.array(split, np.int8))
     metrics = run_metrics(About("fit", text, text, text), model, model.leads(table, scores), {"seconds": 1.0}, [text])
     return render(

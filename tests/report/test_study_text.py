@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt  # which Rich brings
 
 from dist_cs.decision.costs import Cost
+from dist_cs.evaluate.study.outcomes import Outcomes
 from dist_cs.report.study import study_text
-from dist_cs.study.outcomes import Outcomes
 
 PIECES = [*"\\|`*_~[]()<>!&#;$:ab1", "<img src=x>", "[a](b)", "![a](b)", "&lt;", "**", "__", "http://a.example"]
 

@@ -85,7 +85,7 @@ def test_a_second_prepare_in_the_middle_of_the_first_is_refused(run, monkeypatch
         return write_run(*arguments)
 
     monkeypatch.setattr(writing, "_write_run", meanwhile)
-    assert not run().layout.undirected
+    assert not run().schema.undirected
 
 
 @pytest.mark.parametrize("release", ["one that signs", "one that does not"])

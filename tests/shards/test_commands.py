@@ -263,6 +263,6 @@ def test_what_cannot_be_done_is_refused_and_changes_nothing(words, message, here
 
 
 def test_a_graph_too_large_to_read_is_refused_from_its_metadata_with_the_way_out(here, monkeypatch):
-    monkeypatch.setattr("dist_cs.read.room.memory_limit", lambda: 100_000)
+    monkeypatch.setattr("dist_cs.read.memory_check.memory_limit", lambda: 100_000)
     monkeypatch.setattr(pq.ParquetFile, "read", None)
     assert "dist-cs prepare" in refusal("fit", *files(here), *READING, "--out", "new")

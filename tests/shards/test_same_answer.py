@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from dist_cs import CascadeGNN, Graph, prepare
-from dist_cs.cascade.model import scene_to_fit
+from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import resolve
-from dist_cs.cases.in_memory import InMemory
+from dist_cs.cases.in_memory import MemoryView
 from dist_cs.engine.group import LocalGroup
 from dist_cs.shards import preparing
-from dist_cs.shards.vicinity import InBlocks
+from dist_cs.shards.graph_view import BlockView
 from tests.shards.samples import QUICK, sample_tables, write_parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.DistCSWarning")
@@ -71,25 +71,30 @@ def test_either_model_scores_and_explains_either_input(both, fitted):
 @pytest.mark.parametrize("workers", [1, 3])
 def test_workers_derive_the_columns_and_degrees_of_memory(both, workers):
     settings = resolve("cascade", "default", vars(CascadeGNN()))
-    whole, scene = (scene_to_fit(graph, settings) for graph in both)
-    source = scene.source(True)
-    scene = scene.completed(LocalGroup(source.blocks(), source.partitions(source.blocks(), workers), 1))
-    assert list(scene.derived) == list(whole.derived)
+    whole, model_input = (input_to_fit(graph, settings) for graph in both)
+    source = model_input.source(True)
+    model_input = model_input.completed(LocalGroup(source.blocks(), source.partitions(source.blocks(), workers), 1))
+    assert list(model_input.derived) == list(whole.derived)
     for name, column in whole.derived.items():
-        np.testing.assert_allclose(scene.derived[name].values, column.values, rtol=1e-12, atol=1e-12, err_msg=name)
-    np.testing.assert_array_equal(scene.degrees(), whole.degrees()[:, : len(both[0])])
+        np.testing.assert_allclose(
+            model_input.derived[name].values, column.values, rtol=1e-12, atol=1e-12, err_msg=name
+        )
+    np.testing.assert_array_equal(model_input.degrees(), whole.degrees()[:, : len(both[0])])
 
 
-def test_the_vicinity_is_that_of_memory(both):
+def test_the_graph_view_is_that_of_memory(both):
     known, ids, found = both[0].labels >= 0, both[0].ids[::50], []
-    for vicinity in (InMemory(both[0], known), InBlocks(both[1], known)):
-        near, _ = vicinity.arcs(vicinity.find(ids)).other_ends(vicinity.find(ids))
-        arcs, facts = vicinity.arcs(near), vicinity.facts(near, 200)
-        named = zip(vicinity.names(arcs.source), vicinity.names(arcs.target), arcs.way, strict=True)
-        described = zip(vicinity.names(near), facts.degree, facts.label, np.nan_to_num(facts.time), strict=True)
-        directed = [way.directed for way in vicinity.ways]
+    for view in (MemoryView(both[0], known), BlockView(both[1], known)):
+        near, _ = view.arcs(view.find(ids)).other_ends(view.find(ids))
+        arcs, facts = view.arcs(near), view.facts(near, 200)
+        named = zip(view.names(arcs.source), view.names(arcs.target), arcs.edge_type, strict=True)
+        described = zip(view.names(near), facts.degree, facts.label, np.nan_to_num(facts.time), strict=True)
+        directed = [edge_type.directed for edge_type in view.edge_types]
         found.append(
-            (sorted((*(ends if directed[way] else sorted(ends)), way) for *ends, way in named), sorted(described))
+            (
+                sorted((*(ends if directed[edge_type] else sorted(ends)), edge_type) for *ends, edge_type in named),
+                sorted(described),
+            )
         )
     assert found[0] == found[1]
 

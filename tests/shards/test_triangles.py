@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from dist_cs import Graph, prepare
-from dist_cs.cascade.model import scene_to_fit
+from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.prepared import triangles
 from dist_cs.cascade.settings import DEFAULT
 from dist_cs.engine.group import LocalGroup
@@ -26,23 +26,23 @@ def test_a_graph_that_cuts_badly_is_counted_in_turns_of_a_workers_share(hub, und
     nodes = write_parts(tmp_path / "nodes", pa.table({"id": ids, "x": rng.normal(size=NODES), "spam": ids % 2}), 1)
     edges = write_parts(tmp_path / "edges", pa.table({"source": source, "target": target}), 2)
     options = {"label": "spam", "undirected": undirected}
-    whole = scene_to_fit(Graph.read(nodes, edges, **options), DEFAULT)
-    scene = scene_to_fit(prepare(nodes, edges, out=tmp_path / "graph", **options), DEFAULT)
+    whole = input_to_fit(Graph.read(nodes, edges, **options), DEFAULT)
+    model_input = input_to_fit(prepare(nodes, edges, out=tmp_path / "graph", **options), DEFAULT)
 
     received, count = [], triangles._count_crossing
 
-    def watched(worker, letters, turn):
-        received.append(sum(len(ways) for *_, ways in letters))
-        count(worker, letters, turn)
+    def watched(worker, messages, turn):
+        received.append(sum(len(directions) for *_, directions in messages))
+        count(worker, messages, turn)
 
     monkeypatch.setattr(triangles, "_PAIRS", 1)
     monkeypatch.setattr(triangles, "_count_crossing", watched)
-    folder = scene.source(True)
+    folder = model_input.source(True)
     blocks = folder.blocks()
-    scene = scene.completed(LocalGroup(blocks, folder.partitions(blocks, len(blocks)), 1))
-    assert scene.derived
+    model_input = model_input.completed(LocalGroup(blocks, folder.partitions(blocks, len(blocks)), 1))
+    assert model_input.derived
     for name, column in whole.derived.items():
         assert column.values.any()
-        np.testing.assert_array_equal(scene.derived[name].values, column.values, err_msg=name)
+        np.testing.assert_array_equal(model_input.derived[name].values, column.values, err_msg=name)
     assert len(received) > len(blocks) >= 4
     assert max(received) < 1.5 * ARCS / len(blocks)

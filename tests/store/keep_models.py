@@ -15,11 +15,11 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from dist_cs import CIHL, CascadeGNN, Graph, prepare
-from dist_cs.datasets.transactions import card_transactions
+from dist_cs.data.transactions import card_transactions
 from dist_cs.engine.checkpoints import Checkpoints
-from dist_cs.interval.methods import METHODS
 from dist_cs.store.archive import read_state, write_state
 from dist_cs.store.migrations import FORMAT_VERSION
+from dist_cs.tabular.methods import METHODS
 
 KEPT = Path(__file__).parent / "models"
 ROWS = 90

@@ -130,7 +130,7 @@ def test_a_model_of_format_1_behaves_as_it_did():
     labels[np.flatnonzero(labels >= 0)[0]] = -1
     assert model.score_table(replace(graph, labels=labels))["known"].to_pylist() == list(labels >= 0)
     backwards = replace(graph, ids=graph.ids[::-1])
-    known = model._model.roster.known(backwards, np.arange(20), np.full(len(graph), NO_FOLD))
+    known = model._model.fold_assignment.known(backwards, np.arange(20), np.full(len(graph), NO_FOLD))
     assert list(known.folds) == [row % FOLDS for row in range(20)]
 
 

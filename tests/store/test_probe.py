@@ -7,7 +7,7 @@ import pytest
 import xgboost as xgb
 
 from dist_cs import InputError, load
-from dist_cs.cascade.folds import Known, deal_folds
+from dist_cs.cascade.folds import Known, assign_folds
 from dist_cs.cascade.stages.boosting import Forest
 from tests.store.keep_models import KEPT
 
@@ -30,7 +30,7 @@ def lose_the_base_score(monkeypatch):
 def state():
     rows = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
     targets = (rows[:, 0] + np.random.default_rng(1).normal(size=200) > 1).astype(float)
-    known = Known(np.arange(150), targets[:150], deal_folds(targets[:150], 0))
+    known = Known(np.arange(150), targets[:150], assign_folds(targets[:150], 0))
     return Forest.fit(rows[:150], known, rows[150:], targets[150:], 0, 1).to_state()
 
 

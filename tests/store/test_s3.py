@@ -168,7 +168,7 @@ def test_of_two_prepares_the_later_takes_over_and_the_earlier_stops(store, local
     monkeypatch.setattr(f"dist_cs.shards.{moment}", meanwhile)
     assert_one_error(dist_cs(*words), "has taken", "over")
     graph = Prepared.open(words[-1])
-    assert graph.layout.undirected
+    assert graph.schema.undirected
     assert all(graph.read(name) is not None for name in graph.checksums)
 
 

@@ -44,12 +44,14 @@ class EdgeColumns:
         for edges in sets:
             numbers = {name: _numbers(edges, name) for name in self.numbers}
             shares = self.categories.transform(edges.columns).T if self.categories.names else ()
-            ways = {"edges out": edges.source, "edges in": edges.target}
+            directions = {"edges out": edges.source, "edges in": edges.target}
             repeats = 2 if self.undirected else 1
             if self.undirected:
-                ways = {"edges": np.concatenate([edges.source, edges.target])}
-            for (way, nodes), met in zip(ways.items(), _counterparts(edges, len(graph), self.undirected), strict=True):
-                title = f"{edges.name} {way}".strip()
+                directions = {"edges": np.concatenate([edges.source, edges.target])}
+            for (direction, nodes), met in zip(
+                directions.items(), _counterparts(edges, len(graph), self.undirected), strict=True
+            ):
+                title = f"{edges.name} {direction}".strip()
                 yield Derived(f"{title}: count", f"number of {title}", np.bincount(nodes, minlength=len(graph)))
                 for what, summary in met.items():
                     yield Derived(f"{title}: {what}", f"counterparts of {title}", summary)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from dist_cs.cascade.features.scene import Scene
+from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.data.encoding import FeatureEncoder, Scaling
 from dist_cs.gnn.network import Array
 
@@ -24,26 +24,29 @@ class Features:
     """The outputs that the model reads, in rising order."""
 
     @classmethod
-    def fit(cls, scene: Scene, scaling: Scaling) -> Self:
-        own, derived = FeatureEncoder.fit(scene.graph.features, scaling), FeatureEncoder.fit(scene.columns, scaling)
+    def fit(cls, model_input: ModelInput, scaling: Scaling) -> Self:
+        own, derived = (
+            FeatureEncoder.fit(model_input.graph.features, scaling),
+            FeatureEncoder.fit(model_input.columns, scaling),
+        )
         return cls(own, derived, np.arange(len(own.names) + len(derived.names)))
 
     def __len__(self) -> int:
         return len(self.kept)
 
-    def sources(self, scene: Scene, shown: Callable[[str], str]) -> list[str]:
+    def sources(self, model_input: ModelInput, shown: Callable[[str], str]) -> list[str]:
         """Return for each column the user's name for it or, if it is derived, its subject as that is `shown`."""
-        sources = [*self.encoder.sources, *(shown(scene.derived[name].subject) for name in self.derived.sources)]
+        sources = [*self.encoder.sources, *(shown(model_input.derived[name].subject) for name in self.derived.sources)]
         return [sources[column] for column in self.kept]
 
-    def of(self, scene: Scene, nodes: Array) -> Array:
+    def of(self, model_input: ModelInput, nodes: Array) -> Array:
         """Return a row for each of these nodes. One that stands for a link's value has zeros."""
         if not len(self):
             return np.zeros((len(nodes), 0), np.float32)
-        is_row = nodes < len(scene.graph)
+        is_row = nodes < len(model_input.graph)
         rows = nodes[is_row]
-        own = scene.graph.features.take(rows) if self.encoder.names else scene.graph.features
-        encoded = self.encode(own, {name: scene.derived[name].values[rows] for name in self.derived.is_text})
+        own = model_input.graph.features.take(rows) if self.encoder.names else model_input.graph.features
+        encoded = self.encode(own, {name: model_input.derived[name].values[rows] for name in self.derived.is_text})
         if len(rows) == len(nodes):
             return encoded
         padded = np.zeros((len(nodes), len(self)), np.float32)
@@ -52,10 +55,10 @@ class Features:
 
     def encode(self, own: pa.Table, derived: dict[str, Array]) -> Array:
         """Return the inputs of some rows, from the user's columns and the derived ones."""
-        parts = [self.encoder.transform(own)] if self.encoder.names else []
+        pieces = [self.encoder.transform(own)] if self.encoder.names else []
         if self.derived.names:
-            parts.append(self.derived.transform(pa.table(derived)))
-        outputs = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+            pieces.append(self.derived.transform(pa.table(derived)))
+        outputs = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
         return outputs if len(self) == outputs.shape[1] else outputs.take(self.kept, axis=1)
 
     def typical(self, own: Array) -> Array:
@@ -89,18 +92,18 @@ class Degrees:
         return [every[kind] for kind in self.kinds]
 
     @classmethod
-    def fit(cls, scene: Scene, wanted: bool) -> Self:
+    def fit(cls, model_input: ModelInput, wanted: bool) -> Self:
         if not wanted:
             return cls(np.empty(0, np.int64), np.empty(0), np.empty(0))
-        logs = np.log1p(scene.degrees())
+        logs = np.log1p(model_input.degrees())
         kinds: list[int] = []
         for kind, values in enumerate(logs):
             if np.ptp(values) > 1e-6 and not any(np.allclose(values, logs[other]) for other in kinds):
                 kinds.append(kind)
         return cls(np.array(kinds, np.int64), logs[kinds].mean(axis=1), logs[kinds].std(axis=1))
 
-    def of(self, scene: Scene) -> Array:
-        return self.scaled(scene.degrees() if len(self) else np.empty((0, len(scene))))
+    def of(self, model_input: ModelInput) -> Array:
+        return self.scaled(model_input.degrees() if len(self) else np.empty((0, len(model_input))))
 
     def scaled(self, degrees: Array) -> Array:
         """Return a row per node, from a row for each kind of degree."""

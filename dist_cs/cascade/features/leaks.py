@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dist_cs.cascade.features.scene import Scene
+from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.data.leaks import (
     EDGES,
     GIVEAWAY,
@@ -20,15 +20,15 @@ _NEARLY = 0.85
 _PLENTY = 50  # rows of each class. With fewer, one of many summaries of a strong and honest sign often looks perfect.
 
 
-def derived_leaks(scene: Scene, split: Array) -> Iterator[Leak]:
+def derived_leaks(model_input: ModelInput, split: Array) -> Iterator[Leak]:
     """Yield the links, edge columns and edges from which an input that tells the label was made."""
-    recipe, sample = scene.recipe, Sample(scene.graph.labels, split)
-    certain, subjects = sample.beyond_luck(len(scene.derived)), recipe.link_subjects
+    spec, sample = model_input.spec, Sample(model_input.graph.labels, split)
+    certain, subjects = sample.beyond_luck(len(model_input.derived)), spec.link_subjects
     plenty = min(sample.costly.sum(), (~sample.costly).sum()) >= _PLENTY
-    linked = scene.graph.with_link_values()
-    if not recipe.history and not recipe.looks_ahead:
+    linked = model_input.graph.with_link_values()
+    if not spec.history and not spec.looks_ahead:
         yield from leaks_in_links(linked, sample.seen_labels)
-    for column in scene.derived.values():
+    for column in model_input.derived.values():
         if not (column.source or column.subject in subjects):
             continue
         auroc = sample.ranking(column.values)
@@ -39,17 +39,17 @@ def derived_leaks(scene: Scene, split: Array) -> Iterator[Leak]:
             continue
         names = (column.source,) if column.source else subjects[column.subject]
         # What is made from a trusted amount is trusted too.
-        names += tuple(name for name in recipe.compared if name in column.name.partition(": ")[2])
+        names += tuple(name for name in spec.compared if name in column.name.partition(": ")[2])
         finding = f"The input {shown(column.name)}, which is made from {shown(names[0])}, {gives_away(auroc)}."
         yield Leak(names, finding, WITHOUT_EDGE_COLUMN if column.source else without_link(names[0]), plenty)
-    if not scene.wiring.relations or not recipe.edges:
+    if not model_input.wiring.relations or not spec.edges:
         return
     # Many edges may be the very sign of a case. That only cases have any says how the edges were gathered.
-    degrees = scene.degrees()
-    for place, name in enumerate(recipe.sets[: recipe.edge_sets]):
+    degrees = model_input.degrees()
+    for place, name in enumerate(spec.sets[: spec.edge_sets]):
         out, into = degrees[4 * place : 4 * place + 2] > 0
         if (auroc := max(map(sample.ranking, (out, into, out | into)))) >= GIVEAWAY:
-            name = name or (recipe.types[0] if len(recipe.types) == 1 else "")
+            name = name or (spec.types[0] if len(spec.types) == 1 else "")
             finding = f"Whether a node has any {f'{shown(name)} ' if name else ''}edges {gives_away(auroc)}."
-            names = tuple(filter(None, (name, scene.graph.layout.edge_type, EDGES)))
+            names = tuple(filter(None, (name, model_input.graph.schema.edge_type, EDGES)))
             yield Leak(names, finding, "leave those edges out, or export those of all nodes", certain)

@@ -33,14 +33,14 @@ def summarise(starts: Array, ends: Array, weights: Array, table: Array, rows: Ar
     If `out` has one row per node, it gets the means alone.
     """
     extremes = out.shape[1] > len(lanes)
-    parts = table.shape[1] // len(lanes)
-    step = parts // 3
+    pieces = table.shape[1] // len(lanes)
+    step = pieces // 3
     for i in range(len(rows)):
         first, last = starts[rows[i]], starts[rows[i] + 1]
         summed = most = least = zeros(table, lanes)
         mass = 0.0
         for arc in range(first, last):
-            at = np.int64(ends[arc]) * parts
+            at = np.int64(ends[arc]) * pieces
             high, low = load(table, at + step, lanes), load(table, at + 2 * step, lanes)
             most, least = (high, low) if arc == first else (at_least(most, high), at_most(least, low))
             summed = fma(load(table, at, lanes), weights[arc], summed)

@@ -48,7 +48,9 @@ def fit_map(group: Group, width: int, side: int, average: bool, seed: int) -> Ma
     for radius in np.linspace(side / 2, 0, _EPOCHS):
         blur = _blur(side, _SHARPEST + radius / 2)
         ticket = group.submit(_tally, width, blur.astype(np.float32), average)
-        won, label_sums, counts, squares = (reduce(add, parts) for parts in zip(*group.per_block(ticket), strict=True))
+        won, label_sums, counts, squares = (
+            reduce(add, pieces) for pieces in zip(*group.per_block(ticket), strict=True)
+        )
         state_sums = counts @ blur
         label_spread, state_spread = (
             max(square / nodes - np.square(sums.sum(axis=0) / nodes).sum(), 0.0)

@@ -38,16 +38,18 @@ def add_triangles(upward: csr_array, onward: csr_array, counts: Array) -> None:
     _count(*_arrays(upward), *_arrays(onward), counts)
 
 
-def marked(arcs: csr_array, chosen: Array, way: int) -> csr_array:
+def marked(arcs: csr_array, chosen: Array, direction: int) -> csr_array:
     """Return the chosen arcs, with the bit of their way for a weight."""
     index = np.int32 if arcs.nnz < 2**31 else np.int64
-    some = csr_array((chosen * np.int8(way), arcs.indices.astype(index), arcs.indptr.astype(index)), shape=arcs.shape)
+    some = csr_array(
+        (chosen * np.int8(direction), arcs.indices.astype(index), arcs.indptr.astype(index)), shape=arcs.shape
+    )
     some.eliminate_zeros()
     return some
 
 
 def _upward(arcs: csr_array) -> csr_array:
-    """Return each joined pair once, in the row of its end with fewer arcs, with the bits of its ways. Loops go."""
+    """Return each joined pair once, in the row of its end with fewer arcs, with its directions as bits. Loops go."""
     nodes, sizes = arcs.shape[0], np.diff(arcs.indptr)
     rank = np.argsort(np.argsort(sizes + np.bincount(arcs.indices, minlength=nodes), kind="stable")).astype(np.int32)
     rise = rank[arcs.indices] - np.repeat(rank, sizes)
@@ -60,19 +62,30 @@ def _arrays(pairs: csr_array) -> tuple[Array, Array, Array]:
 
 @compiled(nogil=True)
 def _count(
-    starts: Array, ends: Array, ways: Array, next_starts: Array, next_ends: Array, next_ways: Array, counts: Array
+    starts: Array,
+    ends: Array,
+    directions: Array,
+    next_starts: Array,
+    next_ends: Array,
+    next_directions: Array,
+    counts: Array,
 ) -> None:
     to_first = np.zeros(len(starts) - 1, np.int8)
     for a in range(len(to_first)):
         for arc in range(starts[a], starts[a + 1]):
-            to_first[ends[arc]] = ways[arc]
+            to_first[ends[arc]] = directions[arc]
         for arc in range(starts[a], starts[a + 1]):
             b = ends[arc]
-            ab, ba = ways[arc] & 1, ways[arc] >> 1
+            ab, ba = directions[arc] & 1, directions[arc] >> 1
             for onward in range(next_starts[b], next_starts[b + 1]):
                 c = next_ends[onward]
                 if to_first[c]:
-                    bc, cb, ac, ca = next_ways[onward] & 1, next_ways[onward] >> 1, to_first[c] & 1, to_first[c] >> 1
+                    bc, cb, ac, ca = (
+                        next_directions[onward] & 1,
+                        next_directions[onward] >> 1,
+                        to_first[c] & 1,
+                        to_first[c] >> 1,
+                    )
                     rings = ab * bc * ca + ac * cb * ba
                     _add(counts, a, rings, ab * ac * (bc + cb), ba * ca * (bc + cb))
                     _add(counts, b, rings, ba * bc * (ac + ca), ab * cb * (ac + ca))

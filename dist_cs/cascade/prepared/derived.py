@@ -13,7 +13,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from dist_cs.cascade.features.history import reads_back
-from dist_cs.cascade.features.scene import Recipe
+from dist_cs.cascade.features.model_input import FeatureSpec
 from dist_cs.cascade.prepared.triangles import count_triangles
 from dist_cs.data.calendar import calendar
 from dist_cs.data.graph import Graph
@@ -24,7 +24,7 @@ from dist_cs.read.clock import Clock
 from dist_cs.read.links import Link
 from dist_cs.read.names import match
 from dist_cs.shards.arcs import Ends, link_codes
-from dist_cs.shards.folder import EDGES, FEATURE, TIES, TIME, Prepared, prefixed
+from dist_cs.shards.folder import EDGES, FEATURE, LINK_EDGES, TIME, Prepared, prefixed
 from dist_cs.shards.rows import Dating
 
 PREFIX = KEPT + "derived/"
@@ -38,10 +38,10 @@ _Reply = tuple[Array, dict[str, Array]]  # some positions, and their columns
 @dataclass(frozen=True)
 class Deriving:
     graph: Prepared
-    recipe: Recipe
+    spec: FeatureSpec
     dating: Dating | None
     places: list[int]
-    """Of each of the recipe's links among the graph's."""
+    """Of each of the feature spec's links among the graph's."""
     bounds: Array
     """The first position of each worker, then the node count."""
     settled: Sequence[str] = ()
@@ -51,15 +51,15 @@ class Deriving:
         """Leave each column in a table of the workers."""
         group.drop(PREFIX)
         group.submit(_allocate, dtypes)
-        if self.recipe.edge_columns:
-            group.submit(_summarise_edges, self.graph, self.recipe, self.dating and self.dating.without_verdicts())
-        if self.recipe.calendar and self.dating is not None:
+        if self.spec.edge_columns:
+            group.submit(_summarise_edges, self.graph, self.spec, self.dating and self.dating.without_verdicts())
+        if self.spec.calendar and self.dating is not None:
             group.submit(_read_calendar, self.graph, self.dating.line.clock)
-        if self.recipe.triangles:
-            count_triangles(group, self.graph, self.recipe.triangles == "undirected", PREFIX)
-        if self.recipe.links:
+        if self.spec.triangles:
+            count_triangles(group, self.graph, self.spec.triangles == "undirected", PREFIX)
+        if self.spec.links:
             self._describe_links(group)
-        if self.recipe.history and (settled := reads_back(self.recipe.links)):
+        if self.spec.history and (settled := reads_back(self.spec.links)):
             replace(self, settled=settled)._describe_links(group)
 
     def _describe_links(self, group: Group) -> None:
@@ -83,13 +83,13 @@ def _bare_graph(rows: int, **fields: Any) -> Graph:
     return Graph(ids=pa.nulls(rows), labels=labels, arcs=arcs, **{"features": pa.table({})} | fields)
 
 
-def _summarise_edges(worker: PartitionWorker, graph: Prepared, recipe: Recipe, dating: Dating | None) -> None:
+def _summarise_edges(worker: PartitionWorker, graph: Prepared, spec: FeatureSpec, dating: Dating | None) -> None:
     def work(block: Block) -> None:
         sets, line = Ends.of_block(graph, EDGES, block.number).edge_sets(), dating and dating.line
         own = block.high - block.low
         nodes = max(own, *(1 + int(ends.max(initial=0)) for edges in sets for ends in (edges.source, edges.target)))
-        small = _bare_graph(nodes, timeline=line, undirected=graph.layout.undirected, edge_sets=sets)
-        for column in recipe.of_edges(small):
+        small = _bare_graph(nodes, timeline=line, undirected=graph.schema.undirected, edge_sets=sets)
+        for column in spec.of_edges(small):
             worker.tables[PREFIX + column.name][block.rows, 0] = column.values[:own]
 
     worker.each_block(work)
@@ -102,14 +102,14 @@ def _addresses(rows: pa.Table, links: int) -> tuple[Array, Array]:
 
 
 def _send_holders(worker: PartitionWorker, how: Deriving) -> list[pa.Table]:
-    graph, history = how.graph, how.recipe.history
+    graph, history = how.graph, how.spec.history
 
     def work(block: Block) -> pa.Table:
-        ids, ties = graph.read(f"{block.number}.ids"), Ends.of_block(graph, TIES, block.number)
-        codes = link_codes(graph, ties, graph.of_block("values", block.number))
-        columns = {"position": ties.positions[: len(ids)], "row": ids["row"]}
+        ids, link_edges = graph.read(f"{block.number}.ids"), Ends.of_block(graph, LINK_EDGES, block.number)
+        codes = link_codes(graph, link_edges, graph.of_block("values", block.number))
+        columns = {"position": link_edges.positions[: len(ids)], "row": ids["row"]}
         columns |= {str(link): codes[:, place] for link, place in enumerate(how.places)}
-        if compared := how.recipe.compared:
+        if compared := how.spec.compared:
             features = graph.of_block("features", block.number)
             columns |= {FEATURE + name: features[match(name, features.column_names)] for name in compared}
         if history is None or how.dating is None:
@@ -122,8 +122,8 @@ def _send_holders(worker: PartitionWorker, how: Deriving) -> list[pa.Table]:
     return [rows.filter((receivers == rank).any(axis=1)) for rank in range(workers)]
 
 
-def _describe_values(worker: PartitionWorker, letters: Sequence[pa.Table], how: Deriving) -> None:
-    rows, workers = pa.concat_tables(letters).sort_by("row"), len(how.bounds) - 1
+def _describe_values(worker: PartitionWorker, messages: Sequence[pa.Table], how: Deriving) -> None:
+    rows, workers = pa.concat_tables(messages).sort_by("row"), len(how.bounds) - 1
     rank = how.bounds.searchsorted(how.graph.starts[worker.partition.first_block])
     codes, addresses = _addresses(rows, len(how.places))
     turns = 1 + len(rows) // _ROWS
@@ -142,15 +142,15 @@ def _describe_values(worker: PartitionWorker, letters: Sequence[pa.Table], how: 
 
 def _columns(how: Deriving, rows: pa.Table, codes: Array, mine: Array) -> Iterator[_Reply]:
     """Yield each link's columns, for the rows whose value of it is `mine`. All its holders are among these rows."""
-    recipe, positions = how.recipe, rows["position"].to_numpy()
+    spec, positions = how.spec, rows["position"].to_numpy()
     values, inverse = np.unique(codes, return_inverse=True)
     places = np.where(codes < 0, -1, inverse.reshape(codes.shape)).astype(np.int32)
-    links = [Link(*link, places[:, at].copy(), pa.nulls(len(values))) for at, link in enumerate(recipe.links.items())]
-    line = how.dating.at(positions, rows[TIME].to_numpy()) if recipe.history and how.dating else None
+    links = [Link(*link, places[:, at].copy(), pa.nulls(len(values))) for at, link in enumerate(spec.links.items())]
+    line = how.dating.at(positions, rows[TIME].to_numpy()) if spec.history and how.dating else None
     small = _bare_graph(len(rows), features=prefixed(rows, FEATURE), timeline=line)
-    names, subjects = list(recipe.links), recipe.link_subjects
+    names, subjects = list(spec.links), spec.link_subjects
     by_link: list[dict[str, Array]] = [{} for _ in names]
-    for column in recipe.of_links(small, links, {name: rows[PREFIX + name].to_numpy() for name in how.settled}):
+    for column in spec.of_links(small, links, {name: rows[PREFIX + name].to_numpy() for name in how.settled}):
         link = names.index(subjects[column.subject][0])
         by_link[link][column.name] = column.values[mine[:, link]]
     return ((positions[mine[:, link]], columns) for link, columns in enumerate(by_link))
@@ -160,9 +160,9 @@ def _send_replies(worker: PartitionWorker, how: Deriving) -> Any:
     return worker.memory.pop("replies")
 
 
-def _take_replies(worker: PartitionWorker, letters: Sequence[list[_Reply]], how: Deriving) -> None:
+def _take_replies(worker: PartitionWorker, messages: Sequence[list[_Reply]], how: Deriving) -> None:
     first = how.graph.starts[worker.partition.first_block]
-    for letter in letters:
-        for positions, columns in letter:
+    for message in messages:
+        for positions, columns in message:
             for name, values in columns.items():
                 worker.tables[PREFIX + name][positions - first, 0] = values

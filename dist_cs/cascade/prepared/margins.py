@@ -19,4 +19,4 @@ def leave_margins(scorer: Scorer) -> None:
 
 def every_margin(scorer: Scorer) -> Array:
     leave_margins(scorer)
-    return scores.every_margin(scorer.group, cast(PreparedGraph, scorer.scene.graph).prepared)
+    return scores.every_margin(scorer.group, cast(PreparedGraph, scorer.model_input.graph).prepared)

@@ -24,7 +24,7 @@ _RANKS = "ranks"  # a node's arcs in the high bits and its position in the low o
 _POSITIONS = 2**31
 _PAIRS = 2**20  # that a worker may be sent in a turn, even if it has fewer of its own
 
-_Pairs = tuple[Array, Array, Array]  # the positions of the lower and the upper ends, and the bits of the ways
+_Pairs = tuple[Array, Array, Array]  # the positions of the lower and the upper ends, and the bits of the directions
 
 
 def count_triangles(group: Group, graph: Prepared, undirected: bool, prefix: str) -> None:
@@ -39,30 +39,30 @@ def count_triangles(group: Group, graph: Prepared, undirected: bool, prefix: str
 
 
 def _write_ranks(worker: PartitionWorker, starts: Array) -> None:
-    part = worker.partition
-    arcs = sum(np.diff(way.starts) for way in part.sets[0])
-    positions = starts[part.first_block] + np.arange(part.own)
-    worker.table(_RANKS, 1, np.int64, boundary=True)[: part.own, 0] = arcs * _POSITIONS + positions
+    partition = worker.partition
+    arcs = sum(np.diff(direction.starts) for direction in partition.sets[0])
+    positions = starts[partition.first_block] + np.arange(partition.own)
+    worker.table(_RANKS, 1, np.int64, boundary=True)[: partition.own, 0] = arcs * _POSITIONS + positions
 
 
 def _count_own(worker: PartitionWorker, undirected: bool) -> tuple[int, list[int]]:
     """Count the triangles whose two lower nodes are here. Return how many pairs are here, and due to each peer."""
-    part, ranks = worker.partition, worker.tables[_RANKS][:, 0]
-    upward, wanted = csr_array((part.own, part.rows), dtype=np.int8), np.zeros(0, np.int64)
-    for way, arcs in ((ALONG, part.sets[0].outgoing), (AGAINST, part.sets[0].incoming)):
-        rise = ranks[arcs.ends] - np.repeat(ranks[: part.own], np.diff(arcs.starts))
-        upward += marked(_pattern(arcs, part.rows), rise > 0, way)
-        down = np.flatnonzero((rise < 0) & (arcs.ends >= part.own))
-        peers = part.boundary_starts.searchsorted(arcs.ends[down], "right") - 1
-        wanted = np.union1d(wanted, peers * part.own + arcs.starts.searchsorted(down, "right") - 1)
+    partition, ranks = worker.partition, worker.tables[_RANKS][:, 0]
+    upward, wanted = csr_array((partition.own, partition.rows), dtype=np.int8), np.zeros(0, np.int64)
+    for direction, arcs in ((ALONG, partition.sets[0].outgoing), (AGAINST, partition.sets[0].incoming)):
+        rise = ranks[arcs.ends] - np.repeat(ranks[: partition.own], np.diff(arcs.starts))
+        upward += marked(_pattern(arcs, partition.rows), rise > 0, direction)
+        down = np.flatnonzero((rise < 0) & (arcs.ends >= partition.own))
+        peers = partition.boundary_starts.searchsorted(arcs.ends[down], "right") - 1
+        wanted = np.union1d(wanted, peers * partition.own + arcs.starts.searchsorted(down, "right") - 1)
     if undirected:
         upward.data[:] = ALONG | AGAINST
-    upward.resize(part.rows, part.rows)
-    counts = np.zeros((KINDS, part.rows), np.int64)
+    upward.resize(partition.rows, partition.rows)
+    counts = np.zeros((KINDS, partition.rows), np.int64)
     add_triangles(upward, upward, counts)
 
-    peers, rows = np.divmod(wanted, part.own)
-    middles = np.split(rows, peers.searchsorted(np.arange(1, len(part.sends))))
+    peers, rows = np.divmod(wanted, partition.own)
+    middles = np.split(rows, peers.searchsorted(np.arange(1, len(partition.sends))))
     worker.memory["triangles"] = upward, middles, counts
     sizes = np.diff(upward.indptr)
     return upward.nnz, [int(sizes[rows].sum()) for rows in middles]
@@ -70,20 +70,20 @@ def _count_own(worker: PartitionWorker, undirected: bool) -> tuple[int, list[int
 
 def _send_pairs(worker: PartitionWorker, turn: slice) -> list[_Pairs]:
     (upward, middles, _), positions = worker.memory["triangles"], _positions(worker)
-    letters = []
+    messages = []
     for rows in middles:
         pairs = upward[rows[turn]]
-        letters.append((np.repeat(positions[rows[turn]], np.diff(pairs.indptr)), positions[pairs.indices], pairs.data))
-    return letters
+        messages.append((np.repeat(positions[rows[turn]], np.diff(pairs.indptr)), positions[pairs.indices], pairs.data))
+    return messages
 
 
-def _count_crossing(worker: PartitionWorker, letters: Sequence[_Pairs], turn: slice) -> None:
+def _count_crossing(worker: PartitionWorker, messages: Sequence[_Pairs], turn: slice) -> None:
     (upward, _, counts), positions = worker.memory["triangles"], _positions(worker)
-    lower, upper, ways = map(np.concatenate, zip(*letters, strict=True))
+    lower, upper, directions = map(np.concatenate, zip(*messages, strict=True))
     upper = places_among(positions, upper)
     near = upper < len(positions)  # any other node is no neighbour of one that is here
     ends = places_among(positions, lower[near]), upper[near]
-    add_triangles(upward, csr_array((ways[near], ends), shape=upward.shape), counts)
+    add_triangles(upward, csr_array((directions[near], ends), shape=upward.shape), counts)
 
 
 def _send_counts(worker: PartitionWorker, *_: Any) -> list[Array]:
@@ -91,9 +91,9 @@ def _send_counts(worker: PartitionWorker, *_: Any) -> list[Array]:
     return [counts[:, low:high] for low, high in pairwise(worker.partition.boundary_starts)]
 
 
-def _take_counts(worker: PartitionWorker, letters: Sequence[Array], undirected: bool, prefix: str) -> None:
+def _take_counts(worker: PartitionWorker, messages: Sequence[Array], undirected: bool, prefix: str) -> None:
     counts = worker.memory.pop("triangles")[-1][:, : worker.partition.own]
-    for rows, found in zip(worker.partition.sends, letters, strict=True):
+    for rows, found in zip(worker.partition.sends, messages, strict=True):
         counts[:, rows] += found
     for name, values in named(counts, undirected).items():
         worker.tables[prefix + name][:, 0] = values

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, vstack
 
 from dist_cs.cascade.folds import NO_FOLD
 from dist_cs.cascade.reasons.measures import Measure, Measures, shown_names
-from dist_cs.cascade.reasons.stand_ins import Surroundings, Views
+from dist_cs.cascade.reasons.perturbed import Surroundings, Views
 from dist_cs.cascade.scoring import Scorer
 from dist_cs.decision.blend import mix
 from dist_cs.decision.occlusion import feature_effects
@@ -19,7 +19,7 @@ _FEWEST_TRIED = 24
 _CELLS = 2**20  # arcs and inputs of the copies that are scored at a time
 
 
-class Effects(NamedTuple):
+class NodeEffects(NamedTuple):
     """What one node's margin loses without each thing."""
 
     margin: float
@@ -33,24 +33,24 @@ class Effects(NamedTuple):
     """The values behind those of `features` that are not the user's columns."""
 
 
-class _Changes(NamedTuple):
-    """Ways to alter one node that cost it some arcs: first the loss of each link, then of each tried neighbour."""
+class _Ablations(NamedTuple):
+    """Changes to one node that cost it some arcs: first the loss of each link, then of each tried neighbour."""
 
     node: int
     tried: Array
     inputs: Array
-    ways: list[csr_array]
+    adjacencies: list[csr_array]
     """With a row for each change."""
 
 
-def effects(scorer: Scorer, nodes: Array, typical: Array) -> list[Effects]:
+def effects(scorer: Scorer, nodes: Array, typical: Array) -> list[NodeEffects]:
     """Find the effects for each of `nodes`, on workers that have scored the graph. `typical` is a row of features."""
     scorer = scorer.around(nodes)
-    hidden = np.full(len(scorer.scene), NO_FOLD)
+    hidden = np.full(len(scorer.model_input), NO_FOLD)
     if scorer.model.settings.label_inputs:
         hidden[scorer.known.nodes] = scorer.known.folds
     margins = mix(scorer.kept_margins(), scorer.model.weights)
-    found: dict[int, Effects] = {}
+    found: dict[int, NodeEffects] = {}
     for fold in np.unique(hidden[nodes]):
         some = np.unique(nodes[hidden[nodes] == fold])
         trials = _Trials(scorer, some, fold, typical, margins, hidden != NO_FOLD)
@@ -60,48 +60,50 @@ def effects(scorer: Scorer, nodes: Array, typical: Array) -> list[Effects]:
 
 def arcs_at(scorer: Scorer, nodes: Array) -> list[csr_array]:
     """Return, for each set, the nodes' arcs out and then their arcs in, as far as the model reads them."""
-    scene, ways = scorer.scene, []
-    none = csr_array((len(nodes), len(scene)), dtype=np.float32)
-    for arcs, _ in scene.wiring.sets:
+    model_input, adjacencies = scorer.model_input, []
+    none = csr_array((len(nodes), len(model_input)), dtype=np.float32)
+    for arcs, _ in model_input.wiring.sets:
         if not scorer.model.relations:
-            ways += [none, none]
+            adjacencies += [none, none]
         else:  # the arcs out of a timed row lead to later rows
-            ways += [none if scene.graph.timed else arcs[nodes], arcs[:, nodes].T.tocsr()]
-    return ways
+            adjacencies += [none if model_input.graph.timed else arcs[nodes], arcs[:, nodes].T.tocsr()]
+    return adjacencies
 
 
 def input_sources(scorer: Scorer) -> Array:
     """Return the name under which each input that no stage has made is taken away. The map's have none."""
-    model, shown = scorer.model, shown_names(scorer.model, scorer.scene)
+    model, shown = scorer.model, shown_names(scorer.model, scorer.model_input)
     coordinates = [""] * (model.degree_column - len(model.features))
-    degrees = map(shown, model.degrees.names(model.recipe.sets))
-    return np.array([*model.features.sources(scorer.scene, shown), *coordinates, *degrees], "O")
+    degrees = map(shown, model.degrees.names(model.spec.sets))
+    return np.array([*model.features.sources(scorer.model_input, shown), *coordinates, *degrees], "O")
 
 
 class _Trials:
-    """Scores the copies of some nodes that are of one fold. `margins` and `known` cover the whole scene."""
+    """Scores the copies of some nodes that are of one fold. `margins` and `known` cover the whole model input."""
 
     def __init__(self, scorer: Scorer, nodes: Array, fold: int, typical: Array, margins: Array, known: Array) -> None:
-        model, ways = scorer.model, arcs_at(scorer, nodes)
-        around = Surroundings.read(scorer, np.unique(np.concatenate([nodes, *(way.indices for way in ways)])), fold)
+        model, adjacencies = scorer.model, arcs_at(scorer, nodes)
+        around = Surroundings.read(
+            scorer, np.unique(np.concatenate([nodes, *(adjacency.indices for adjacency in adjacencies)])), fold
+        )
         self._scorer, self._nodes, self._around, self._margins, self._known = scorer, nodes, around, margins, known
-        self._ways = [around.narrowed(way) for way in ways]
+        self._adjacencies = [around.narrowed(adjacency) for adjacency in adjacencies]
         self._own, self._sources = around.inputs[around.nodes.searchsorted(nodes)], input_sources(scorer)
         self._typical = np.pad(typical, (0, model.tree_column - len(typical))).astype(np.float32)
-        self._links = {name: index for index, name in enumerate(model.recipe.links, model.recipe.edge_sets)}
+        self._links = {name: index for index, name in enumerate(model.spec.links, model.spec.edge_sets)}
 
-    def effects(self) -> Iterator[Effects]:
-        around, scene = self._around, self._scorer.scene
-        views, measures = around.views(self._ways, self._nodes), Measures(self._scorer.model, scene)
+    def effects(self) -> Iterator[NodeEffects]:
+        around, model_input = self._around, self._scorer.model_input
+        views, measures = around.views(self._adjacencies, self._nodes), Measures(self._scorer.model, model_input)
         before = around.margins(views, np.arange(len(self._nodes)), self._own)
-        mean, altered = self._margins[scene.sampled].mean(), self._with_fewer_arcs()
+        mean, altered = self._margins[model_input.sampled].mean(), self._with_fewer_arcs()
         for node, own, margin, features, (tried, after) in zip(
             self._nodes.tolist(), self._own, before, self._of_features(views), altered, strict=True
         ):
             by_link, by_neighbour = np.split(margin - after, [len(self._links)])
             features |= dict(zip(self._links, by_link, strict=True))
-            neighbours = scene.numbers(around.nodes[tried])
-            yield Effects(margin, bool(margin >= mean), features, neighbours, by_neighbour, measures.of(node, own))
+            neighbours = model_input.numbers(around.nodes[tried])
+            yield NodeEffects(margin, bool(margin >= mean), features, neighbours, by_neighbour, measures.of(node, own))
 
     def _of_features(self, views: Views) -> list[dict[str, float]]:
         """Give one of the user's columns, one degree or one subject its typical values."""
@@ -124,20 +126,23 @@ class _Trials:
         batch, cells = [], 0
         for place in range(len(self._nodes)):
             batch.append(changes := self._changes(place))
-            cells += changes.inputs.size + sum(way.nnz for way in changes.ways)
+            cells += changes.inputs.size + sum(adjacency.nnz for adjacency in changes.adjacencies)
             if cells >= _CELLS or place + 1 == len(self._nodes):
                 counts = [len(one.inputs) for one in batch]
-                ways = [vstack(some, "csr") for some in zip(*(one.ways for one in batch), strict=True)]
-                views = self._around.views(ways, np.repeat([one.node for one in batch], counts))
+                adjacencies = [vstack(some, "csr") for some in zip(*(one.adjacencies for one in batch), strict=True)]
+                views = self._around.views(adjacencies, np.repeat([one.node for one in batch], counts))
                 inputs = np.concatenate([one.inputs for one in batch])
                 after = np.split(self._around.margins(views, np.arange(len(inputs)), inputs), np.cumsum(counts[:-1]))
                 yield from zip((one.tried for one in batch), after, strict=True)
                 batch, cells = [], 0
 
-    def _changes(self, place: int) -> _Changes:
+    def _changes(self, place: int) -> _Ablations:
         model, node, own = self._scorer.model, int(self._nodes[place]), self._own[place]
-        rows = [slice(*way.indptr[place : place + 2]) for way in self._ways]
-        arcs = [(way.indices[row], way.data[row]) for way, row in zip(self._ways, rows, strict=True)]
+        rows = [slice(*adjacency.indptr[place : place + 2]) for adjacency in self._adjacencies]
+        arcs = [
+            (adjacency.indices[row], adjacency.data[row])
+            for adjacency, row in zip(self._adjacencies, rows, strict=True)
+        ]
         neighbours = np.unique(np.concatenate([ends for ends, _ in arcs]))
         weights = np.zeros((len(arcs), len(neighbours)))
         for row, (ends, data) in zip(weights, arcs, strict=True):
@@ -151,17 +156,17 @@ class _Trials:
             stays[change] = ~by_set[index].any(axis=0)
             inputs[change] = np.where(self._sources == name, self._typical, own)
         stays[len(self._links) + np.arange(len(tried)), tried] = False
-        parts = np.concatenate([by_set > 0, by_set], axis=1).reshape(2 * len(arcs), len(neighbours))
-        degrees = np.maximum(parts.sum(axis=1, keepdims=True) - parts[:, tried], 0)
+        pieces = np.concatenate([by_set > 0, by_set], axis=1).reshape(2 * len(arcs), len(neighbours))
+        degrees = np.maximum(pieces.sum(axis=1, keepdims=True) - pieces[:, tried], 0)
         inputs[len(self._links) :, model.degree_column :] = model.degrees.scaled(degrees)
-        ways = [self._rows(stays.take(neighbours.searchsorted(ends), axis=1), ends, data) for ends, data in arcs]
-        return _Changes(node, neighbours[tried], inputs, ways)
+        adjacencies = [self._rows(stays.take(neighbours.searchsorted(ends), axis=1), ends, data) for ends, data in arcs]
+        return _Ablations(node, neighbours[tried], inputs, adjacencies)
 
-    def _worth_trying(self, node: int, neighbours: Array, ties: Array) -> Array:
+    def _worth_trying(self, node: int, neighbours: Array, strengths: Array) -> Array:
         """Return places among the neighbours. Of a hub, known and other ones take turns, the most unusual first."""
         margins, known = self._margins[neighbours], self._known[neighbours]
-        order = np.argsort(-np.abs(margins - margins.sum() / max(len(margins), 1)) * ties, kind="stable")
-        order = order[(neighbours[order] != node) & self._scorer.scene.is_row(neighbours[order])]
+        order = np.argsort(-np.abs(margins - margins.sum() / max(len(margins), 1)) * strengths, kind="stable")
+        order = order[(neighbours[order] != node) & self._scorer.model_input.is_row(neighbours[order])]
         turn = np.where(known[order], np.cumsum(known[order]), np.cumsum(~known[order]))
         return order[np.argsort(turn, kind="stable")][: max(_FEWEST_TRIED, _ARCS // max(len(neighbours), 1))]
 

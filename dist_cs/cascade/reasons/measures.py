@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_cs.cascade.features.derived import Derived
+from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.features.scan import NEVER
-from dist_cs.cascade.features.scene import Scene
 from dist_cs.cascade.model import Cascade
 from dist_cs.decision.profile import SAMPLE
 from dist_cs.decision.reasons import written
@@ -21,26 +21,26 @@ class Measure(NamedTuple):
     usual: float | str
 
 
-def shown_names(model: Cascade, scene: Scene) -> Callable[[str], str]:
+def shown_names(model: Cascade, model_input: ModelInput) -> Callable[[str], str]:
     """Return what names a degree or a subject. It marks a name that a column of the user's has too, unless a link's."""
-    taken = {*model.features.encoder.sources, *scene.graph.features.column_names} - set(model.recipe.link_subjects)
+    taken = {*model.features.encoder.sources, *model_input.graph.features.column_names} - set(model.spec.link_subjects)
     return lambda name: f"{name} (derived)" if name in taken else name
 
 
 class Measures:
     """Reads a node's degrees back from its inputs, and finds the most unusual column of each subject."""
 
-    def __init__(self, model: Cascade, scene: Scene) -> None:
-        self._model, self._scene, self._shown = model, scene, shown_names(model, scene)
-        self._derived = [one for one in scene.derived.values() if one.name in model.features.derived.is_text]
-        rows = np.linspace(0, len(scene.graph) - 1, min(SAMPLE, len(scene.graph))).astype(np.int64)
+    def __init__(self, model: Cascade, model_input: ModelInput) -> None:
+        self._model, self._model_input, self._shown = model, model_input, shown_names(model, model_input)
+        self._derived = [one for one in model_input.derived.values() if one.name in model.features.derived.is_text]
+        rows = np.linspace(0, len(model_input.graph) - 1, min(SAMPLE, len(model_input.graph))).astype(np.int64)
         self._samples = [np.sort(one.values[rows]) for one in self._derived]
 
     def of(self, node: int, inputs: Array) -> dict[str, Measure]:
         """Return a measure under each name that an effect may have."""
         degrees, measures = self._model.degrees, {}
         values = np.expm1(inputs[self._model.degree_column :] * degrees.spread + degrees.centre)
-        names = degrees.names(self._model.recipe.sets)
+        names = degrees.names(self._model.spec.sets)
         for name, value, usual in zip(names, values, np.expm1(degrees.centre), strict=True):
             measures[name] = Measure(name, abs(round(float(value), 3)), round(float(usual), 3))
         oddest: dict[str, float] = {}
@@ -57,7 +57,7 @@ class Measures:
 
     def _readable(self, column: Derived, value: float, usual: float) -> Measure:
         """Give the ages of timed edges their unit, and a count of recent edges its span."""
-        edges, timeline = self._model.recipe.edge_columns, self._scene.graph.timeline
+        edges, timeline = self._model.spec.edge_columns, self._model_input.graph.timeline
         if edges is not None and edges.scales and timeline is not None:
             span = _duration if timeline.clock.dated else written
             title, _, index = column.name.rpartition(" recent count ")

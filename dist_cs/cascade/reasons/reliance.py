@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, vstack
 
 from dist_cs.cascade.folds import NO_FOLD
 from dist_cs.cascade.reasons.effects import arcs_at, input_sources
-from dist_cs.cascade.reasons.stand_ins import Surroundings
+from dist_cs.cascade.reasons.perturbed import Surroundings
 from dist_cs.cascade.scoring import Scorer
 from dist_cs.decision.reliance import Reliance, sample_rows, shares, swapped
 from dist_cs.gnn.network import Array
@@ -20,7 +20,7 @@ _CELLS = 2**21  # inputs of the copies that are scored at a time
 class _Thing(NamedTuple):
     kind: str
     name: str
-    ways: tuple[int, ...] = ()
+    adjacencies: tuple[int, ...] = ()
     """The arcs that go with it, as places among those of `arcs_at`."""
     wholes: tuple[int, ...] = ()
     """For each of those, the place of other arcs that include them, if there are any."""
@@ -29,23 +29,32 @@ class _Thing(NamedTuple):
 def reliance(scorer: Scorer, valid: Array, seed: int) -> list[Reliance]:
     """Swap each column between the nodes, and take each relation and link away. The workers hold the stages' inputs."""
     things, sources = _things(scorer), input_sources(scorer)
-    nodes = sample_rows(valid, scorer.scene.graph.labels, len(things), seed)
+    nodes = sample_rows(valid, scorer.model_input.graph.labels, len(things), seed)
     scorer = scorer.around(nodes)
-    ways = arcs_at(scorer, nodes)
-    count = max(_FEWEST, np.count_nonzero(sum(way.indptr[1:] for way in ways) <= _ARCS // len(things)))
-    nodes, ways = nodes[:count], [way[:count] for way in ways]
-    around = Surroundings.read(scorer, np.unique(np.concatenate([nodes, *(way.indices for way in ways)])), NO_FOLD)
-    ways, own = [around.narrowed(way) for way in ways], around.inputs[around.nodes.searchsorted(nodes)]
+    adjacencies = arcs_at(scorer, nodes)
+    count = max(
+        _FEWEST, np.count_nonzero(sum(adjacency.indptr[1:] for adjacency in adjacencies) <= _ARCS // len(things))
+    )
+    nodes, adjacencies = nodes[:count], [adjacency[:count] for adjacency in adjacencies]
+    around = Surroundings.read(
+        scorer, np.unique(np.concatenate([nodes, *(adjacency.indices for adjacency in adjacencies)])), NO_FOLD
+    )
+    adjacencies, own = (
+        [around.narrowed(adjacency) for adjacency in adjacencies],
+        around.inputs[around.nodes.searchsorted(nodes)],
+    )
 
-    tried = [thing for thing in things if thing.ways or thing.name in sources]
+    tried = [thing for thing in things if thing.adjacencies or thing.name in sources]
     changes = [_Thing("relation", ""), *tried]  # the first changes nothing
-    rewired = [changes[0], *(thing for thing in tried if thing.ways)]
-    left = [vstack(way, "csr") for way in zip(*(_without(ways, thing) for thing in rewired), strict=True)]
+    rewired = [changes[0], *(thing for thing in tried if thing.adjacencies)]
+    left = [
+        vstack(adjacency, "csr") for adjacency in zip(*(_without(adjacencies, thing) for thing in rewired), strict=True)
+    ]
     views, margins, step = around.views(left, np.tile(nodes, len(rewired))), [], max(1, _CELLS // own.size)
     for start in range(0, len(changes), step):
         batch = changes[start : start + step]
         inputs = [own if thing.kind == "relation" else swapped(own, sources == thing.name) for thing in batch]
-        firsts = np.array([rewired.index(thing) if thing.ways else 0 for thing in batch]) * len(nodes)
+        firsts = np.array([rewired.index(thing) if thing.adjacencies else 0 for thing in batch]) * len(nodes)
         margins.append(
             around.margins(views, np.add.outer(firsts, np.arange(len(nodes))).ravel(), np.concatenate(inputs))
         )
@@ -58,16 +67,16 @@ def reliance(scorer: Scorer, valid: Array, seed: int) -> list[Reliance]:
 
 def _things(scorer: Scorer) -> list[_Thing]:
     """List the user's columns in their order, the links, the relations, and what the cascade derives from edges."""
-    model, scene = scorer.model, scorer.scene
-    recipe, columns = model.recipe, scene.graph.features.column_names
-    things, subjects = [_Thing("feature", name) for name in columns], recipe.link_subjects
+    model, model_input = scorer.model, scorer.model_input
+    spec, columns = model.spec, model_input.graph.features.column_names
+    things, subjects = [_Thing("feature", name) for name in columns], spec.link_subjects
     if model.relations:
-        edge_sets = recipe.edge_sets
-        kinds = {kind: at for at, kind in enumerate(recipe.sets) if at >= edge_sets + len(recipe.links)}
-        for at, (name, kind) in enumerate(recipe.links.items(), edge_sets):
+        edge_sets = spec.edge_sets
+        kinds = {kind: at for at, kind in enumerate(spec.sets) if at >= edge_sets + len(spec.links)}
+        for at, (name, kind) in enumerate(spec.links.items(), edge_sets):
             things.append(_Thing("link", name, _both(at), _both(kinds[kind]) if kind in kinds else ()))
-        things += [_Thing("link", name) for name in subjects if name not in recipe.links]
-        for at, name in enumerate((recipe.types or [""]) if recipe.edges else [], 1 if edge_sets > 1 else 0):
+        things += [_Thing("link", name) for name in subjects if name not in spec.links]
+        for at, name in enumerate((spec.types or [""]) if spec.edges else [], 1 if edge_sets > 1 else 0):
             title, wholes = f"{name} edges".strip(), _both(0) if at else ()
             if model.undirected:
                 things.append(_Thing("relation", title, _both(at), wholes))
@@ -82,11 +91,11 @@ def _both(arc_set: int) -> tuple[int, ...]:
     return 2 * arc_set, 2 * arc_set + 1
 
 
-def _without(ways: list[csr_array], thing: _Thing) -> list[csr_array]:
-    left = list(ways)
-    for part, whole in zip(thing.ways, thing.wholes, strict=False):
-        rest = ways[whole] - ways[part]
-        left[whole] = rest * (rest > 1e-6 * ways[whole])
-    for part in thing.ways:
-        left[part] = csr_array(ways[part].shape, dtype=np.float32)
+def _without(adjacencies: list[csr_array], thing: _Thing) -> list[csr_array]:
+    left = list(adjacencies)
+    for piece, whole in zip(thing.adjacencies, thing.wholes, strict=False):
+        rest = adjacencies[whole] - adjacencies[piece]
+        left[whole] = rest * (rest > 1e-6 * adjacencies[whole])
+    for piece in thing.adjacencies:
+        left[piece] = csr_array(adjacencies[piece].shape, dtype=np.float32)
     return left

@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from dist_cs.cascade.features.scene import Recipe
-from dist_cs.cascade.reasons.effects import Effects
+from dist_cs.cascade.features.model_input import FeatureSpec
+from dist_cs.cascade.reasons.effects import NodeEffects
 from dist_cs.cascade.reasons.words import RowWords
 from dist_cs.decision.reasons import beside_usual
 
@@ -17,10 +17,15 @@ Key = TypeVar("Key")
 
 
 def reason_table(
-    ids: pa.Array, found: Sequence[Effects], described: Sequence[RowWords], recipe: Recipe, slope: float, top: int
+    ids: pa.Array,
+    found: Sequence[NodeEffects],
+    described: Sequence[RowWords],
+    spec: FeatureSpec,
+    slope: float,
+    top: int,
 ) -> pa.Table:
     """Give each node's `top` features, links and neighbours: first those that pushed its score the way that it went."""
-    subjects = recipe.link_subjects
+    subjects = spec.link_subjects
     rows: list[tuple[int, str, str, float, str]] = []
     for place, (one, words) in enumerate(zip(found, described, strict=True)):
         features = {name: effect for name, effect in one.features.items() if name not in subjects}

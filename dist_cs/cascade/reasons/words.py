@@ -1,6 +1,6 @@
 """Reasons in words: "pays u17, known fraud", or "card c17: 9 rows in the last day, 2 known fraud".
 
-They reach the graph only through a `Vicinity`, and say no more than was known at the row's own time.
+They reach the graph only through a `GraphView`, and say no more than was known at the row's own time.
 """
 
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from functools import reduce
 
 import numpy as np
 
-from dist_cs.cascade.features.scene import Recipe
-from dist_cs.cases.vicinity import Nodes, Vicinity, Way, standing
+from dist_cs.cascade.features.model_input import FeatureSpec
+from dist_cs.cases.graph_view import EdgeType, GraphView, Nodes, standing
 from dist_cs.decision.profile import Profile
 from dist_cs.decision.reasons import value_words
 from dist_cs.messages import counted
@@ -21,26 +21,30 @@ _WINDOWS = {f"the last {unit}": UNITS[unit] for unit in ("hour", "day", "week")}
 _BURST = 2  # earlier rows, from which a window is worth naming
 
 
-def windows(recipe: Recipe, numeric_time: str | None) -> dict[str, float]:
+def windows(spec: FeatureSpec, numeric_time: str | None) -> dict[str, float]:
     """Return the spans in which to count rows, shortest first. `numeric_time` names a time column of numbers."""
-    if recipe.history is None or numeric_time is None:
+    if spec.history is None or numeric_time is None:
         return dict(_WINDOWS)
-    spans = sorted(float(f"{scale:.1g}") for scale in recipe.history.scales)
+    spans = sorted(float(f"{scale:.1g}") for scale in spec.history.scales)
     return {f"the last {span:,.12g} of {numeric_time}": span for span in spans}
 
 
 class RowWords:
     """Describes the features, links and neighbours of one row."""
 
-    def __init__(self, vicinity: Vicinity, row: int, usual: Profile, spans: dict[str, float]) -> None:
-        self._vicinity, self._row, self._usual, self._spans = vicinity, row, usual, spans
+    def __init__(self, view: GraphView, row: int, usual: Profile, spans: dict[str, float]) -> None:
+        self._view, self._row, self._usual, self._spans = view, row, usual, spans
         alone = np.array([row])
-        self._arcs, self._values = vicinity.arcs(alone), vicinity.features(alone)
-        time = float(vicinity.facts(alone).time[0])
+        self._arcs, self._values = view.arcs(alone), view.features(alone)
+        time = float(view.facts(alone).time[0])
         self._timed = not np.isnan(time)
         self._moment = time if self._timed else np.inf
-        ways = (vicinity.ways[way] for way in self._arcs.way)
-        self._held = {way.name: value for way, value in zip(ways, self._arcs.target.tolist(), strict=True) if way.link}
+        edge_types = (view.edge_types[edge_type] for edge_type in self._arcs.edge_type)
+        self._held = {
+            edge_type.name: value
+            for edge_type, value in zip(edge_types, self._arcs.target.tolist(), strict=True)
+            if edge_type.link
+        }
 
     def feature(self, name: str) -> str | None:
         """Return the value beside the usual one, if this is one of the user's columns."""
@@ -49,26 +53,33 @@ class RowWords:
         return value_words(self._values, 0, name, self._usual)
 
     def name(self, node: int) -> str:
-        return self._vicinity.names(np.array([node]))[0]
+        return self._view.names(np.array([node]))[0]
 
     def neighbour(self, node: int) -> str:
-        vicinity, alone = self._vicinity, np.array([node])
-        outgoing, incoming = (set(self._arcs.way[ends == node]) for ends in (self._arcs.target, self._arcs.source))
-        ties = [_edge(vicinity.ways[way], way in outgoing, way in incoming) for way in sorted(outgoing | incoming)]
-        theirs = vicinity.arcs(alone).target if self._held else ()
+        view, alone = self._view, np.array([node])
+        outgoing, incoming = (
+            set(self._arcs.edge_type[ends == node]) for ends in (self._arcs.target, self._arcs.source)
+        )
+        phrases = [
+            _edge(view.edge_types[edge_type], edge_type in outgoing, edge_type in incoming)
+            for edge_type in sorted(outgoing | incoming)
+        ]
+        theirs = view.arcs(alone).target if self._held else ()
         shared = " and ".join(self._titled(link) for link, value in self._held.items() if value in theirs)
-        if shared and not ties:
+        if shared and not phrases:
             words = f"shares {shared} with {self.name(node)}"
         else:
-            words = f"{' and '.join(ties) or 'neighbour'} {self.name(node)}" + (f" (same {shared})" if shared else "")
-        known = standing(vicinity, int(vicinity.facts(alone, self._moment).label[0]))
+            words = f"{' and '.join(phrases) or 'neighbour'} {self.name(node)}" + (
+                f" (same {shared})" if shared else ""
+            )
+        known = standing(view, int(view.facts(alone, self._moment).label[0]))
         return f"{words}, {known}" if known else words
 
     def link(self, subject: str, links: Sequence[str]) -> str:
         if blank := [link for link in links if link not in self._held]:
             return f"{subject}: no {blank[0]}"
         others = self._sharing(links)
-        facts = self._vicinity.facts(others, self._moment)
+        facts = self._view.facts(others, self._moment)
         if self._timed:
             earlier = facts.time < self._moment
             said = self._history(self._moment - facts.time[earlier], facts.label[earlier] == 1)
@@ -85,9 +96,11 @@ class RowWords:
         """Return the other rows that hold this row's pair of values, or its one value in any role."""
         holders = []
         for link in links:
-            arcs = self._vicinity.arcs(np.array([self._held[link]]))
+            arcs = self._view.arcs(np.array([self._held[link]]))
             if len(links) > 1:
-                arcs = arcs.chosen(arcs.way == self._vicinity.ways.index(Way(link, directed=False, link=True)))
+                arcs = arcs.chosen(
+                    arcs.edge_type == self._view.edge_types.index(EdgeType(link, directed=False, link=True))
+                )
             holders.append(arcs.source)
         return np.setdiff1d(reduce(np.intersect1d, holders), [self._row])
 
@@ -104,14 +117,14 @@ class RowWords:
         return counted(len(ages), "earlier row") + self._known_costly(costly)
 
     def _known_costly(self, costly: np.ndarray) -> str:
-        return f", {np.count_nonzero(costly):,} {standing(self._vicinity, 1)}" if costly.any() else ""
+        return f", {np.count_nonzero(costly):,} {standing(self._view, 1)}" if costly.any() else ""
 
 
-def _edge(way: Way, outgoing: bool, incoming: bool) -> str:
+def _edge(edge_type: EdgeType, outgoing: bool, incoming: bool) -> str:
     """Return the words that come before the neighbour's id."""
-    if not way.directed:
-        return way.name or "neighbour"
+    if not edge_type.directed:
+        return edge_type.name or "neighbour"
     if outgoing and not incoming:
-        return way.name or "to neighbour"
+        return edge_type.name or "to neighbour"
     direction = "to and from" if outgoing else "from"
-    return f"{way.name} {direction}" if way.name else f"{direction} neighbour"
+    return f"{edge_type.name} {direction}" if edge_type.name else f"{direction} neighbour"

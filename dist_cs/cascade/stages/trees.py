@@ -31,7 +31,7 @@ _PROBED = 2  # relations over which columns are tried. The first two hold the ed
 
 
 @dataclass(frozen=True)
-class Trees:
+class TreeStages:
     neighbourhood: Neighbourhood
     forests: list[Forest]
     """The first reads no label."""
@@ -85,7 +85,7 @@ class TreeRows:
     """The train and the valid nodes of a fit, and the sample of them that its trees learn from."""
 
     def __init__(self, train: Known, valid: Known, hashes: Callable[[Array], Hashes], seed: int) -> None:
-        self.train, self._valid, self._hashes = train, valid, [hashes(part.nodes) for part in (train, valid)]
+        self.train, self._valid, self._hashes = train, valid, [hashes(subset.nodes) for subset in (train, valid)]
         self.sampling = Sampling.of(train.targets.sum(), len(train.nodes) - train.targets.sum(), seed)
         self._drawn: tuple[Examples, Array, Examples] | None = None
 
@@ -104,21 +104,21 @@ class TreeRows:
         if self._drawn is not None:
             return self._drawn
         neighbourhood.spread(group, self.train)
-        quick, parts, folds = None, [], []
+        quick, pieces, folds = None, [], []
         if self.sampling.by_difficulty:
             even = self.even(lambda nodes: neighbourhood.gather(group, group.select(nodes)))
             # A row that only its neighbours' labels make easy is still hard for the forest that reads none.
             quick = quick_trees(replace(even, rows=even.rows[:, : neighbourhood.label_free]), self.sampling.seed)
-        for part, hashes in zip((self.train, self._valid), self._hashes, strict=True):
-            margins, chosen = None, group.select(part.nodes)
+        for subset, hashes in zip((self.train, self._valid), self._hashes, strict=True):
+            margins, chosen = None, group.select(subset.nodes)
             if quick is not None:
                 margins = chosen.join(group.collect(group.submit(_quick_margins, neighbourhood, quick, chosen.rows)))
-            weights = self.sampling.weights(hashes, part.targets, margins)
+            weights = self.sampling.weights(hashes, subset.targets, margins)
             kept = weights > 0
-            rows = neighbourhood.gather(group, group.select(part.nodes[kept]))
-            parts.append(Examples(rows, part.targets[kept], weights[kept]))
-            folds.append(part.folds[kept])
-        self._drawn = parts[0], folds[0], parts[1]
+            rows = neighbourhood.gather(group, group.select(subset.nodes[kept]))
+            pieces.append(Examples(rows, subset.targets[kept], weights[kept]))
+            folds.append(subset.folds[kept])
+        self._drawn = pieces[0], folds[0], pieces[1]
         return self._drawn
 
 

@@ -1,4 +1,4 @@
-"""A file of any supported format, a folder of parts or a data frame, into a sheet."""
+"""A file of any supported format, a folder of parts or a data frame, into a raw table."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from dist_cs.read.formats.frames import as_column, read_frame, spread_vectors
 from dist_cs.read.formats.matrix_market import read_matrix_market
 from dist_cs.read.formats.parts import Part, read_part
 from dist_cs.read.formats.workbook import read_workbook
+from dist_cs.read.junk_rows import check_junk_rows
 from dist_cs.read.options import Source
-from dist_cs.read.sheet import Expected, Sheet
-from dist_cs.read.strays import check_strays
+from dist_cs.read.raw_table import Expected, RawTable
 from dist_cs.store.location import Location, is_store_fault, reason
 
 __all__ = ["as_column", "read_sheet"]
@@ -36,31 +36,31 @@ READERS = {
 }
 
 
-def read_sheet(source: Source, role: str, expected: Expected) -> Sheet:
+def read_raw(source: Source, role: str, expected: Expected) -> RawTable:
     """Read a source. `role` is what messages call one that has no file name."""
     if isinstance(source, Part):
-        sheet = read_part(source, expected, _read_file)
+        raw = read_part(source, expected, _read_file)
     elif not isinstance(source, str | os.PathLike | Location):
-        sheet = read_frame(source, role, expected)
+        raw = read_frame(source, role, expected)
     elif str(source):
-        sheet = _read_file(Location.of(source), expected)
+        raw = _read_file(Location.of(source), expected)
     else:
         raise InputError(f"The file name of {role} is empty. Give a path or a URI.")
-    for name, column in sheet.columns.items():
+    for name, column in raw.columns.items():
         # Arrow joins a column's chunks for some steps, which needs wider offsets from 2 GiB on.
         if pa.types.is_string(column.type) and column.nbytes > limits.ID_BYTES:
-            sheet.columns[name] = column.cast(pa.large_string())
-    check_strays(sheet, expected)
-    spread_vectors(sheet, expected)
+            raw.columns[name] = column.cast(pa.large_string())
+    check_junk_rows(raw, expected)
+    spread_vectors(raw, expected)
     if not expected.edges:
-        limits.check_rows(sheet.name, len(sheet))
-        if not len(sheet) and not isinstance(source, Part):
-            fault = "has a header but no rows" if sheet.columns else "is empty"
-            raise InputError(f"{sheet.name} {fault}. Check the export that made it.")
-    return sheet
+        limits.check_rows(raw.name, len(raw))
+        if not len(raw) and not isinstance(source, Part):
+            fault = "has a header but no rows" if raw.columns else "is empty"
+            raise InputError(f"{raw.name} {fault}. Check the export that made it.")
+    return raw
 
 
-def _read_file(file: Location, expected: Expected) -> Sheet:
+def _read_file(file: Location, expected: Expected) -> RawTable:
     try:
         if not file.exists():
             raise InputError(f"{file} does not exist. Check the path.")
@@ -79,7 +79,7 @@ def _read_file(file: Location, expected: Expected) -> Sheet:
         raise InputError(f"Cannot read {file}: {cause.strip()}.{advice}") from error
 
 
-def _read_unknown(file: Location, expected: Expected) -> Sheet:
+def _read_unknown(file: Location, expected: Expected) -> RawTable:
     """Read text, unless the file declares otherwise. Hive and Athena give their Parquet parts no extension."""
     with text.open_bytes(file) as stream:
         start = stream.read(16)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from dist_cs.errors import InputError
 from dist_cs.read import limits
 from dist_cs.read.formats.frames import from_arrow
-from dist_cs.read.sheet import Expected, Sheet
+from dist_cs.read.raw_table import Expected, RawTable
 from dist_cs.read.text import each_line, open_text
 from dist_cs.store.location import Location
 
@@ -23,7 +23,7 @@ FIELDS |= {"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "a": "%p", "mm": "%M", 
 FIELDS |= {"XXX": "%z", "X": "%z", "EEE": "%a", "EEEE": "%A"}
 
 
-def read_arff(file: Location, expected: Expected) -> Sheet:
+def read_arff(file: Location, expected: Expected) -> RawTable:
     import arff
 
     with open_text(file, expected.encoding) as text:
@@ -40,10 +40,10 @@ def read_arff(file: Location, expected: Expected) -> Sheet:
         raise
     except (arff.ArffException, ValueError, IndexError) as error:
         raise InputError(f"{file} is not valid ARFF: {_fault(error)}") from error
-    sheet = from_arrow(str(file), pa.table(columns, [name for name, _ in content["attributes"]]), expected)
+    raw = from_arrow(str(file), pa.table(columns, [name for name, _ in content["attributes"]]), expected)
     if not all(map(str.isascii, lines)):
-        sheet.warnings += expected.encoding_warnings(file)
-    return sheet
+        raw.warnings += expected.encoding_warnings(file)
+    return raw
 
 
 def _plain_types(lines: list[str], patterns: list[str | None]) -> Iterator[str]:

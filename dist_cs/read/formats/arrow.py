@@ -12,14 +12,14 @@ import pyarrow.parquet as pq
 from dist_cs.errors import InputError
 from dist_cs.read import limits
 from dist_cs.read.formats.frames import from_arrow
-from dist_cs.read.sheet import Expected, Sheet
+from dist_cs.read.raw_table import Expected, RawTable
 from dist_cs.read.text import extension, open_bytes
 from dist_cs.store.location import Location
 
 PARQUET = (".parquet", ".parq", ".pq")
 
 
-def read_parquet(file: Location, expected: Expected) -> Sheet:
+def read_parquet(file: Location, expected: Expected) -> RawTable:
     with parquet_file(file) as parquet:
         if not expected.edges:
             limits.check_rows(str(file), parquet.metadata.num_rows)
@@ -38,7 +38,7 @@ def parquet_file(file: Location) -> Iterator[pq.ParquetFile]:
         yield parquet
 
 
-def read_feather(file: Location, expected: Expected) -> Sheet:
+def read_feather(file: Location, expected: Expected) -> RawTable:
     with _read_as(file, "a whole Feather or Arrow file", "Export or copy it again."), _content(file) as source:
         opener = pa.ipc.open_file if source.read_at(6, 0) == b"ARROW1" else pa.ipc.open_stream
         table = opener(source).read_all()
@@ -46,7 +46,7 @@ def read_feather(file: Location, expected: Expected) -> Sheet:
         return from_arrow(str(file), table, expected)
 
 
-def read_json_lines(file: Location, expected: Expected) -> Sheet:
+def read_json_lines(file: Location, expected: Expected) -> RawTable:
     remedy = "Write one object on each line, in UTF-8, with one type of value for each key."
     with _read_as(file, "JSON Lines", remedy), _content(file) as source:
         options = pyarrow.json.ReadOptions(block_size=4 * limits.LINE)

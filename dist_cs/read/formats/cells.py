@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from dist_cs.errors import InputError
 from dist_cs.read import limits
-from dist_cs.read.sheet import Rows
+from dist_cs.read.raw_table import Rows
 
 QUOTED = '"(?:[^"]|"")*"'
 Row = tuple[int, list[str]]  # the number of the line on which it starts, and its cells
@@ -27,7 +27,7 @@ Batch = tuple[pa.Table, Rows]  # rows of one width, and those numbers
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     """Whole rows that obey the quoting rule, in UTF-8."""
 
     file: str
@@ -89,7 +89,7 @@ class Block:
         return table, others
 
 
-def blocks(file: str, pieces: Iterable[str], separator: str, line: int = 1) -> Iterator[Block]:
+def blocks(file: str, pieces: Iterable[str], separator: str, line: int = 1) -> Iterator[TextBlock]:
     """Cut pieces of whole lines, of which the first is `line`, into blocks of whole rows."""
     cell = f" *{_cell(separator)}"
     rest = b""
@@ -101,7 +101,7 @@ def blocks(file: str, pieces: Iterable[str], separator: str, line: int = 1) -> I
         if text := text[: len(text) - len(rest)]:
             lines = range(line, line + _count_lines(text))
             line = lines.stop
-            yield Block(file, text, separator, lines)
+            yield TextBlock(file, text, separator, lines)
         if len(rest) > limits.LINE:
             break
     if rest:

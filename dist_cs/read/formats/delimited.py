@@ -1,4 +1,4 @@
-"""CSV, TSV and space-separated text into a sheet."""
+"""CSV, TSV and space-separated text into a raw table."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from dist_cs.errors import InputError
 from dist_cs.messages import counted, shown
 from dist_cs.read import limits
 from dist_cs.read.columns import blank
-from dist_cs.read.formats.cells import Batch, Block, Row, blocks
+from dist_cs.read.formats.cells import Batch, Row, TextBlock, blocks
 from dist_cs.read.formats.separator import PREAMBLE, find_separator
 from dist_cs.read.names import fold
-from dist_cs.read.sheet import HEAD, Expected, Header, Rows, Sheet, joined_rows
+from dist_cs.read.raw_table import HEAD, Expected, Header, RawTable, Rows, joined_rows
 from dist_cs.read.text import each_line, open_text, pieces
 from dist_cs.read.values import SAMPLE, decimal_mark, plain_numbers
 from dist_cs.store.location import Location
@@ -34,16 +34,16 @@ MARKED = re.compile(r"[-+]?(\d+(\.\d{3})*,|\d*\.)\d+")  # a number that may have
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
-def read_delimited(file: Location, expected: Expected) -> Sheet:
+def read_delimited(file: Location, expected: Expected) -> RawTable:
     separator = find_separator(file, expected)
     head = _head(file, expected, separator)
     header = Header.locate([row for _, row in head], expected)
     if header.start >= len(head):
-        return header.sheet(str(file), [pa.chunked_array([], pa.string()) for _ in header.names], range(0))
-    sheet = _Body(file, expected, separator, header, head[header.start][0]).sheet()
+        return header.raw(str(file), [pa.chunked_array([], pa.string()) for _ in header.names], range(0))
+    raw = _Body(file, expected, separator, header, head[header.start][0]).raw()
     if separator == ";" and not expected.decimal:
-        sheet.warnings += _doubtful_points(file, head[header.start :])
-    return sheet
+        raw.warnings += _doubtful_points(file, head[header.start :])
+    return raw
 
 
 def _head(file: Location, expected: Expected, separator: str) -> list[Row]:
@@ -74,7 +74,7 @@ class _Body:
     ascii: bool = True
     tags: dict[int, str] = field(default_factory=dict)  # the line and the mark of each comment that looks like data
 
-    def sheet(self) -> Sheet:
+    def raw(self) -> RawTable:
         """Read all columns. A feature that holds plain numbers is never held whole as text."""
         chunks: list[list[pa.Array]] = [[] for _ in self.header.names]
         lines: list[Rows] = []
@@ -98,17 +98,17 @@ class _Body:
             for place, column in zip(late, again.columns, strict=True):
                 chunks[place] = column.chunks
         columns = [pa.chunked_array(column, None if column else pa.string()) for column in chunks]
-        sheet = self.header.sheet(str(self.file), columns, joined_rows(lines))
-        sheet.decimal = mark
+        raw = self.header.raw(str(self.file), columns, joined_rows(lines))
+        raw.decimal = mark
         if not self.ascii:
-            sheet.warnings += self.expected.encoding_warnings(self.file)
+            raw.warnings += self.expected.encoding_warnings(self.file)
         if line := min(self.tags, default=None):
-            sheet.warnings.append(
+            raw.warnings.append(
                 f"{self.file} row {line} starts with {self.tags[line]} and was skipped as a comment, though it looks "
                 f"like data ({counted(len(self.tags), 'such row')} in all). If ids start so, list them in a node file "
                 "with a header."
             )
-        return sheet
+        return raw
 
     def _numeric(self, table: pa.Table) -> tuple[set[int], str | None]:
         """Return the features that start with plain numbers, and the decimal mark."""
@@ -131,7 +131,7 @@ class _Body:
                     yield waiting.popleft().result()
             yield from (batch.result() for batch in waiting)
 
-    def _split(self, block: Block) -> Batch:
+    def _split(self, block: TextBlock) -> Batch:
         """Return a block's rows of data, all of the header's width."""
         batches = block.split(len(self.header.names))
         if (self.expected.edges or not self.header.present) and (b"#" in block.text or b"%" in block.text):

@@ -22,14 +22,14 @@ from dist_cs.read import limits
 from dist_cs.read.dates import is_dated
 from dist_cs.read.formats.spark import committed
 from dist_cs.read.ids import INTEGER
-from dist_cs.read.sheet import Expected, Sheet, joined_rows
+from dist_cs.read.raw_table import Expected, RawTable, joined_rows
 from dist_cs.store.location import Location
 
 HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/))")  # but a partition's column may start with an underscore
 LOGS = {"Delta Lake": r"\b_delta_log(/|$)", "Hudi": r"\.hoodie(/|$)", "Iceberg": r"\bmetadata/.*\.metadata\.json"}
 
 
-def read_folder(folder: Location, expected: Expected, read: Callable[[Location, Expected], Sheet]) -> Sheet:
+def read_folder(folder: Location, expected: Expected, read: Callable[[Location, Expected], RawTable]) -> RawTable:
     paths = data_files(folder)
     as_text = replace(expected, verbatim=None)  # the types and the decimal mark are settled for all parts together
     parts, rows = {}, 0
@@ -42,12 +42,12 @@ def read_folder(folder: Location, expected: Expected, read: Callable[[Location, 
         finally:
             pool.shutdown(cancel_futures=True)
     parts = {path: part for path, part in parts.items() if len(part)} or {paths[0]: parts[paths[0]]}
-    sheet = _joined(folder, list(parts.values()))
+    raw = _joined(folder, list(parts.values()))
     owners = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part) for part in parts.values()])
     for name, key in partition_keys(list(parts)).items():
-        if name not in sheet.columns:  # Polars writes the key into the files too
-            sheet.columns[name] = pa.chunked_array([key.take(owners)])
-    return sheet
+        if name not in raw.columns:  # Polars writes the key into the files too
+            raw.columns[name] = pa.chunked_array([key.take(owners)])
+    return raw
 
 
 def data_files(folder: Location) -> list[str]:
@@ -91,7 +91,7 @@ def _refuse_logged_table(folder: Location, paths: list[str]) -> None:
             )
 
 
-def _joined(folder: Location, parts: list[Sheet]) -> Sheet:
+def _joined(folder: Location, parts: list[RawTable]) -> RawTable:
     first = parts[0]
     for part in parts:  # PyArrow would fill the difference with gaps
         if differing := part.columns.keys() ^ first.columns.keys():

@@ -1,4 +1,4 @@
-"""A data frame or an Arrow table into a sheet."""
+"""A data frame or an Arrow table into a raw table."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from dist_cs.errors import InputError
 from dist_cs.messages import listed
 from dist_cs.read import limits
 from dist_cs.read.names import match
-from dist_cs.read.sheet import Expected, Sheet
+from dist_cs.read.raw_table import Expected, RawTable
 
 
-def read_frame(frame: Any, role: str, expected: Expected) -> Sheet:
+def read_frame(frame: Any, role: str, expected: Expected) -> RawTable:
     return from_arrow(role, _table(frame, role), expected)
 
 
-def from_arrow(name: str, table: pa.Table, expected: Expected) -> Sheet:
+def from_arrow(name: str, table: pa.Table, expected: Expected) -> RawTable:
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
         # pandas saves an index of consecutive numbers as a note, and not as a column.
         if isinstance(index, dict) and match(str(index["name"]), expected.names):
@@ -27,22 +27,22 @@ def from_arrow(name: str, table: pa.Table, expected: Expected) -> Sheet:
             if len(values) == len(table) and not match(str(index["name"]), table.column_names):
                 table = table.append_column(str(index["name"]), pa.array(values, pa.int64()))
     names = ["" if given.startswith("__index_level_") else given for given in table.column_names]
-    return Sheet.of(name, names, [_plain(column) for column in table.columns], range(1, table.num_rows + 1))
+    return RawTable.of(name, names, [_plain(column) for column in table.columns], range(1, table.num_rows + 1))
 
 
-def spread_vectors(sheet: Sheet, expected: Expected) -> None:
+def spread_vectors(raw: RawTable, expected: Expected) -> None:
     """Turn each feature that holds equally long lists of numbers into columns, such as `vector_0` and `vector_1`."""
     if expected.verbatim is None:
         return
     columns: list[tuple[str, pa.ChunkedArray]] = []
-    for name, column in sheet.columns.items():
+    for name, column in raw.columns.items():
         if (length := _vector_length(column)) and not match(name, expected.verbatim):
-            limits.check_columns(sheet.name, len(columns) + length)
+            limits.check_columns(raw.name, len(columns) + length)
             columns += [(f"{name}_{place}", _plain(pc.list_element(column, place))) for place in range(length)]
         else:
             columns.append((name, column))
-    if (names := [name for name, _ in columns]) != list(sheet.columns):
-        sheet.columns = Sheet.of(sheet.name, names, [column for _, column in columns], sheet.rows).columns
+    if (names := [name for name, _ in columns]) != list(raw.columns):
+        raw.columns = RawTable.of(raw.name, names, [column for _, column in columns], raw.rows).columns
 
 
 def _vector_length(column: pa.ChunkedArray) -> int | None:

@@ -8,12 +8,12 @@ import pyarrow as pa
 from scipy import sparse
 
 from dist_cs.errors import InputError
-from dist_cs.read.sheet import Expected, Sheet
+from dist_cs.read.raw_table import Expected, RawTable
 from dist_cs.read.text import open_bytes
 from dist_cs.store.location import Location
 
 
-def read_matrix_market(file: Location, expected: Expected) -> Sheet:
+def read_matrix_market(file: Location, expected: Expected) -> RawTable:
     from scipy.io import mminfo, mmread
 
     if not expected.edges:
@@ -34,6 +34,6 @@ def read_matrix_market(file: Location, expected: Expected) -> Sheet:
         raise InputError(f"{file} numbers its nodes from 1 to {rows}, but the ids start at 0. Add 1 to each id.")
     values = [matrix.row + 1, matrix.col + 1] + ([] if field == "pattern" else [matrix.data])
     names = expected.names[: len(values)]
-    sheet = Sheet.of(str(file), names, [pa.chunked_array([part]) for part in values], range(1, matrix.nnz + 1))
-    sheet.symmetric = symmetry != "general"
-    return sheet
+    raw = RawTable.of(str(file), names, [pa.chunked_array([part]) for part in values], range(1, matrix.nnz + 1))
+    raw.symmetric = symmetry != "general"
+    return raw

@@ -13,7 +13,7 @@ from dist_cs.read import text
 from dist_cs.read.formats.arrow import PARQUET, parquet_file
 from dist_cs.read.formats.folder import data_files, partition_keys
 from dist_cs.read.formats.frames import from_arrow
-from dist_cs.read.sheet import Expected, Sheet
+from dist_cs.read.raw_table import Expected, RawTable
 from dist_cs.store.location import Location, Place, reading
 
 CELLS = 2**22  # in a run of row groups, unless one group alone has more
@@ -47,17 +47,17 @@ def parts_of(place: Place) -> list[Part]:
     return parts
 
 
-def read_part(part: Part, expected: Expected, read: Callable[[Location, Expected], Sheet]) -> Sheet:
+def read_part(part: Part, expected: Expected, read: Callable[[Location, Expected], RawTable]) -> RawTable:
     """Read a part, whose rows keep the numbers that they have in their file."""
     if part.groups is None or part.rows is None:
-        sheet = read(part.file, expected)
+        raw = read(part.file, expected)
     else:
         with reading(part.file), parquet_file(part.file) as parquet:
-            sheet = from_arrow(str(part.file), parquet.read_row_groups(part.groups), expected)
-        sheet.rows = part.rows
+            raw = from_arrow(str(part.file), parquet.read_row_groups(part.groups), expected)
+        raw.rows = part.rows
     for name, value in part.keys.items():
-        sheet.columns.setdefault(name, pa.chunked_array([pa.repeat(value, len(sheet))]))
-    return sheet
+        raw.columns.setdefault(name, pa.chunked_array([pa.repeat(value, len(raw))]))
+    return raw
 
 
 def _runs(whole: Part) -> list[Part]:

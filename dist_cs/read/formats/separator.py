@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dist_cs.read import duck, limits
 from dist_cs.read.names import fold
-from dist_cs.read.sheet import HEAD, Expected
+from dist_cs.read.raw_table import HEAD, Expected
 from dist_cs.read.text import each_line, not_text, open_text
 from dist_cs.store.location import Location
 

@@ -16,7 +16,7 @@ from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
 from dist_cs.read import limits
 from dist_cs.read.names import fold
-from dist_cs.read.sheet import HEAD, Expected, Header, Sheet
+from dist_cs.read.raw_table import HEAD, Expected, Header, RawTable
 from dist_cs.read.text import open_bytes
 from dist_cs.store.location import Location
 
@@ -27,7 +27,7 @@ TAG = re.compile(rb"<table:(?:covered-)?table(-row|-cell)?(?=[\s/>])([^>]*)>")
 REPEATS = re.compile(rb"""-repeated=["'](\d+)""")
 
 
-def read_workbook(file: Location, expected: Expected) -> Sheet:
+def read_workbook(file: Location, expected: Expected) -> RawTable:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with open_bytes(file) as stream:
@@ -51,7 +51,7 @@ def read_workbook(file: Location, expected: Expected) -> Sheet:
     header = _header(rows, expected)
     body = rows[header.start :]
     columns = [_column([row[place] for row in body]) for place in range(len(header.names))]
-    sheet = header.sheet(str(file), columns, range(header.start + 1, len(rows) + 1))
+    sheet = header.raw(str(file), columns, range(header.start + 1, len(rows) + 1))
     if alike := [name for name, head in others.items() if _continues(header, body, head, expected)]:
         raise InputError(
             f"{file} has the same columns on the sheets {listed([pages[0].name, *alike])}, which may be parts of one "

@@ -1,0 +1,305 @@
+"""A graph as the cascade reads it: its rows with their derived columns, and the arcs of each relation.
+
+Plain edges, edge types, links and time all end here, so that one cascade serves them all.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import chain, combinations
+from operator import add
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from dist_cs.cascade.features.amounts import against_usual, choose_amounts
+from dist_cs.cascade.features.derived import Derived
+from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
+from dist_cs.cascade.features.entities import entity_arcs, link_columns
+from dist_cs.cascade.features.history import History, recent_arcs
+from dist_cs.cascade.features.triangles import triangles
+from dist_cs.cascade.settings import Settings
+from dist_cs.cases.graph_view import GraphView
+from dist_cs.cases.in_memory import MemoryView
+from dist_cs.data.calendar import calendar
+from dist_cs.data.graph import Graph
+from dist_cs.engine import launch
+from dist_cs.engine.group import Group
+from dist_cs.engine.kept_cut import KeptCut
+from dist_cs.engine.wiring import ArcSet, Relation, Wiring, relations_of
+from dist_cs.errors import InputError
+from dist_cs.gnn.network import Array
+from dist_cs.messages import listed
+from dist_cs.read.edge_sets import EdgeSet
+from dist_cs.read.links import Link
+from dist_cs.read.names import match
+
+
+@dataclass(frozen=True, eq=False)
+class ModelInput:
+    graph: Graph
+    """Its rows are the first nodes. Any others are the values behind links, which are never ranked."""
+    spec: "FeatureSpec"
+    wiring: Wiring
+    derived: dict[str, Derived]
+    links: dict[str, Link]
+    """Under the names that the model knows them by."""
+
+    def __len__(self) -> int:
+        return self.wiring.nodes
+
+    @property
+    def sampled(self) -> Array:
+        """The nodes that stand for all rows."""
+        return np.arange(len(self.graph))
+
+    @property
+    def identity(self) -> object:
+        """An object that is the same for as long as the rows and their arcs are."""
+        return self.graph
+
+    def source(self, linked: bool, kept: KeptCut | None = None) -> launch.Source:
+        """Return where the workers get their partitions. Unless `linked`, they need no arcs."""
+        return launch.InMemory(self.wiring if linked else self.wiring.without_arcs(), kept)
+
+    def degrees(self) -> Array:
+        """Return four rows for each set of arcs: the number of arcs out and in, and their weights."""
+        ones, degrees = np.ones(len(self)), []
+        for arcs, _ in self.wiring.sets:
+            degrees += [np.diff(arcs.indptr), np.bincount(arcs.indices, minlength=len(self)), arcs @ ones, ones @ arcs]
+        return np.array(degrees)
+
+    def locate(self, group: Group) -> None:
+        """Tell a group where these nodes are. One that has cut the graph itself knows already."""
+
+    def completed(self, group: Group) -> Self:
+        """Return this model input with all that only its workers can find out."""
+        return self
+
+    def is_row(self, nodes: Array) -> Array:
+        """Tell the rows from the values behind links."""
+        return nodes < len(self.graph)
+
+    def numbers(self, nodes: Array) -> Array:
+        """Return the numbers that these rows have in the whole graph, as its `GraphView` knows them."""
+        return nodes
+
+    def view(self, known: Array) -> GraphView:
+        """`known` marks the rows whose labels are not held out."""
+        return MemoryView(replace(self.graph, links=tuple(self.links.values())), known)
+
+    def around(self, nodes: Array) -> Self:
+        """Return a model input that holds the arcs of these nodes, under the same numbers."""
+        return self
+
+    @property
+    def columns(self) -> pa.Table:
+        """The derived columns, with a row for each row of the graph."""
+        return pa.table({name: column.values for name, column in self.derived.items()})
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """What a fit settled about turning a graph into a model input. The default is that of a plain graph."""
+
+    edges: bool = True
+    """Whether there are edges. The first set of arcs then holds those of all types."""
+    types: list[str] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    """The kind of each."""
+    triangles: Literal["directed", "undirected"] | None = None
+    """How the triangles among all the edges are counted, if they are."""
+    edge_columns: EdgeColumns | None = None
+    history: History | None = None
+    """It is there if the rows are timed."""
+    looks_ahead: bool = False
+    """Whether confirmed cases are inputs, and the targets are those that follow."""
+    amounts: dict[str, float] = field(default_factory=dict)
+    """The columns in which rows with links and no time are compared, and the typical size of each."""
+    calendar: bool = False
+    """Whether the hour and the weekday of timed rows are inputs."""
+    whole_cut: bool = False
+    """Whether METIS cuts the graph whole however large it is, as it did for the checkpoints of format 1."""
+
+    @classmethod
+    def fit(cls, graph: Graph, settings: Settings) -> Self:
+        if graph.timed and settings.som:
+            raise InputError("The map of --som reads every neighbour, later rows too. Leave it out for timed rows.")
+        counts_triangles = settings.triangles and graph.has_edges and not graph.timed
+        return cls(
+            edges=graph.has_edges or not graph.links,
+            types=[edges.name for edges in graph.edge_sets if edges.name],
+            links={link.name: link.kind for link in graph.links},
+            triangles=("undirected" if graph.undirected else "directed") if counts_triangles else None,
+            edge_columns=EdgeColumns.fit(graph) if graph.edge_sets else None,
+            history=History.fit(graph, settings.label_inputs) if graph.timed else None,
+            looks_ahead=graph.looks_ahead,
+            amounts=choose_amounts(graph) if graph.links and not graph.timed else {},
+            calendar=graph.dated,
+        )
+
+    @property
+    def plain(self) -> bool:
+        """Whether a model input's arcs are the graph's own, and nothing but those and the features goes into it."""
+        return not self.links and self.edge_columns is None
+
+    def in_force(self, settings: Settings) -> Settings:
+        """Switch off whatever would let a score see its future."""
+        if self.history:
+            # A degree counts later rows, and an arc would carry a label past its delay. History stands in for both.
+            directions = "none" if settings.directions == "none" else "along"
+            return replace(settings, degrees=False, label_inputs=False, directions=directions, neighbourhood=0)
+        return replace(settings, label_inputs=False) if self.looks_ahead else settings
+
+    @property
+    def sets(self) -> list[str]:
+        """A name for each set of arcs. That of all the edges is empty."""
+        names = ["", *self._own_types] if self.edges else []
+        return [*names, *self.links, *self._shared_kinds]
+
+    @property
+    def edge_sets(self) -> int:
+        """How many of the sets hold edges. Those of the links come after them."""
+        return 1 + len(self._own_types) if self.edges else 0
+
+    @property
+    def link_subjects(self) -> dict[str, tuple[str, ...]]:
+        """The links behind each subject that a link, or a pair of them, has among the derived columns."""
+        pairs = {f"{one} and {other}": (one, other) for one, other in combinations(self.links, 2)}
+        return {**{name: (name,) for name in self.links}, **pairs}
+
+    def relations(self, undirected: bool, directions: str) -> tuple[Relation, ...]:
+        return relations_of(self._symmetric(undirected), directions)
+
+    def model_input(self, graph: Graph, undirected: bool, settings: Settings) -> ModelInput:
+        """Build the model input of a graph. `undirected` is that of the fit, and `settings` are those in force."""
+        links, typed = self._links_in(graph), self._types_in(graph)
+        nodes, by_link = len(graph), {}
+        if self.history:
+            by_link = {link.name: recent_arcs(graph, link, links, self.history) for link in links}
+        elif links:
+            nodes, by_link = entity_arcs(links, len(graph))
+        matrices = []
+        if self.edges:
+            everything = EdgeSet.merged(typed).arcs(len(graph), graph.undirected) if self.types else graph.arcs
+            matrices = [everything, *(edges.arcs(len(graph), graph.undirected) for edges in typed if self._own_types)]
+        derived = [] if settings.directions == "none" else self._derived(graph, links, matrices)
+        matrices = [_widened(arcs, nodes) for arcs in matrices] + list(by_link.values())
+        for kind in self._shared_kinds:
+            matrices.append(reduce(add, (by_link[link.name] for link in links if link.kind == kind)))
+        sets = tuple(map(ArcSet, matrices, self._symmetric(graph.undirected)))
+        wiring = Wiring(
+            sets,
+            self.relations(undirected, settings.directions),
+            "in order" if self.history else "metis" if self.whole_cut else "by size",
+        )
+        return ModelInput(graph, self, wiring, {one.name: one for one in derived}, {link.name: link for link in links})
+
+    def of_links(self, graph: Graph, links: list[Link], settled: dict[str, Array] | None = None) -> Iterator[Derived]:
+        if self.history:
+            return self.history.columns(graph, links, settled)
+        return chain(link_columns(links), against_usual(graph, links, self.amounts))
+
+    @property
+    def compared(self) -> list[str]:
+        """The user's columns from which those of the links are made."""
+        return list(self.history.amounts if self.history else self.amounts)
+
+    def of_edges(self, graph: Graph) -> Iterator[Derived]:
+        if self.edge_columns:
+            typed = self._types_in(graph)
+            yield from self.edge_columns.columns(graph, [EdgeSet.merged(typed), *(typed if self._own_types else ())])
+
+    def warnings(self, graph: Graph) -> list[str]:
+        """Say what of a later graph the model cannot use, or misses."""
+        given, warnings = [edges.name for edges in graph.edge_sets if edges.name], []
+        if given and not self.types:
+            warnings.append("The model was fitted on edges without types, so the types of these make no difference.")
+        elif unseen := [name for name in given if name not in self.types]:
+            warnings.append(f"The fit never saw edges of the type {listed(unseen)}, so they were left out.")
+        if missing := [name for name in self.types if name not in given]:
+            warnings.append(f"There are no edges of the type {listed(missing)}, which the fit had. Scores may be off.")
+        if unknown := [link.name for link in graph.links if match(link.name, self.links) is None]:
+            warnings.append(f"The fit had no link {listed(unknown)}, so it was left out.")
+        if graph.has_edges and not self.edges:
+            warnings.append("The model was fitted without edges, so these were left out.")
+        return warnings
+
+    def to_state(self) -> dict[str, Any]:
+        history, edge_columns = self.history and vars(self.history), self.edge_columns and self.edge_columns.to_state()
+        return {**vars(self), "history": history, "edge_columns": edge_columns}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        pieces: dict[str, Any] = {
+            "history": state["history"] and History(**state["history"]),
+            "edge_columns": state["edge_columns"] and EdgeColumns.from_state(state["edge_columns"]),
+        }
+        return cls(**state | pieces)
+
+    @property
+    def _own_types(self) -> list[str]:
+        """The types that have arcs of their own. A lone type is all the edges."""
+        return self.types if len(self.types) > 1 else []
+
+    @property
+    def _shared_kinds(self) -> list[str]:
+        """The kinds with several links. Their arcs together let two hops lead from one role to another."""
+        kinds = list(self.links.values())
+        return [] if self.history else [kind for kind in dict.fromkeys(kinds) if kinds.count(kind) > 1]
+
+    def _symmetric(self, undirected: bool) -> list[bool]:
+        of_links = [self.history is None] * (len(self.links) + len(self._shared_kinds))
+        return [undirected] * (len(self.sets) - len(of_links)) + of_links
+
+    def _links_in(self, graph: Graph) -> list[Link]:
+        if (self.history is not None) != graph.timed and self.links:
+            had = "timed rows, but these have no times" if self.history else "rows without times, but these are timed"
+            raise InputError(f"The model was fitted on {had}. Read them as the fit did.")
+        given, links = {link.name: link for link in graph.links}, []
+        for name, kind in self.links.items():
+            found = match(name, given)
+            alike = [other for other in given.values() if found and other.kind == given[found].kind]
+            if found is None or len(alike) != list(self.links.values()).count(kind):
+                option = name if kind == name else f"{name}={kind}"
+                raise InputError(f'The model was fitted with --link "{option}". Read these rows with the same links.')
+            links.append(replace(given[found], name=name, kind=kind))
+        return links
+
+    def _types_in(self, graph: Graph) -> list[EdgeSet]:
+        """Return a set for each type of the fit, which may be empty."""
+        if self.edge_columns is None:
+            return []
+        given = {edges.name: edges for edges in graph.edge_sets}
+        if not given or (self.types and "" in given):
+            raise InputError(
+                "The model was fitted on edges with types, times or columns that these lack. Give them as the fit had "
+                "them, such as --edges TYPE=FILE."
+            )
+        if not self.types:
+            return [EdgeSet.merged(graph.edge_sets)]
+        none = graph.edge_sets[0].chosen(np.zeros(len(graph.edge_sets[0]), bool))
+        return [given[name] if name in given else replace(none, name=name) for name in self.types]
+
+    def _derived(self, graph: Graph, links: list[Link], edges: list[csr_array]) -> list[Derived]:
+        """The first of `edges` holds those of all types."""
+        derived = list(self.of_links(graph, links))
+        if self.calendar and graph.timeline is not None:
+            derived += [Derived(name, name, one) for name, one in calendar(graph.times, graph.timeline.clock).items()]
+        if self.triangles:
+            counts = triangles(edges[0], self.triangles == "undirected")
+            derived += [Derived(name, name, values) for name, values in counts.items()]
+        derived += self.of_edges(graph)
+        if self.looks_ahead:
+            derived += case_columns(graph)
+        return derived
+
+
+def _widened(arcs: csr_array, nodes: int) -> csr_array:
+    """Return the same arcs among more nodes."""
+    if arcs.shape[0] == nodes:
+        return arcs
+    starts = np.pad(arcs.indptr, (0, nodes - arcs.shape[0]), "edge")
+    return csr_array((arcs.data, arcs.indices, starts), shape=(nodes, nodes))

@@ -1,0 +1,156 @@
+"""The split that a model keeps from its fit, and how it finds the same rows in later data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_cs.data.digests import content_digest, digest, row_hashes
+from dist_cs.data.graph import Graph
+from dist_cs.data.splits import resolve_split
+from dist_cs.data.table import Table
+from dist_cs.data.training_set import TrainingSet
+from dist_cs.read.subsets import LATER, NONE, TEST
+from dist_cs.store.codec import pack_texts, unpack_texts
+
+_PSEUDO_NEGATIVE = 8  # added to the subset of an unconfirmed row, which it keeps only until it gets a label
+_UNLABELLED = 16  # added to the subset of a given test row that had no label
+
+
+@dataclass(frozen=True)
+class MatchedSplit:
+    """What a model remembers of some rows."""
+
+    ids: pa.Array | None  # as the fit knew the rows; None if there is no telling which of them it knew
+    split: np.ndarray | None  # the one in force; with None every label is known
+
+
+@dataclass(frozen=True)
+class SavedSplit:
+    """The subset of each row that had a subset or a label in the fit."""
+
+    ids: pa.LargeStringArray
+    subsets: np.ndarray
+    numbered: bool  # whether the ids were only row numbers
+    chosen: np.ndarray  # for each row of the fit, whether it is among the ids
+    features: list[str]
+    content: str  # the digest of those features, and of any edges
+    drawn: bool  # whether dist-cs made the split
+    until: float | None  # where the split is by time: the fit learnt nothing from this moment on
+    queued: pa.LargeStringArray  # the fit's leads. Labels that these get later are no fair sample.
+    cells: np.ndarray | None  # a hash of each of the `ids`' rows, if those ids only count the rows of a plain table
+
+    @classmethod
+    def of(cls, table: Table, training: TrainingSet[Any], features: Iterable[str]) -> SavedSplit:
+        """Keep the split of a fit. `features` names the columns that the model reads."""
+        split, until = training.split, None
+        if table.timed:
+            until = training.rows.now
+        elif table.looks_ahead:
+            until = table.now if training.test is None else training.test.graph.now
+        chosen, names = (split != NONE) | (table.labels >= 0), list(features)
+        unconfirmed = (table.labels < 0) & ((split != TEST) | (table.split is None))
+        if table.schema.positives_only:
+            chosen, split = np.ones(len(table), bool), np.where(unconfirmed, split + _PSEUDO_NEGATIVE, split)
+        split = np.where((table.labels < 0) & (split == TEST), TEST + _UNLABELLED, split).astype(np.int8)
+        ids = table.ids.filter(chosen).cast(pa.large_string())
+        content = content_digest(table, names)
+        cells = row_hashes(table.among(chosen), names) if _only_counts(table) else None
+        drawn = table.split is None
+        return cls(ids, split[chosen], table.numbered, chosen, names, content, drawn, until, ids[:0], cells)
+
+    @property
+    def labelled_ids(self) -> pa.Array:
+        return self.ids.filter(self.subsets < _PSEUDO_NEGATIVE)
+
+    def labelled(self, table: Table) -> np.ndarray:
+        """Mark the rows whose label the fit knew. The next export may count its own rows with the same numbers."""
+        if self.numbered or table.numbered:
+            return np.zeros(len(table), bool)
+        places = pc.index_in(table.ids.cast(pa.large_string()), self.ids).fill_null(len(self.ids)).to_numpy()
+        known = np.append(self.subsets < _PSEUDO_NEGATIVE, False)[places]
+        if self.cells is not None:
+            known[known] = self.cells[places[known]] == row_hashes(table.among(known), self.features)
+        return np.asarray(known)
+
+    def with_queue(self, ids: pa.Array) -> SavedSplit:
+        return replace(self, queued=ids.cast(pa.large_string()))
+
+    def subsets_of(self, table: Table) -> np.ndarray | None:
+        """Return the subset that each row had in the fit, or None if there is no telling which rows those were."""
+        ids = self._fitted_ids(table)
+        return None if ids is None else look_up(ids, self.ids, self.subsets, LATER) % _PSEUDO_NEGATIVE
+
+    def match(self, table: Table) -> MatchedSplit:
+        """A given split wins. Without one, each row has its subset in the fit, and any other label is known."""
+        ids = self._fitted_ids(table)
+        if table.split is not None or ids is None:
+            return MatchedSplit(ids, table.split)
+        subsets = look_up(ids, self.ids, self.subsets, LATER)
+        subsets[(subsets // _PSEUDO_NEGATIVE == 1) & (table.labels >= 0)] = LATER
+        return MatchedSplit(ids, subsets % _PSEUDO_NEGATIVE)
+
+    def _fitted_ids(self, table: Table) -> pa.Array | None:
+        if not (self.numbered or table.numbered):
+            return table.ids
+        # A row number names the same row only in the same data.
+        if table.unheld:
+            return table.ids if table.unheld == self.content else None
+        if len(table) != len(self.chosen) or content_digest(table, self.features) != self.content:
+            return None
+        return self.ids.take(pa.array(np.cumsum(self.chosen) - 1, mask=~self.chosen))
+
+    def to_state(self) -> dict[str, Any]:
+        return {**vars(self), "ids": pack_texts(self.ids), "queued": pack_texts(self.queued)}
+
+
+@dataclass(frozen=True)
+class RedrawnSplit:
+    """All that format 1 kept. It takes row numbers for ids, and draws its split again if the labels are the same."""
+
+    labels: str | None  # their digest, or None if the fit was given its split
+    seed: int
+
+    @property
+    def drawn(self) -> bool:
+        return self.labels is not None
+
+    def subsets_of(self, table: Table) -> np.ndarray | None:
+        """Return the subset that each row had in the fit, or None if there is no telling."""
+        if self.labels != digest([table.labels]):
+            return None
+        return resolve_split(replace(table, split=None), self.seed)
+
+    def labelled(self, table: Table) -> np.ndarray:
+        return np.zeros(len(table), bool)
+
+    def match(self, table: Table) -> MatchedSplit:
+        return MatchedSplit(table.ids, self.subsets_of(table) if table.split is None else table.split)
+
+    def to_state(self) -> dict[str, Any]:
+        return {"redrawn": vars(self)}
+
+
+def split_from_state(state: dict[str, Any]) -> SavedSplit | RedrawnSplit:
+    if "redrawn" in state:
+        return RedrawnSplit(**state["redrawn"])
+    return SavedSplit(**state | {name: unpack_texts(state[name]) for name in ("ids", "queued")})
+
+
+def _only_counts(table: Table) -> bool:
+    """Tell whether the ids of rows that no edge refers to are 0 or 1 and the numbers after it."""
+    if table.numbered or not pa.types.is_integer(table.ids.type) or (isinstance(table, Graph) and table.has_edges):
+        return False
+    low, high = pc.min_max(table.ids).as_py().values()
+    return bool(low in (0, 1) and high - low + 1 == len(table))
+
+
+def look_up(ids: pa.Array, kept: pa.LargeStringArray, codes: np.ndarray, missing: int) -> np.ndarray:
+    """Return the code that is kept for each id, or else `missing`. An id is a name, so 17 and "17" are the same."""
+    found = pc.index_in(ids.cast(pa.large_string()), kept).fill_null(len(codes))
+    return np.asarray(np.append(codes, np.int8(missing))[found.to_numpy()])

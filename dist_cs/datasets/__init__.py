@@ -1,1 +1,0 @@
-"""Data to try the product on: generators, and the WEBSPAM collections."""

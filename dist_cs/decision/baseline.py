@@ -1,0 +1,142 @@
+"""An earlier model, which a new fit is compared with on rows that neither learnt from."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import TypeVar, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_cs.data.graph import Graph
+from dist_cs.data.moments import moment_of
+from dist_cs.data.saved_split import SavedSplit
+from dist_cs.data.table import Table
+from dist_cs.decision.comparison import Against, compare
+from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.leads import ranked_rows
+from dist_cs.errors import InputError, silenced, warn
+from dist_cs.read.review import Review
+from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
+
+Rows = TypeVar("Rows", bound=Table)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    model: Estimator
+    kept: SavedSplit
+    rows: Table  # those of the new fit, as this model reads them
+
+    @classmethod
+    def of(cls, model: Estimator, rows: Table, kept: SavedSplit | None = None) -> Baseline:
+        """Refuse a model that cannot score these rows. `kept` stands in for a split that the model did not keep."""
+        if not isinstance(model, Estimator) or not hasattr(model, "decider_"):
+            raise InputError("against= takes a fitted model, such as dist_cs.load(RUN).")
+        own = kept or model.saved_split_
+        if not isinstance(own, SavedSplit):
+            raise InputError(
+                "The earlier model is of format 1, which does not say which rows trained it. Give its whole output "
+                "folder, with scores.parquet, to `dist-cs fit --against`."
+            )
+        if rows.classes is not None and str(rows.classes[1]) != str(model.costly_class_):
+            raise InputError(
+                f'The earlier model finds the class "{model.costly_class_}", and this fit the class '
+                f'"{rows.classes[1]}". Give the same --positive.'
+            )
+        model.encoder_.check(rows.features)
+        return cls(copy(model), own, rows)  # the very same object may be about to be fitted again
+
+    def fenced(self, table: Rows) -> Rows:
+        """Return the rows of the new fit, such that none which this model learnt from becomes a test row."""
+        self._check_question(table)
+        if table.looks_ahead:
+            return table
+        subsets = self.kept.subsets_of(self.rows)
+        if subsets is None:
+            raise InputError(
+                "These rows differ from those of the earlier fit, and one of the two has no ids, so there is no "
+                "telling which of them trained it. Fit both with a column of ids, or leave out --against."
+            )
+        if self.kept.until is not None:
+            subsets = np.where(table.times < self.kept.until, np.int8(TRAIN), subsets)
+        seen = np.isin(subsets, (TRAIN, VALID))
+        fair = ~seen & ((table.labels >= 0) | table.schema.positives_only)
+        if table.timed and table.timeline is not None:
+            fair &= table.timeline.mature(table.now)
+        if table.split is not None:
+            fair &= table.split == TEST
+        if not fair.any():
+            raise InputError(
+                f"No labelled {'row' if table.split is None else 'test row'} is new to the earlier model, so the two "
+                "cannot be compared. Wait for more labels, or leave out --against."
+            )
+        if table.split is None:
+            return replace(table, earlier_subsets=subsets)
+        if not (lost := seen & (table.split == TEST)).any():
+            return table
+        warning = (
+            f"{lost.sum():,} of the {np.count_nonzero(table.split == TEST):,} given test rows are not new to the "
+            "earlier model, so they were left out of the test."
+        )
+        warn(warning, stacklevel=3)
+        return replace(table, split=np.where(lost, np.int8(NONE), table.split), warnings=(*table.warnings, warning))
+
+    def compared(self, new: Estimator, table: Table) -> Against:
+        """Score the test rows of a finished fit with this model too. Both decide by the new one's policy."""
+        where = {name: new.get_params()[name] for name in ("workers", "address")}
+        self.model.set_params(**where)
+        with silenced():  # warnings about this model's inputs would be taken for the new one's
+            ours, theirs = self._at_test_moment(new, table) if table.looks_ahead else self._on_test_rows(new, table)
+        queued = pc.is_in(ours["id"].cast(pa.large_string()), self.kept.queued).to_numpy()
+        cost = new.policy().cost
+        return compare(ours, theirs, queued, cost.mean if cost else None)
+
+    def _on_test_rows(self, new: Estimator, table: Table) -> tuple[pa.Table, pa.Table]:
+        margins = self.model.held_margins(replace(self.rows, split=new.split_))  # both read the same labels as inputs
+        leads, ranked = new.leads(table, new.scores_), ranked_rows(table)
+        theirs = self.model.decider_.decide(
+            replace(leads.rows, review=Review()),
+            margins[ranked],
+            new.split_[ranked],
+            new.policy(),
+            rehearsal=leads.rehearsal is not None,
+        )
+        tested = (new.split_[ranked] == TEST) & ((leads.rows.labels >= 0) | table.schema.positives_only)
+        return leads.judged(new.budget).filter(tested), theirs.filter(tested)
+
+    def _at_test_moment(self, new: Estimator, table: Table) -> tuple[pa.Table, pa.Table]:
+        assert new.past_scores_ is not None
+        start = _test_moment(table)
+        moment = moment_of(cast(Graph, replace(table, review=Review())), start)
+        margins = self.model.margins(self.rows.as_of(start))
+        theirs = moment.judged(self.model.decider_.decide(moment.graph, margins, None, new.policy()))
+        return new.past_scores_.filter(pc.field("split") == "test"), theirs
+
+    def _check_question(self, table: Table) -> None:
+        if table.no_test:
+            raise InputError("--against compares the models on test rows, but --no-test leaves none. Leave out one.")
+        line, until, horizon = table.timeline, self.kept.until, self.model.schema_.horizon
+        alike = (until is not None) == (table.timed or table.looks_ahead) and (horizon is None) != table.looks_ahead
+        if alike and line is not None and horizon is not None:
+            alike = line.clock.duration(horizon, "--horizon") == line.horizon
+        if not alike:
+            raise InputError(
+                "The earlier model was fitted with another --time or --horizon, so no test is fair to both. Give the "
+                "same ones, or leave out --against."
+            )
+        if not self.rows.ids.equals(table.ids):
+            raise InputError("The earlier model finds other rows in these files. Give the input flags that it had.")
+        if table.looks_ahead and line is not None and until is not None and until > _test_moment(table):
+            raise InputError(
+                f"The earlier model learnt from what happened until {line.clock.words(until)}, but the test period "
+                f"starts at {line.clock.words(_test_moment(table))}. Wait for more data, or leave out --against."
+            )
+
+
+def _test_moment(table: Table) -> float:
+    assert table.timeline is not None
+    assert table.timeline.horizon is not None
+    return table.now - table.timeline.horizon

@@ -1,0 +1,1 @@
+"""How good a model is: backtests, and the study that compares the table methods."""

@@ -1,0 +1,55 @@
+"""A backtest's figures. Each comes from the score table and the cost alone."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, cast
+
+import pyarrow as pa
+
+from dist_cs.decision.costs import Cost
+from dist_cs.decision.scores import labelled_in, miss_costs
+from dist_cs.evaluate.backtest_outcome import Outcome, PeriodMetrics
+from dist_cs.metrics import Confusion, auprc, auroc, row_costs
+
+_COLUMNS = pa.schema(
+    [(name, pa.int64()) for name in ("rows", "positives", "unreachable", "queued", "caught")]
+    + [(name, pa.float64()) for name in ("expected_catches", "auroc", "auprc", "cost")]
+)
+
+
+def outcome_of(scores: pa.Table, unreachable: int, cost: Cost | None) -> Outcome:
+    """Return the figures of one period's scores."""
+    labelled, queue = labelled_in(scores, "test"), scores.filter(scores["flag"])
+    probabilities, labels = labelled["probability"].to_numpy(), labelled["label"].to_numpy()
+    flags, misses = labelled["flag"].to_numpy().astype(bool), miss_costs(labelled, cost.mean if cost else None)
+    positives, reviews = int((labels == 1).sum()), int(flags.sum())
+    return {
+        "rows": len(scores),
+        "labelled": len(labelled),
+        "positives": positives,
+        "unreachable": unreachable,
+        "queued": len(queue),
+        "queued_labelled": reviews,
+        "caught": int(Confusion.of(flags, labels).caught),
+        "expected_catches": float(queue["probability"].to_numpy().sum()),
+        "expected_labelled": float(probabilities[flags].sum()),
+        "random_catches": reviews * positives / max(len(labelled), 1),
+        "auroc": auroc(probabilities, labels) if positives else None,
+        "auprc": auprc(probabilities, labels) if positives else None,
+        "cost": None if misses is None else float(row_costs(flags, labels, misses).sum()),
+    }
+
+
+def total_of(periods: Sequence[Outcome]) -> Outcome:
+    """Add the periods up. Each has a model of its own, so their rankings are averaged and never pooled."""
+    total: dict[str, Any] = {}
+    for name in Outcome.__annotations__:
+        values = [value for period in periods if (value := cast(dict[str, Any], period)[name]) is not None]
+        combine = fmean if name in ("auroc", "auprc") else sum
+        total[name] = combine(values) if values else None
+    return cast(Outcome, total)
+
+
+def periods_table(starts: pa.Array, periods: Sequence[PeriodMetrics]) -> pa.Table:
+    """Return the columns of periods.parquet."""
+    return pa.Table.from_pylist(periods, _COLUMNS).add_column(0, "start", starts)

@@ -1,0 +1,115 @@
+"""The graph view of a prepared graph, which reads only the blocks that a question touches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dist_cs.cases.graph_view import ArcList, EdgeType, Facts, Nodes
+from dist_cs.cases.in_memory import MemoryView, class_words
+from dist_cs.decision.reasons import feature_values
+from dist_cs.shards.arcs import Ends, link_codes
+from dist_cs.shards.folder import EDGES, INCOMING, LINK_EDGES, NODE, OTHER, TIME
+from dist_cs.shards.graph import PreparedGraph
+from dist_cs.shards.rows import fetch
+
+_CACHED = 48  # files
+
+
+class BlockView:
+    """A `GraphView`. Its nodes are those of `Prepared.numbers`, and then the values that only one row holds."""
+
+    def __init__(self, graph: PreparedGraph, known: NDArray[np.bool_]) -> None:
+        """`known` marks those of the graph's own rows whose labels are not held out."""
+        self._graph, self._prepared, named = graph, graph.prepared.caching(_CACHED), graph.named
+        self._known = np.zeros(len(named.positions) + 1, bool)  # a label that the driver does not hold is no input
+        self._known[named.places(graph.positions)] = known
+        self._known[-1] = False
+        self.rows, self.class_words = graph.prepared.rows, class_words(graph)
+        types = (graph.prepared.edges.types or [""]) if graph.has_edges else []
+        links = [EdgeType(link.name, directed=False, link=True) for link in graph.links]
+        self.edge_types: Sequence[EdgeType] = [*(EdgeType(name, not graph.undirected) for name in types), *links]
+
+    def find(self, ids: pa.Array | pa.ChunkedArray) -> Nodes:
+        graph = self._graph
+        if (places := pc.index_in(ids, graph.ids)).null_count:
+            graph = graph.including(ids.to_pylist())
+            places = pc.index_in(ids, graph.ids)
+        return self._prepared.numbers(graph.positions[np.asarray(places, np.int64)])
+
+    def arcs(self, nodes: Nodes) -> ArcList:
+        nodes, found = np.unique(nodes), [np.empty((3, 0), np.int64)]
+        if self._graph.has_edges:
+            found.append(self._edges(nodes[nodes < self.rows]))
+        if self._graph.links:
+            found += self._link_edges(nodes)
+        arcs = np.concatenate(found, axis=1)
+        arcs = arcs[:, np.lexsort(arcs[::-1])]
+        edge_type, source, target = arcs[:, np.diff(arcs, prepend=-1).any(axis=0)]
+        return ArcList(source, target, edge_type)
+
+    def facts(self, nodes: Nodes, moment: float = np.inf) -> Facts:
+        prepared, named = self._prepared, self._graph.named
+        degree, label, time = (
+            np.ones(len(nodes), np.int64),
+            np.full(len(nodes), -1, np.int8),
+            np.full(len(nodes), np.nan),
+        )
+        is_row, is_shared = nodes < self.rows, (nodes >= self.rows) & (nodes < prepared.nodes)
+        if is_shared.any():
+            degree[is_shared] = prepared.at("shared", prepared.positions(nodes[is_shared]))["degree"].to_numpy()
+        positions, again = np.unique(prepared.positions(nodes[is_row]), return_inverse=True)
+        ids, places = prepared.at("ids", positions), named.places(positions)
+        rows = named.maker.table(ids, np.append(named.table.labels, np.int8(-1))[places])
+        if named.dating is not None and prepared.timed:
+            rows = replace(rows, timeline=named.dating.at(positions, ids[TIME].to_numpy()))
+            time[is_row] = rows.times[again]
+        degree[is_row] = ids["degree"].to_numpy()[again]
+        label[is_row] = MemoryView(rows, self._known[places]).facts(again, moment).label
+        return Facts(degree, label, time)
+
+    def names(self, nodes: Nodes) -> list[str]:
+        return [self._name(node) for node in nodes.tolist()]
+
+    def features(self, rows: Nodes) -> pa.Table:
+        found = fetch(self._prepared, self._prepared.positions(rows))
+        return feature_values(
+            self._graph.named.maker.table(found, np.full(len(rows), -1, np.int8)), np.arange(len(rows))
+        )
+
+    def _name(self, node: int) -> str:
+        prepared = self._prepared
+        kind, column = "ids" if node < self.rows else "shared", 0
+        if node >= prepared.nodes:
+            kind, (node, column) = "values", divmod(node - prepared.nodes, len(prepared.links))
+        return str(prepared.at(kind, prepared.positions(np.array([node])))[column][0].as_py())
+
+    def _edges(self, rows: Nodes) -> NDArray[np.int64]:
+        """Return the way, the source and the target of each edge at these rows."""
+        ends = Ends.at(self._prepared, EDGES, self._prepared.positions(rows))
+        node, incoming = rows[ends.table[NODE].to_numpy()], ends.table[INCOMING].to_numpy()
+        other = self._prepared.numbers(ends.table[OTHER].to_numpy().astype(np.int64))
+        if self._graph.undirected:
+            incoming = other < node
+        return np.stack([ends.types, np.where(incoming, other, node), np.where(incoming, node, other)])[
+            :, node != other
+        ]
+
+    def _link_edges(self, nodes: Nodes) -> list[NDArray[np.int64]]:
+        """Return the same for the arcs from these rows to their values, and into these values."""
+        prepared, links = self._prepared, len(self._prepared.links)
+        rows, shared, lone = np.split(nodes, nodes.searchsorted([self.rows, prepared.nodes]))
+        first, positions = len(self.edge_types) - links, prepared.positions(rows)
+        codes = link_codes(prepared, Ends.at(prepared, LINK_EDGES, positions), prepared.at("values", positions))
+        row, link = np.nonzero(codes >= 0)
+        ends = Ends.at(prepared, LINK_EDGES, prepared.positions(shared))
+        holders = prepared.numbers(ends.table[OTHER].to_numpy().astype(np.int64))
+        holder, role = np.divmod(lone - prepared.nodes, links)
+        return [
+            np.stack([first + link, rows[row], codes[row, link]]),
+            np.stack([first + ends.types, holders, shared[ends.table[NODE].to_numpy()]]),
+            np.stack([first + role, holder, lone]),
+        ]

@@ -1,0 +1,369 @@
+"""What every table method shares: the scikit-learn interface, the decisions, saving and loading."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import scipy
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from dist_cs.data.calendar import with_calendar
+from dist_cs.data.encoding import FeatureEncoder, Scaling
+from dist_cs.data.saved_split import split_from_state
+from dist_cs.data.table import Table
+from dist_cs.data.training_set import TrainingSet
+from dist_cs.decision.baseline import Baseline
+from dist_cs.decision.costs import Cost, CostLike, optional_cost
+from dist_cs.decision.decider import Decider
+from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.policy import Policy
+from dist_cs.decision.pu_calibration import PUCalibration
+from dist_cs.decision.reasons import feature_reasons
+from dist_cs.decision.reliance import Reliance, feature_reliance, sample_rows
+from dist_cs.engine.tasks import fan_out, one_thread, worker_count
+from dist_cs.errors import InputError, warn
+from dist_cs.metrics import Ranking, auroc
+from dist_cs.read.indexes import order_warnings
+from dist_cs.read.options import Label, Schema
+from dist_cs.read.subsets import VALID
+from dist_cs.store.archive import write_state
+from dist_cs.store.location import Place
+from dist_cs.store.probe import Probe, misread
+from dist_cs.tabular.frames import has_names, labelled_table, unlabelled_table
+from dist_cs.tabular.held_out import HeldOut, cross_fitted
+from dist_cs.tabular.rows import Floats, Labelled, Points, Rows, encode
+from dist_cs.tabular.scorers import RowScorer
+from dist_cs.tabular.search import Learner, Point, cheapest, run_trial
+from dist_cs.tabular.settings import checked_settings
+from dist_cs.tabular.weights import checked_weights, weighted_rows, without_weightless_labels
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+_LARGE = 20_000_000  # distinct rows times columns, from which a fit is worth starting Ray for
+_EQUAL_COSTS = Cost(1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Fit:
+    scorer: RowScorer
+    decider: Decider
+    stages: list[dict[str, Any]]
+    held_out: Floats | None = None  # a margin for each known entry, from a fit that did not see it
+    margins: Floats | None = None  # what the scorer gives each distinct row, if that is known already
+
+
+# A dataclass only for the sake of its constructor, which stores each keyword untouched as scikit-learn asks.
+@dataclass(kw_only=True, eq=False, repr=False)
+class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
+    cost: CostLike | None = None
+    threshold: float | None = None
+    budget: int | None = None
+    cost_column: str | None = None
+    base_rate: float | None = None
+    positive: Label | None = None
+    seed: int = 0
+    workers: int | None = None
+    address: str | None = None
+
+    method: ClassVar[str]
+    uses_labels_: ClassVar[bool] = False
+
+    if TYPE_CHECKING:  # `fit` sets these, so they are no fields of the dataclass
+        encoder_: FeatureEncoder = field(init=False)
+        costly_class_: Label = field(init=False)
+
+    def _learner(self, rows: Rows, settings: dict[str, Any]) -> Learner:
+        raise NotImplementedError
+
+    def _training_cost(self) -> Cost | None:
+        """What the fit depends on, or None for a method that no cost changes."""
+        return optional_cost(self.cost) or _EQUAL_COSTS
+
+    def _scaling(self) -> Scaling:
+        return "standard"
+
+    def fit(self, X: Any, y: Any = None, *, against: Estimator | None = None) -> Self:
+        """Fit on an array or a data frame with its labels `y`, or on a Table, which has labels and perhaps a split.
+
+        `against` is an earlier model, whose comparison with this one is left in `against_`.
+        """
+        return self._fit_weighted(X, y, None, against)
+
+    def _fit_weighted(self, X: Any, y: Any, sample_weight: Any, against: Estimator | None) -> Self:
+        settings = checked_settings(self.get_params())
+        if isinstance(X, Table):
+            if X.looks_ahead:
+                raise InputError("A horizon is a question for the graph methods. Use CascadeGNN.")
+            if y is not None:
+                raise InputError("A Table carries its own labels. Leave out y.")
+            table, classes = X, np.array(sorted(X.classes or (0, 1)))
+        else:
+            table, classes = labelled_table(X, y, self.positive)
+        baseline = None if against is None else Baseline.of(against, table)
+        if baseline is not None:
+            table = baseline.fenced(table)
+        self._check_policy(table)
+        weights = None if sample_weight is None else checked_weights(sample_weight, table)
+        labelled = table if weights is None else without_weightless_labels(table, weights)
+        training = self._training_set(labelled, self.seed, refuse_leaks=isinstance(X, Table))
+        if weights is None:
+            training = training.in_order()
+        trained_cost = self._training_cost()
+        notes = list(training.warnings)
+        learnt, subsets = training.rows, training.subsets
+        if weights is not None:
+            notes += order_warnings({"X": X, "sample_weight": sample_weight})
+            learnt, subsets, weights = weighted_rows(training, weights[table.exists(learnt.now)], self.seed)
+        if trained_cost is not None and self.cost is None:
+            notes.append(f"{self.method} as published trains on a cost and was given none, so a miss costs 1.")
+        _warn(notes, stacklevel=4)
+        encoder, points = encode(with_calendar(learnt), self._scaling())
+        log.info("Fitting %s on %s distinct rows of %s features", self.method, *(f"{n:,}" for n in points.x.shape))
+        self.run_ = _new_run()
+        with one_thread():
+            rows = Rows.of(points, learnt.labels, subsets, weights)
+            fit = self._fit(rows, settings, table.schema.positives_only)
+            self.scorer_, self.decider_, self.stages_, self.encoder_ = fit.scorer, fit.decider, fit.stages, encoder
+            self._held_out: HeldOut | None = None
+            if table.schema.positives_only:
+                assert fit.held_out is not None
+                self._held_out = HeldOut.of(rows.x, rows.known, fit.held_out)
+                self.decider_ = _listed_decider(fit.held_out, rows.known, training.kept, table.split is not None)
+            if learnt.features is table.features:
+                self.margins_ = self._point_margins(points, fit.margins)
+            else:
+                self.margins_ = self._point_margins(Points.of(encoder.transform(with_calendar(table))))
+        self.classes_, self.costly_class_ = classes, (table.classes or (0, 1))[1]
+        self._trained_cost, self.reliance_ = trained_cost, self._reliance(training)
+        self._set_columns(table.features.column_names, has_names(X))
+        self.warnings_ = [*table.warnings, *notes, *_warn(self._remember(table, training), stacklevel=4)]
+        self.against_ = None if baseline is None else baseline.compared(self, table)
+        return self
+
+    def _reliance(self, training: TrainingSet[Any]) -> list[Reliance]:
+        features, valid = with_calendar(training.rows), np.flatnonzero(training.subsets == VALID)
+        encoded = self.encoder_.transform(
+            features.take(sample_rows(valid, training.rows.labels, features.num_columns, self.seed))
+        )
+        with one_thread():
+            found = feature_reliance(self._encoded_margins, encoded, self.encoder_.sources, features.column_names)
+        own = training.rows.features.column_names
+        return [one if one["name"] in own else one | {"kind": "summary"} for one in found]
+
+    def _fit(self, rows: Rows, settings: dict[str, Any], positives_only: bool) -> Fit:
+        """Follow the published procedure: train over the grid, keep what is cheapest in validation, and flag above 0.
+
+        With positives only, a false alarm cannot be told from a catch, so the best ranking is kept instead.
+        """
+        learner, valid = self._learner(rows, dict(settings)), rows.valid
+        cost = self._training_cost() or _EQUAL_COSTS
+        jobs = [(point, learner.training_cost(cost)) for point in learner.grid]
+        trials = self._map(run_trial, learner, jobs, rows)
+        best, held_out = cheapest(trials, cost), None
+        if positives_only:
+            best = max(trials, key=lambda trial: float(Ranking.of(trial.valid_margins, valid.y, valid.count).auroc))
+            crossed = cross_fitted(lambda some: self._learner(some, dict(settings)), rows, best.point, cost, self.seed)
+            held_out = np.empty(len(rows.known.y))
+            for subset, margins in ((valid, best.valid_margins), (rows.train, crossed)):
+                held_out[rows.known.of_row[rows.known.rows.searchsorted(subset.rows)]] = margins[subset.of_row]
+        decider = calibrated(best.valid_margins, rows.valid, "validation")
+        decider = decider.with_rule(0.0, "the method's own rule, a score above 0")
+        return Fit(best.scorer, decider, [stage(self.method, best.valid_margins, valid, valid, best.point)], held_out)
+
+    def _map(
+        self, function: Callable[[Any, Any], Result], shared: Any, items: Sequence[Any], rows: Rows
+    ) -> list[Result]:
+        workers = min(worker_count(self.workers, self.address, large=rows.x.size >= _LARGE), len(items))
+        self.run_["workers"] = workers
+
+        def count_restart() -> None:
+            self.run_["restarts"] += 1
+
+        batch = max(1, len(items) // (2 * workers))
+        results = dict(
+            fan_out(function, shared, items, workers=workers, address=self.address, batch=batch, on_retry=count_restart)
+        )
+        return [results[at] for at in range(len(items))]
+
+    def margins(self, X: Any) -> Floats:
+        """The raw scores, higher for the costly class."""
+        return self._margins(self._table(X))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A column for each of `classes_`."""
+        table = self._table(X)
+        costly = self._probability(table, self._margins(table))
+        return np.column_stack([costly if name == self.costly_class_ else 1 - costly for name in self.classes_])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The costly class where a row is flagged. The cut-off follows the cost, so it is seldom one half."""
+        flags = self.score_table(X)["flag"].to_numpy()
+        costly = self.classes_.tolist().index(self.costly_class_)
+        return np.asarray(self.classes_[np.where(flags, costly, 1 - costly)])
+
+    def score_table(self, X: Any) -> pa.Table:
+        """The columns of scores.parquet."""
+        table = self._table(X)
+        self._check_policy(table)
+        self._check_tests(table)
+        self._check_known(table)
+        return self._scores(table, self._margins(table), self._saved_split.match(table).split)
+
+    def explain(self, X: Any, ids: Sequence[Any], *, top: int = 10) -> pa.Table:
+        """For each id, the features whose values move its log odds furthest from those at their typical values.
+
+        The columns are id, kind, name, effect and words. The ids of an array or a data frame are its row numbers.
+        """
+        table = self._table(X)
+        table = replace(table, features=with_calendar(table))
+        with one_thread():
+            return feature_reasons(self._encoded_margins, self.encoder_, self.decider_, table, ids, top)
+
+    def _encoded_margins(self, encoded: np.ndarray) -> Floats:
+        points = Points.of(encoded)
+        return self.scorer_.margins(points.x)[points.of_row]
+
+    def _point_margins(self, points: Points, margins: Floats | None = None) -> Floats:
+        """Return the margins of rows to decide on. Rows that stood in for the other class get held-out ones."""
+        if margins is None:
+            margins = self.scorer_.margins(points.x)
+        if self._held_out is not None:
+            margins = self._held_out.replacing(points.x, margins)
+        return margins[points.of_row]
+
+    def _table(self, X: Any) -> Table:
+        check_is_fitted(self, "scorer_")
+        if isinstance(X, Table):
+            return X
+        by_name = has_names(X) and hasattr(self, "feature_names_in_")
+        return unlabelled_table(X, None if by_name else self._columns, self)
+
+    def _margins(self, table: Table) -> Floats:
+        self.policy()
+        encoded = self.encoder_.transform(with_calendar(table))
+        _warn(self._drift(table))
+        with one_thread():
+            return self._point_margins(Points.of(encoded))
+
+    def policy(self) -> Policy:
+        """Return the way to decide that the settings ask for. A model that trained on a cost refuses any other."""
+        policy, trained = super().policy(), getattr(self, "_trained_cost", None)
+        if trained is not None and self.cost is not None and self._training_cost() != trained:
+            raise InputError(
+                f"This {self.method} model was trained on the cost {trained}, so it cannot decide at "
+                f"{policy.cost}. Fit again with that cost, or move the cut-off with --threshold."
+            )
+        return policy
+
+    def _set_columns(self, names: list[str], named: bool) -> None:
+        self._columns, self.n_features_in_ = names, len(names)
+        self.__dict__.pop("feature_names_in_", None)
+        if named:
+            self.feature_names_in_ = np.array(names, dtype=object)
+
+    def save(self, location: Place) -> None:
+        """Write a folder that `dist_cs.load` reads. Where the fit ran is not part of the model."""
+        check_is_fitted(self, "scorer_")
+        settings = {name: _storable(value) for name, value in self.get_params().items()}
+        with one_thread():
+            probe = Probe.of(self._encoded_margins, len(self.encoder_.names))
+        state = {
+            "method": self.method,
+            "settings": {**settings, "workers": None, "address": None},
+            "trained_cost": _storable(self._trained_cost),
+            "split": self._saved_split.to_state(),
+            "classes": self.classes_.tolist(),
+            "costly_class": self.costly_class_,
+            "columns": self._columns,
+            "named": hasattr(self, "feature_names_in_"),
+            "schema": self.schema_.to_state(),
+            "encoder": self.encoder_.to_state(),
+            "scorer": self.scorer_.to_state(),
+            "probe": vars(probe),
+            "held_out": self._held_out and vars(self._held_out),
+            "decider": self.decider_.to_state(),
+            "stages": self.stages_,
+            "reliance": self.reliance_,
+            "warnings": self.warnings_,
+        }
+        write_state(location, "table", state)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        settings: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in state["settings"].items()
+        }
+        model = cls(**settings)
+        model._trained_cost = optional_cost(state["trained_cost"])
+        model._saved_split = split_from_state(state["split"])
+        model.classes_, model.costly_class_ = np.array(state["classes"]), state["costly_class"]
+        model._set_columns(state["columns"], state["named"])
+        model.schema_ = Schema.from_state(state["schema"])
+        model.encoder_ = FeatureEncoder.from_state(state["encoder"])
+        model.scorer_ = RowScorer.from_state(state["scorer"])
+        model._held_out = state["held_out"] and HeldOut(**state["held_out"])
+        model.decider_, model.reliance_ = Decider.from_state(state["decider"]), state["reliance"]
+        model.stages_, model.warnings_, model.run_ = state["stages"], state["warnings"], _new_run()
+        with one_thread():
+            if state["probe"] and not Probe(**state["probe"]).holds(model._encoded_margins):
+                raise misread("The model does", f"NumPy {np.__version__}, SciPy {scipy.__version__} or Numba")
+        return model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        return replace(
+            tags,
+            classifier_tags=replace(tags.classifier_tags, multi_class=False),
+            input_tags=replace(tags.input_tags, allow_nan=True),
+        )
+
+
+def calibrated(margins: Floats, subset: Labelled, name: str) -> Decider:
+    return Decider.fit(margins[subset.of_row], subset.y[subset.of_row], name, subset.weights)
+
+
+def _listed_decider(margins: Floats, known: Labelled, kept: float, tests_apart: bool) -> Decider:
+    pu_calibration = PUCalibration.of(margins, known.y, kept, tests_apart, known.count)
+    return Decider.of_pu_calibration(pu_calibration, len(known.rows), "held-out training and validation")
+
+
+def stage(
+    name: str, margins: Floats, subset: Labelled, valid: Labelled, point: Point, weight: float | None = None
+) -> dict[str, Any]:
+    """An entry of `stages_`, from held-out margins for the entries of `subset`, which includes the validation rows."""
+    entries = subset.of_row[np.isin(subset.rows, valid.rows)]
+    return {
+        "name": name,
+        "kept": weight != 0,
+        "epochs": None,
+        "sweeps": None,
+        "converged": None,
+        "valid_auroc": auroc(margins[entries], subset.y[entries]),
+        "weight": weight,
+        "chosen": point,
+    }
+
+
+def _warn(messages: list[str], stacklevel: int = 3) -> list[str]:
+    for message in messages:
+        warn(message, stacklevel=stacklevel)
+    return messages
+
+
+def _new_run() -> dict[str, Any]:
+    return {"workers": 1, "blocks": None, "restarts": 0, "resumed": False}
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, Cost):
+        return [value.low, value.high]
+    return list(value) if isinstance(value, np.ndarray | range) else value

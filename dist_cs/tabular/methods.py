@@ -1,0 +1,179 @@
+"""The table methods, as scikit-learn classifiers.
+
+A setting left at None takes the method's usual value. `lam`, `mu`, `C`, `width` and `spread` take one value or a
+list to choose from. All of them share the keywords `cost`, `threshold`, `budget`, `cost_column`, `base_rate`,
+`positive`, `seed`, `workers` and `address`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from dist_cs.data.encoding import Scaling
+from dist_cs.decision.costs import Cost, optional_cost
+from dist_cs.decision.estimator import Estimator
+from dist_cs.errors import InputError
+from dist_cs.tabular.classifier import Fit, TableClassifier, calibrated, stage
+from dist_cs.tabular.default.ensemble import MEMBERS, Ensemble, blend, fitted_margins
+from dist_cs.tabular.published.cddl import CddlLearner
+from dist_cs.tabular.published.cihl import HypergraphLearner, fixed_cost
+from dist_cs.tabular.published.cisldm import CisldmLearner
+from dist_cs.tabular.published.cisvm import CisvmLearner
+from dist_cs.tabular.published.nsglp import NsglpLearner
+from dist_cs.tabular.rows import Rows
+from dist_cs.tabular.search import Learner
+
+Grid = float | Sequence[float] | None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Hypergraph(TableClassifier):
+    K: int | None = None
+    alpha: float | None = None
+    lam: Grid = None
+    mu: Grid = None
+
+    def _learner(self, rows: Rows, settings: dict[str, Any]) -> Learner:
+        return HypergraphLearner(rows, **settings)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CIHL(_Hypergraph):
+    """Hypergraph learning for a cost that is known as an interval.
+
+    The default preset blends hypergraph-regularised logistic models with two kinds of trees, and flags where the
+    calibrated probability is above 1 / (1 + the interval's midpoint). `preset="paper"` is the method of Zhao et al.
+    (2018).
+
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = CIHL(cost=(5, 20), positive=0).fit(X[:400], y[:400])
+    >>> model.predict(X[400:403]).tolist()
+    [0, 1, 1]
+    """
+
+    preset: str = "default"
+    trees: int | None = None
+
+    method = "cihl"
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, against: Estimator | None = None) -> Self:
+        """Fit on an array or a data frame with its labels `y`, or on a Table, which has labels and perhaps a split.
+
+        `sample_weight` says how much each row matters beside the others, and 0 leaves a row out.
+        """
+        return self._fit_weighted(X, y, sample_weight, against)
+
+    def _training_cost(self) -> Cost | None:
+        return super()._training_cost() if self.preset == "paper" else None
+
+    def _scaling(self) -> Scaling:
+        return "standard" if self.preset == "paper" else "quantile"
+
+    def _fit(self, rows: Rows, settings: dict[str, Any], positives_only: bool) -> Fit:
+        if self.preset == "paper":
+            if "trees" in settings:
+                raise InputError("The paper preset has no forest. Leave out the setting trees.")
+            return super()._fit(rows, settings, positives_only)
+        members = self._map(Ensemble.member, Ensemble(rows, **settings), MEMBERS, rows)
+        scorer, held_out = blend(members, rows.known)
+        stages = [
+            stage(name, member.held_out, rows.known, rows.valid, member.point, float(weight))
+            for name, member, weight in zip(MEMBERS, members, scorer.weights, strict=True)
+        ]
+        decider = calibrated(held_out, rows.known, "held-out training and validation")
+        return Fit(scorer, decider, stages, held_out, fitted_margins(members, scorer.weights, rows.x))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CSHL(_Hypergraph):
+    """The published hypergraph learner at one cost: of an interval, its "min", "mean" or "max", as `at` says."""
+
+    at: str = "mean"
+
+    method = "cshl"
+    preset: ClassVar[str] = "paper"
+
+    def _training_cost(self) -> Cost | None:
+        return fixed_cost(optional_cost(self.cost) or Cost(1.0, 1.0), self.at)
+
+
+class HypergraphClassifier(_Hypergraph):
+    """The published hypergraph learner, blind to costs. A cost serves only for reporting."""
+
+    method = "hypergraph"
+    preset: ClassVar[str] = "paper"
+
+    def _training_cost(self) -> None:
+        return None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CISVM(TableClassifier):
+    """The cost-interval support vector machine of Liu and Zhou (2010), with a reconstructed loss."""
+
+    lam: Grid = None
+    width: Grid = None
+
+    method = "cisvm"
+    preset: ClassVar[str] = "paper"
+
+    def _learner(self, rows: Rows, settings: dict[str, Any]) -> Learner:
+        return CisvmLearner(rows, **settings)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CISLDM(TableClassifier):
+    """A reconstruction of cisLDM (Zhou and Zhou 2016), which learns the margins' distribution."""
+
+    C: Grid = None
+    lam: Grid = None
+
+    method = "cisldm"
+    preset: ClassVar[str] = "paper"
+
+    def _learner(self, rows: Rows, settings: dict[str, Any]) -> Learner:
+        return CisldmLearner(rows, **settings)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NSGLP(TableClassifier):
+    """A reconstruction of label propagation on a non-negative sparse graph (Zhang et al. 2017). Blind to costs."""
+
+    K: int | None = None
+    spread: Grid = None
+
+    method = "nsglp"
+    preset: ClassVar[str] = "paper"
+
+    def _training_cost(self) -> None:
+        return None
+
+    def _learner(self, rows: Rows, settings: dict[str, Any]) -> Learner:
+        return NsglpLearner(rows, **settings)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CDDL(TableClassifier):
+    """A reconstruction of cost-sensitive discriminative dictionary learning (Jing et al. 2014)."""
+
+    atoms: int | None = None
+    lam: Grid = None
+
+    method = "cddl"
+    preset: ClassVar[str] = "paper"
+
+    def _learner(self, rows: Rows, settings: dict[str, Any]) -> Learner:
+        del settings["seed"]  # nothing in it is random
+        return CddlLearner(rows, **settings)
+
+
+METHODS: dict[str, type[TableClassifier]] = {
+    kind.method: kind for kind in (CIHL, CSHL, HypergraphClassifier, CISVM, CISLDM, NSGLP, CDDL)
+}
+
+
+def from_state(state: dict[str, Any]) -> TableClassifier:
+    if state["method"] not in METHODS:
+        raise InputError(f"The model's method is {state['method']!r}, which this version lacks. Upgrade dist-cs.")
+    return METHODS[state["method"]].from_state(state)

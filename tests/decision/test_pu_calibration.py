@@ -1,0 +1,28 @@
+"""From the chance of being on a list of confirmed cases to the chance of being costly."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from dist_cs.data.unconfirmed import MOST, thinned
+from dist_cs.decision.pu_calibration import PUCalibration
+from dist_cs.read.subsets import TRAIN, VALID
+
+
+@pytest.mark.parametrize("coverage", [0.2, 0.5, 0.9])
+@pytest.mark.parametrize("rows", [100_000, 2 * MOST])
+def test_the_true_probabilities_are_recovered_from_a_random_list_even_if_the_rest_is_sampled(coverage, rows):
+    rng = np.random.default_rng(0)
+    margins = rng.normal(size=rows)
+    truth = expit(2 * margins - 5.5)
+    costly = rng.random(rows) < truth
+    listed = (costly & (rng.random(rows) < coverage)).astype(np.int8)
+    parts, kept = thinned(listed, rng.choice(np.array([TRAIN, VALID], np.int8), rows), 0)
+    assert (kept < 1) == (rows > MOST)
+    learnt = np.isin(parts, (TRAIN, VALID))
+    pu_calibration, rate = PUCalibration.of(margins[learnt], listed[learnt], kept, False), costly.mean()
+
+    calibration = pu_calibration.calibration(rate)
+    assert np.abs(calibration.probability(margins) - truth).max() < 0.06
+    rest = calibration.probability(margins[listed == 0] - pu_calibration.discount(rate))
+    assert rest.sum() == pytest.approx(costly[listed == 0].sum(), rel=0.05)
