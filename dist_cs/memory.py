@@ -1,5 +1,7 @@
-"""How much memory this process may use."""
+"""How much memory this process may use, and the return of what it no longer does."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,12 @@ def memory_limit(root: Path = Path("/")) -> int:
         with suppress(OSError, ValueError):  # this group is not mounted, or its limit is "max"
             limit = min(limit, int(file.read_text()))
     return limit
+
+
+def release_freed_memory() -> None:
+    """Hand back what glibc keeps for the threads that freed it, and which other threads or arrays cannot use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _limit_files(root: Path) -> Iterator[Path]:

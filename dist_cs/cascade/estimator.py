@@ -29,6 +29,7 @@ from dist_cs.decision.pu_calibration import PUCalibration
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.errors import silenced, warn
 from dist_cs.gnn.network import Array
+from dist_cs.memory import release_freed_memory
 from dist_cs.read.subsets import NONE, TRAIN, VALID
 from dist_cs.shards.graph import PreparedGraph
 from dist_cs.store.location import Place
@@ -171,6 +172,7 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         margins, run = self._on_workers(
             self._model.model_input(graph), MatchedSplit(graph.ids, None), Scorer.stage_margins
         )
+        release_freed_memory()
         self.run_["restarts"] = max(self.run_["restarts"], run["restarts"])
         return mix(margins, self._model.weights)[: len(graph)]
 

@@ -19,6 +19,7 @@ from dist_cs.gnn.forward import INPUTS, keep_margins
 from dist_cs.gnn.network import Array, Network
 from dist_cs.gnn.runner import Runner
 from dist_cs.gnn.solver import Solve
+from dist_cs.memory import release_freed_memory
 
 _MEMO = "margins"
 
@@ -42,20 +43,16 @@ class Scorer:
         self.last_solve: Solve | None = None
         self._known_rows = group.select(shown)
         settings = model.settings
+        width = model.form(max(stages - 1, 0)).inputs
         self.runner = Runner(
             group,
-            width=model.form(max(stages - 1, 0)).inputs,
+            width=width,
             relations=model.relations,
             average=settings.aggregate == "mean",
             max_sweeps=settings.max_sweeps,
         )
         self._held = group.select()
-        if isinstance(model_input, PreparedInput):
-            model_input.load(group, model.features, model.degrees, model.degree_column)
-        else:
-            group.write(INPUTS, 0, lambda nodes: model.features.of(model_input, nodes))
-            degrees = model.degrees.of(model_input)
-            group.write(INPUTS, model.degree_column, lambda nodes: degrees[nodes])
+        self._load_inputs(width)
 
     def stage_margins(self, *, out_of_fold: bool = True) -> Array:
         """Return a row of margins for each forest and each network of a finished model.
@@ -149,6 +146,24 @@ class Scorer:
     def _forests(self) -> int:
         return len(self.model.trees.forests) if self.model.trees else 0
 
+    def _load_inputs(self, width: int) -> None:
+        """Give the workers the features and the degrees, unless they still hold them from the last piece of work."""
+        group, model_input, model = self.group, self.model_input, self.model
+        if isinstance(model_input, PreparedInput):
+            group.submit(_blank_inputs, 0)
+            model_input.load(group, model.features, model.degrees, model.degree_column)
+            return
+        held_model, held_graph, held_width = group.memo.get(INPUTS, (None, None, 0))
+        if held_model is model and held_graph is model_input.identity and held_width == width:
+            group.submit(_blank_inputs, model.tree_column)
+        else:
+            release_freed_memory()  # the derived columns leave much behind
+            group.submit(_blank_inputs, 0)
+            group.write(INPUTS, 0, lambda nodes: model.features.of(model_input, nodes))
+            degrees = model.degrees.of(model_input)
+            group.write(INPUTS, model.degree_column, lambda nodes: degrees[nodes])
+            group.memo[INPUTS] = model, model_input.identity, width
+
     def _hide_folds(self, networks: Sequence[Network], margins: Array) -> None:
         known = self.known
         for fold in range(FOLDS) if self.model.settings.label_inputs else ():
@@ -191,6 +206,10 @@ class _Memo(NamedTuple):
 
 def _kept(stage: int) -> str:
     return f"{KEPT}margins/{stage}"
+
+
+def _blank_inputs(worker: PartitionWorker, first: int) -> None:
+    worker.tables[INPUTS][:, first:] = 0
 
 
 def _copy_margins(worker: PartitionWorker, column: int, base: float) -> None:

@@ -19,14 +19,20 @@ def interpolated(values: Floats, knots: Floats, scores: Floats) -> Floats:
 @compiled(nogil=True, error_model="numpy")
 def _interpolated(values: Floats, knots: Floats, scores: Floats) -> Floats:
     curve, last = np.empty(len(values)), len(knots) - 1
-    slopes = (scores[1:] - scores[:-1]) / (knots[1:] - knots[:-1])
+    slopes = np.append((scores[1:] - scores[:-1]) / (knots[1:] - knots[:-1]), 0.0)
     lefts, span = np.zeros(len(values), np.uint32), len(knots)
     while span > 1:  # all values take each step of the search together, so that no step waits for a branch
         half = np.uint32(span // 2)
         for row in range(len(values)):
             lefts[row] += half * np.uint32(knots[lefts[row] + half] <= values[row])
         span -= span // 2
+    lowest, highest = knots[0], knots[last]
+    for row in range(len(values)):  # nor is there a branch here
+        curve[row] = slopes[lefts[row]] * (min(max(values[row], lowest), highest) - knots[lefts[row]])
+        curve[row] += scores[lefts[row]]
     for row, value in enumerate(values):
+        if np.isfinite(curve[row]):
+            continue
         left = np.uint64(lefts[row])
         if left == last or value <= knots[left]:
             curve[row] = scores[left]

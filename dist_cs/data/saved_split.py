@@ -72,7 +72,7 @@ class SavedSplit:
         """Mark the rows whose label the fit knew. The next export may count its own rows with the same numbers."""
         if self.numbered or table.numbered:
             return np.zeros(len(table), bool)
-        places = pc.index_in(table.ids.cast(pa.large_string()), self.ids).fill_null(len(self.ids)).to_numpy()
+        places = _places(table.ids, self.ids)
         known = np.append(self.subsets < _PSEUDO_NEGATIVE, False)[places]
         if self.cells is not None:
             known[known] = self.cells[places[known]] == row_hashes(table.among(known), self.features)
@@ -152,5 +152,14 @@ def _only_counts(table: Table) -> bool:
 
 def look_up(ids: pa.Array, kept: pa.LargeStringArray, codes: np.ndarray, missing: int) -> np.ndarray:
     """Return the code that is kept for each id, or else `missing`. An id is a name, so 17 and "17" are the same."""
-    found = pc.index_in(ids.cast(pa.large_string()), kept).fill_null(len(codes))
-    return np.asarray(np.append(codes, np.int8(missing))[found.to_numpy()])
+    return np.asarray(np.append(codes, np.int8(missing))[_places(ids, kept)])
+
+
+def _places(ids: pa.Array, kept: pa.LargeStringArray) -> np.ndarray:
+    """Return the place of each id among the kept ones, or else their number."""
+    if not len(kept):
+        return np.zeros(len(ids), np.intp)
+    names = ids.cast(pa.large_string())
+    if names.equals(kept):  # these are the rows of the fit
+        return np.arange(len(kept))
+    return np.asarray(pc.index_in(names, kept).fill_null(len(kept)))

@@ -43,8 +43,12 @@ def intervals(
 ) -> dict[str, list[float] | None]:
     """Take percentile intervals over resampled rows. The model is fixed, so the luck of training is not in them."""
     order = np.argsort(-probabilities, kind="stable")
-    columns = Measured(probabilities, flags, labels, costs).taken(order)
-    return _percentiles([weighted_figures(times, *columns) for times in _resamples(len(labels))])
+    rows = Measured(probabilities, flags, labels, costs).taken(order)
+    firsts = _alike(rows)
+    shares, columns = np.diff(firsts, append=len(order)) / len(order), rows.taken(firsts)
+    rng = np.random.default_rng(0)
+    batches = (rng.multinomial(len(order), shares, size) for size in _batches(len(order), len(firsts)))
+    return _percentiles([weighted_figures(times, *columns) for times in batches])
 
 
 def paired_intervals(new: Measured, old: Measured) -> dict[str, list[float] | None]:
@@ -58,12 +62,31 @@ def paired_intervals(new: Measured, old: Measured) -> dict[str, list[float] | No
     return _percentiles(batches)
 
 
+def _alike(rows: Measured) -> np.ndarray:
+    """Return the first row of each run whose rows count alike in every figure. The rows come best first.
+
+    Those are the innocent rows between two costly ones, if they have one flag. Where cases are rare, runs are few.
+    """
+    new_score = np.append(True, np.diff(rows.probabilities) != 0)
+    tie = np.cumsum(new_score) - 1
+    ties_with_case = np.bincount(tie, rows.labels)[tie] > 0
+    apart = rows.labels | (new_score & ties_with_case)
+    apart[1:] |= rows.labels[:-1] | (new_score[1:] & ties_with_case[:-1]) | (rows.flags[1:] != rows.flags[:-1])
+    apart[0] = True
+    return np.flatnonzero(apart)
+
+
+def _batches(rows: int, cells: int) -> Iterator[int]:
+    """Yield the sizes of the batches of resamples of these rows, each of which takes so many cells."""
+    count, step = int(np.clip(_CELLS // rows, FEWEST_RESAMPLES, RESAMPLES)), max(1, _BATCH // cells)
+    for start in range(0, count, step):
+        yield min(step, count - start)
+
+
 def _resamples(rows: int) -> Iterator[np.ndarray]:
     """Yield batches of resamples, each of which says how many times it holds each row."""
-    count = int(np.clip(_CELLS // rows, FEWEST_RESAMPLES, RESAMPLES))
-    rng, step = np.random.default_rng(0), max(1, _BATCH // rows)
-    for start in range(0, count, step):
-        size = min(step, count - start)
+    rng = np.random.default_rng(0)
+    for size in _batches(rows, rows):
         drawn = rng.integers(rows, size=(size, rows)) + rows * np.arange(size)[:, None]
         yield np.bincount(drawn.ravel(), minlength=size * rows).reshape(size, rows)
 

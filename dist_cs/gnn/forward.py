@@ -9,12 +9,12 @@ from scipy.special import expit
 
 from dist_cs.engine.partition import Arcs
 from dist_cs.engine.wiring import Relation
-from dist_cs.engine.worker import Block, PartitionWorker
+from dist_cs.engine.worker import KEPT, Block, PartitionWorker
 from dist_cs.gnn import kernels
 from dist_cs.gnn.network import Array, Network
 from dist_cs.gnn.vectors import HALF, lanes
 
-INPUTS = "inputs"
+INPUTS = KEPT + "inputs"
 SCRATCH = "gnn/"
 """The prefix of every table that can be computed again."""
 ENCODED = SCRATCH + "encoded"

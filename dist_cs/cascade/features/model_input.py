@@ -177,8 +177,10 @@ class FeatureSpec:
         """Build the model input of a graph. `undirected` is that of the fit, and `settings` are those in force."""
         links, typed = self._links_in(graph), self._types_in(graph)
         nodes, by_link = len(graph), {}
-        if self.history:
+        if self.history and settings.stages:
             by_link = {link.name: recent_arcs(graph, link, links, self.history) for link in links}
+        elif self.history:  # only networks pass messages between timed rows
+            by_link = dict.fromkeys(self.links, csr_array((nodes, nodes), dtype=np.float32))
         elif links:
             nodes, by_link = entity_arcs(links, len(graph))
         matrices = []

@@ -1,8 +1,6 @@
 """The tree stages: forests over neighbourhood features, without and with the neighbours' known labels."""
 
-import ctypes
 import logging
-import platform
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -18,6 +16,7 @@ from dist_cs.engine.group import Group
 from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.network import Array
+from dist_cs.memory import release_freed_memory
 from dist_cs.messages import counted
 from dist_cs.read.hashing import Hashes
 
@@ -44,12 +43,12 @@ class TreeStages:
         forests = []
         widths = (neighbourhood.label_free, train.rows.shape[1])[: 1 + neighbourhood.labels]
         for name, width in zip(NAMES, widths, strict=False):
-            _release_freed_memory()
+            release_freed_memory()
             log.info("Training %s on %s and %d columns", name, counted(len(folds), "row"), width)
             own = [replace(some, rows=some.rows[:, :width]) for some in (train, valid)]
             forests.append(Forest.fit(own[0], folds, own[1], rows.sampling.seed, threads, by_time))
         del train, valid, own
-        _release_freed_memory()
+        release_freed_memory()
         return cls(neighbourhood, forests)
 
     def refitted(self, group: Group, rows: "TreeRows", threads: int, by_time: bool) -> Self:
@@ -127,12 +126,6 @@ def _quick_margins(worker: PartitionWorker, neighbourhood: Neighbourhood, trees:
         return trees.margins(neighbourhood.rows(worker, rows[block.among(rows)]))[:, 0]
 
     return np.concatenate(worker.each_block(work))
-
-
-def _release_freed_memory() -> None:
-    """Hand back what glibc keeps for the threads that freed it, and which the next forest's threads cannot use."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _most_useful(group: Group, wanted: Neighbourhood, most: int, rows: TreeRows) -> Array:
