@@ -1,7 +1,8 @@
 """The manual's examples run, and its links lead somewhere.
 
 A page's `python` blocks and the `dist-cs` lines of its `sh` blocks run in order, in a folder with the files of
-`write_examples` and a finished run/. `<!-- not run -->` on the line before a block skips it.
+`write_examples` and a finished run/. `<!-- not run -->` on the line before a block skips it. The README's run on the
+demo's files.
 """
 
 import re
@@ -12,7 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.support import GRAPH, QUICK, succeed, write_examples
+from dist_cs.data.generate import web_graph
+from dist_cs.data.transactions import card_transactions
+from dist_cs.run import demo
+from tests.cli.support import GRAPH, QUICK, read_metrics, read_queue, succeed, write_examples
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -54,10 +58,30 @@ def test_the_examples_of_a_page_are_found():
     assert list(examples(text)) == [["fit", "a b", "--l1"], "\n" * 13 + "x = 1\n"]
 
 
-@each([page for page in PAGES if any(examples(page.read_text(encoding="utf-8")))])
+@each([page for page in PAGES[1:] if any(examples(page.read_text(encoding="utf-8")))])
 def test_the_examples_run(page, files, tmp_path, monkeypatch):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+def test_the_readme_gives_honest_figures_and_real_queues_on_the_demos_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    demo.write_sites(tmp_path), demo.write_transactions(tmp_path)
+    run_examples(PAGES[0])
+    spam = web_graph(demo.SITES, demo.LINKS, demo.FEATURES, labelled=1.0).labels
+    fraud = card_transactions(demo.TRANSACTIONS)["fraud"].to_numpy()
+    for name, truth in (("cards", fraud), ("run", spam), ("table-run", spam), ("today", spam)):
+        metrics, queue = read_metrics(tmp_path / name), read_queue(tmp_path / name)
+        assert 0.7 < metrics["splits"]["test"]["auroc"] < 0.99
+        assert not metrics["warnings"]
+        assert queue["label"].null_count == len(queue) >= 10
+        caught = truth[[int(one[1:]) for one in queue["id"].to_pylist()]]
+        assert caught.mean() > 2 * truth.mean()
+        assert 0.5 < caught.sum() / sum(queue["probability"].to_pylist()) < 2
+
+
+def run_examples(page):
     names, fitted_here = {"__name__": "__manual__"}, False
     for example in examples(page.read_text(encoding="utf-8")):
         if isinstance(example, str):
@@ -65,7 +89,7 @@ def test_the_examples_run(page, files, tmp_path, monkeypatch):
             continue
         assert not {"download", "--address"} & set(example), "This needs a network. Mark it <!-- not run -->."
         if example[0] == "fit" and ("--out", "run") in pairwise(example) and not fitted_here:
-            shutil.rmtree("run")  # this is where a reader's run/ comes from
+            shutil.rmtree("run", ignore_errors=True)  # this is where a reader's run/ comes from
             fitted_here = True
         succeed(*example)
 

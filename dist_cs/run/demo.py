@@ -45,7 +45,7 @@ def demo_job(out: str | None, *, overwrite: bool = False) -> DemoMetrics:
             return fit_job(inputs, settings, place, command_line="dist-cs demo", subject=subject, overwrite=overwrite)
 
         log.info("Generating a web-like graph with link farms, and card transactions with bursts of fraud")
-        sites, payments, tumours = write_sites(files), _write_transactions(files), _write_tumours(files)
+        sites, payments, tumours = write_sites(files), write_transactions(files), _write_tumours(files)
         with kept.staging() as stage:
             for name in _FILES:
                 (stage / name).write((files / name).read_bytes())
@@ -84,7 +84,7 @@ def write_sites(folder: Path, seed: int = 0) -> Inputs:
     return Inputs(str(folder / "nodes.csv"), str(folder / "edges.csv"), options)
 
 
-def _write_transactions(folder: Path) -> Inputs:
+def write_transactions(folder: Path) -> Inputs:
     """Write an export of the last day. The labels of its last week are blank, but for the frauds reported so far."""
     rows = card_transactions(TRANSACTIONS)
     times, confirmed = rows["ts"].to_numpy(), rows["confirmed"].to_numpy()
