@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -22,6 +23,9 @@ from dist_cs.read.graphs import graph_fields
 from dist_cs.read.links import Link, check_links
 from dist_cs.read.nodes import Fitted, NodeReader
 from dist_cs.read.options import Schema, Source, takes_options
+
+EDGES = "edges"  # the name under which --trust takes edges that have no type
+_WEIGHED = 1_000_000  # arcs whose weights are compared with the labels
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -49,18 +53,31 @@ class Graph(Table):
         reader = NodeReader.of(like, options, graph=True)
         fields = graph_fields(reader, nodes, edges)
         roles = fields.pop("roles")
-        graph = cls(**fields).at_its_moment(reader.read_options)
+        graph = cls(**fields).check_trusted(options.get("trust")).at_its_moment(reader.read_options)
+        roles = roles or roles_in(graph.edge_sets, len(graph))
         if like is None:
             check_links(graph.links)
-        return graph.of_labelled_kind(roles or roles_in(graph.edge_sets, len(graph)), settle=like is None)._warned()
+            labelled = graph.labels >= 0
+            if graph.looks_ahead and (dated := reader.dated) is not None and graph.verdicts is not None:
+                # A node that was cleared has no label there, but it shows what kind of node gets one.
+                labelled[graph.verdicts.rows] = True
+                undated = fields["ids"].take(dated.rows[(dated.codes == 0) & np.isnan(dated.times)])
+                labelled |= pc.is_in(graph.ids, undated).to_numpy(zero_copy_only=False)
+            graph = replace(graph, schema=replace(graph.schema, other_roles=other_roles(roles, labelled)))
+        return graph.of_labelled_kind(roles)._warned()
 
-    def of_labelled_kind(self, roles: Roles, *, settle: bool) -> Self:
+    def of_labelled_kind(self, roles: Roles) -> Self:
         """Keep nodes of another kind than the labelled ones out of the queue, unless --only says who may be in it."""
-        schema = replace(self.schema, other_roles=other_roles(roles, self.labels >= 0)) if settle else self.schema
-        if not schema.other_roles or schema.only:
-            return replace(self, schema=schema)
-        allowed = of_labelled_kind(roles, schema.other_roles, len(self))
-        return replace(self, schema=schema, review=self.review.narrowed(allowed))
+        if not self.schema.other_roles:
+            return self
+        alike = of_labelled_kind(roles, self.schema.other_roles, len(self))
+        return replace(self, other_kind=~alike, review=self.review if self.schema.only else self.review.narrowed(alike))
+
+    def _trustable(self) -> list[str]:
+        schema = self.schema
+        ends = schema.source or "source", schema.target or "target", schema.weight or "weight"
+        names = [*(link.name for link in self.links), *schema.edge_features, *(one.name for one in self.edge_sets)]
+        return [*filter(None, [*names, schema.edge_type]), *super()._trustable(), *ends, EDGES]
 
     @classmethod
     def from_scipy(cls, adjacency: Any, features: Any = None, labels: Any = None, **options: Any) -> Graph:
@@ -123,8 +140,12 @@ class Graph(Table):
         return np.concatenate(times) if times else super().event_times
 
     def edges_at_rows(self) -> EdgeSet:
-        """Return the edges of all types. An end that is not among these rows has the number after the last."""
-        return EdgeSet.merged(self.edge_sets)
+        """Return the edges of all types, or some arcs. An end that is not among these rows has the next number."""
+        if self.edge_sets:
+            return EdgeSet.merged(self.edge_sets)
+        some = np.arange(0, self.arcs.nnz, 1 + self.arcs.nnz // _WEIGHED)
+        source = (self.arcs.indptr.searchsorted(some, "right") - 1).astype(np.int32)
+        return EdgeSet("", source, self.arcs.indices[some], self.arcs.data[some], None, pa.table({}))
 
     def with_link_values(self) -> Self:
         """Return these rows with the values of their links, which a graph in memory always has."""

@@ -18,19 +18,21 @@ from dist_cs.messages import shown
 from dist_cs.metrics import Ranking
 from dist_cs.read.columns import is_text
 from dist_cs.read.dates import DAY
+from dist_cs.read.edge_sets import EdgeSet
 from dist_cs.read.names import fold
 from dist_cs.read.subsets import TRAIN, VALID
 
 GIVEAWAY = 0.99  # the AUROC of one input alone
 FEWEST = 5  # rows of each class; with fewer, one of many columns separates them by chance
 SAMPLE = 5_000  # rows of each class
-EDGES = "edges"  # the name under which --trust takes edges that have no type
 _GLANCE = 200  # rows of each class, on which most inputs can be cleared
 _LUCK = 1e-4  # the chance of a perfect column among columns of noise, above which a finding is only a warning
 _TELLING = 3.0  # times as often in one class as in the other
+_UNIX = 1e8  # from which plain times are taken for seconds since 1970, and from a thousand times that for milliseconds
 _DEVIATIONS = 4.0  # beyond which a difference between two shares is not chance
 
 Mask = NDArray[np.bool_]
+Labels = NDArray[np.int8]
 Floats = NDArray[np.float64]
 
 
@@ -81,7 +83,7 @@ class Sample:
             inputs / _LUCK
         )
 
-    def ranking(self, values: NDArray[np.number]) -> float:
+    def ranking(self, values: NDArray[np.number] | Mask) -> float:
         """Return the AUROC of ranking by these values, either way round, or 0.5 if it is plainly no giveaway."""
         if not self.enough or _either_way(values[self._glance], self._labels[self._glance] == 1) < 0.9:
             return 0.5
@@ -98,9 +100,9 @@ def leaks_in(table: Table, split: NDArray[np.int8], times: Floats | None) -> Ite
         removal = f"leave it out with --drop {shown(name)}"
         if (auroc := _auroc_alone(column.take(sample.rows), sample.costly)) >= GIVEAWAY:
             yield Leak((name,), f"Column {shown(name)} alone {gives_away(auroc)}.", removal, certain)
-        elif name in table.dates and times is not None and table.timeline is not None and table.timeline.clock.dated:
-            dates = DAY * column.cast(pa.float64(), safe=False).to_numpy()
-            if finding := _from_afterwards(dates[sample.seen], times[sample.seen], table.labels[sample.seen] == 1):
+        elif times is not None and not is_text(column):
+            values = column.take(sample.rows).cast(pa.float64(), safe=False).to_numpy()
+            if finding := _dates_in(values, times[sample.rows], sample.costly, known=name in table.dates):
                 yield Leak((name,), f"Column {shown(name)} holds dates from after their rows, and {finding}.", removal)
 
 
@@ -118,28 +120,54 @@ def leaks_in_links(graph: Graph, labels: NDArray[np.int8]) -> Iterator[Leak]:
 
 def leaks_in_edges(graph: Graph, labels: NDArray[np.int8], until: Floats | None = None) -> Iterator[Leak]:
     """Yield the edge columns that tell the label of a source or a target. A node's edges count `until` its time."""
-    if not graph.edge_sets or not graph.edge_sets[0].columns.num_columns:
+    if not graph.has_edges or (graph.counted and not graph.edge_sets):
         return
     edges, labels = graph.edges_at_rows(), np.append(labels, np.int8(-1))
-    dated = graph.timeline is not None and graph.timeline.clock.dated
-    for end, nodes in (("source", edges.source), ("target", edges.target)):
+    columns, dated = _edge_columns(graph, edges), graph.timeline is not None and graph.timeline.clock.dated
+    for end, nodes in (("source", edges.source), ("target", edges.target)) if columns else ():
         own = labels[nodes]
         if until is not None and edges.times is not None:
             own = np.where(edges.times < until[nodes], own, -1)
         classes = [np.flatnonzero(own == label) for label in (0, 1)]
         if min(len(np.unique(nodes[rows[:SAMPLE]])) for rows in classes) < FEWEST:
             continue
-        rows = _thinned(classes, SAMPLE)
-        for name, column in zip(edges.columns.column_names, edges.columns.columns, strict=True):
-            column, subject = column.take(rows), f"The edges' column {shown(name)}"
-            if (auroc := _auroc_alone(column, own[rows] == 1)) >= GIVEAWAY:
+        rows, counted = _thinned(classes, SAMPLE), np.concatenate(classes)
+        for name, (column, removal) in columns.items():
+            some, subject = column.take(rows), f"The edges' column {shown(name)}"
+            auroc = max(_auroc_alone(some, own[rows] == 1), _auroc_of_marks(column, some, counted, nodes, labels))
+            if auroc >= GIVEAWAY:
                 finding = f"{subject} alone all but gives away the label of their {end}s (AUROC {auroc:.3f})."
-                yield Leak((name,), finding, WITHOUT_EDGE_COLUMN)
-            elif dated and edges.times is not None and not is_text(column):
-                dates, times = DAY * column.to_numpy(), edges.times[rows]
-                if _could_be_dates(dates, times) and (how := _from_afterwards(dates, times, own[rows] == 1)):
-                    finding = f"{subject} holds dates from after their edges, and {how}."
-                    yield Leak((name,), finding, WITHOUT_EDGE_COLUMN)
+                yield Leak((name,), finding, removal)
+            elif edges.times is not None and not is_text(some):
+                values, known = some.cast(pa.float64()).to_numpy(), dated and _could_be_days(some, edges.times[rows])
+                if how := _dates_in(values, edges.times[rows], own[rows] == 1, known=known):
+                    yield Leak((name,), f"{subject} holds dates from after their edges, and {how}.", removal)
+
+
+def _edge_columns(graph: Graph, edges: EdgeSet) -> dict[str, tuple[pa.ChunkedArray, str]]:
+    """Return all that the edges say beside their ends and times, each with the way to leave it out."""
+    columns = {name: (edges.columns[name], WITHOUT_EDGE_COLUMN) for name in edges.columns.column_names}
+    if not graph.counted:
+        weights = pa.chunked_array([edges.weights]), "leave the weights out of the edges"
+        columns.setdefault(graph.schema.weight or "weight", weights)
+    if graph.looks_ahead and graph.schema.edge_type:  # elsewhere the inputs that are made from the types show it
+        types = np.repeat(np.arange(len(graph.edge_sets)), list(map(len, graph.edge_sets)))
+        columns.setdefault(graph.schema.edge_type, (pa.chunked_array([types]), "leave out --edge-type"))
+    return columns
+
+
+def _auroc_of_marks(
+    column: pa.ChunkedArray, some: pa.ChunkedArray, edges: NDArray[np.intp], nodes: NDArray[np.int32], labels: Labels
+) -> float:
+    """Return the AUROC of whether any of a node's `edges` departs from the value that `some` of them mostly have."""
+    counts = pc.value_counts(some)
+    usual = counts[int(counts.field("counts").to_numpy().argmax())]
+    if 2 * usual["counts"].as_py() < len(some):
+        return 0.5
+    departs = ~pc.is_in(column.take(edges), pa.repeat(usual["values"], 1)).to_numpy()
+    held, marks = np.bincount(nodes[edges]), np.bincount(nodes[edges], departs)
+    costly = labels[: len(held)][held > 0] == 1
+    return _either_way(marks[held > 0] > 0, costly) if min(costly.sum(), (~costly).sum()) >= 4 * FEWEST else 0.5
 
 
 WITHOUT_EDGE_COLUMN = "leave it out of --edge-features"
@@ -157,24 +185,58 @@ def _thinned(classes: list[NDArray[np.intp]], most: int) -> NDArray[np.intp]:
     return np.concatenate([rows[:: max(1, math.ceil(len(rows) / most))] for rows in classes])
 
 
-def _could_be_dates(dates: Floats, times: Floats) -> bool:
+def _could_be_days(column: pa.ChunkedArray, times: Floats) -> bool:
     """Tell whether an edge column, which has lost its type, lies within a few years of the edges' own times."""
-    distances = np.abs(dates - times)[~np.isnan(dates)]
-    return len(distances) > 0 and bool(np.median(distances) < 1000 * DAY)
+    return _typical(np.abs(DAY * column.cast(pa.float64()).to_numpy() - times)) < 1000 * DAY
+
+
+def _typical(values: Floats) -> float:
+    present = values[~np.isnan(values)]
+    return float(np.median(present)) if len(present) else math.inf
+
+
+def _in_seconds(times: Floats) -> Floats:
+    return times / 1000 if _typical(times) > 1000 * _UNIX else times
+
+
+def _dates_in(values: Floats, times: Floats, costly: Mask, *, known: bool) -> str | None:
+    """Say how a column's dates tell the label, if they do. Unless they are `known` as dates, they may be numbers."""
+    seconds, in_steps = _in_seconds(times), np.abs(times).max() < _UNIX
+    if known:
+        return None if in_steps else _from_afterwards(DAY * values, seconds, costly)
+    if np.count_nonzero(filled := values > 0) < FEWEST:
+        return None
+    if not in_steps:
+        for dates in (values, values / 1000, _from_digits(values)):
+            if _typical(np.abs(dates - seconds)[filled]) < 1000 * DAY:
+                return _from_afterwards(dates, seconds, costly)
+    elif (values >= times)[filled].all() and np.ptp(values[filled]) and np.ptp(times[filled]):
+        # Such times count steps, and only its keeping pace with them shows that a column does so too.
+        near = _typical((values - times)[filled]) < np.ptp(times)
+        if near and np.corrcoef(values[filled], times[filled])[0, 1] > 0.8:
+            return _from_afterwards(np.where(filled, values, np.nan), times, costly)
+    return None
+
+
+def _from_digits(values: Floats) -> Floats:
+    """Read numbers such as 20240131 as dates. Any other number becomes a placeholder."""
+    whole = np.where((values > 19e6) & (values < 21e6), values, 19000101).astype(np.int64)
+    months = ((whole // 10_000 - 1970) * 12 + whole // 100 % 100 - 1).astype("datetime64[M]")
+    return np.where(np.isnan(values), np.nan, DAY * (months.astype("datetime64[D]").astype(float) + whole % 100 - 1))
 
 
 def _from_afterwards(dates: Floats, times: Floats, costly: Mask) -> str | None:
     """Say how dates that follow their rows tell the label, if they do. A due date, which all have, does not."""
-    present, after = ~np.isnan(dates), dates > times
+    present, after = ~np.isnan(dates), dates > times + 0.5  # days since 1970 hold no exact seconds
     # A placeholder such as 1900-01-01 or 9999-12-31 stands for a blank.
     real = present & (np.abs(dates - times) < 20 * 365 * DAY)
-    if 2 * np.count_nonzero(after & real) <= np.count_nonzero(real):
-        return None
-    for filled in (present, real):
-        if _tells(filled, costly) or _tells(~filled, costly):
+    mostly = 2 * np.count_nonzero(after & real) > np.count_nonzero(real)
+    # A date such as that of the last update follows only the rows to which something happened.
+    for filled in (present, real) if mostly else (after & real,):
+        if _tells(filled, costly) or (mostly and _tells(~filled, costly)):
             shares = filled[costly].mean(), filled[~costly].mean()
             return f"they tell the label: {shares[0]:.0%} of the costly have one, and {shares[1]:.0%} of the others"
-    if (auroc := _either_way(dates - times, costly)) >= GIVEAWAY:
+    if mostly and (auroc := _either_way(dates - times, costly)) >= GIVEAWAY:
         return f"the wait until that date {gives_away(auroc)}"
     return None
 
@@ -198,10 +260,11 @@ def _auroc_by_others(codes: NDArray[np.int32], costly: Mask) -> float:
 def _auroc_alone(column: pa.ChunkedArray, costly: Mask) -> float:
     """Return the best of ranking by the value, either way and with gaps at either end, and of looking it up."""
     groups = pc.index_in(column, column.unique()).to_numpy()
+    # A value that is seen only once or twice proves nothing. All such values together may, as case numbers do.
+    groups = np.unique(np.where(np.bincount(groups)[groups] < FEWEST, -1, groups), return_inverse=True)[1]
     best = 0.5
     if groups.max() < max(2, min(costly.sum(), (~costly).sum())):  # with more values, a look-up fits by chance
         sizes, hits = np.bincount(groups)[groups], np.bincount(groups, costly)[groups]
-        # A value that is seen only once or twice proves nothing.
         best = _auroc(np.where(sizes >= FEWEST, hits / sizes, costly.mean()), costly)
     if is_text(column):  # a note that differs in every row tells the label by being there
         return max(best, _either_way(column.is_valid().to_numpy(), costly))

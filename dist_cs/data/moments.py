@@ -23,7 +23,7 @@ class Moment(NamedTuple):
     """A graph as it was at some moment, and what came of its nodes within the horizon."""
 
     graph: Graph
-    outcomes: NDArray[np.int8]  # 1 if confirmed in time, 0 if not, and -1 if confirmed already
+    outcomes: NDArray[np.int8]  # 1 if confirmed in time, 0 if not, and -1 if confirmed already or of another kind
     unreachable: int  # cases that were confirmed in time on nodes which did not exist yet
 
     @property
@@ -42,7 +42,7 @@ def moment_of(graph: Graph, moment: float) -> Moment:
     horizon = _timeline(graph).horizon
     assert horizon is not None
     before, after = graph.labels_as_of(moment), graph.labels_as_of(moment + horizon)
-    outcomes = np.where(before == 1, -1, after == 1).astype(np.int8)
+    outcomes = np.where((before == 1) | ~graph.askable, -1, after == 1).astype(np.int8)
     exists = graph.exists(moment)
     unreachable = ~exists & (outcomes == 1)
     if graph.review.allowed is not None:
@@ -95,6 +95,7 @@ def side_by_side(graphs: Sequence[Graph]) -> Graph:
         features=features,
         labels=np.concatenate([graph.labels for graph in graphs]),
         split=None,
+        other_kind=None,
         timeline=replace(_timeline(last), now=0.0, verdicts=verdicts),
         arcs=EdgeSet.merged(sets).arcs(starts[-1], last.undirected),
         edge_sets=sets,

@@ -18,6 +18,7 @@ from dist_cs.data.training_set import TrainingSet
 from dist_cs.read.subsets import LATER, NONE, TEST
 from dist_cs.store.codec import pack_texts, unpack_texts
 
+_FEWEST = 5  # rows of a class, whose absence is no accident
 _PSEUDO_NEGATIVE = 8  # added to the subset of an unconfirmed row, which it keeps only until it gets a label
 _UNLABELLED = 16  # added to the subset of a given test row that had no label
 
@@ -134,6 +135,14 @@ class RedrawnSplit:
 
     def to_state(self) -> dict[str, Any]:
         return {"redrawn": vars(self)}
+
+
+def labels_lost(known: int, costly_share: float | None, left: np.ndarray) -> bool:
+    """Say whether most of the labels that a fit knew are gone, or most of one class, as when a file is forgotten."""
+    if 2 * len(left) < known or costly_share is None:
+        return 2 * len(left) < known
+    expected = known * np.array([1 - costly_share, costly_share])
+    return bool(((2 * np.bincount(left == 1, minlength=2) < expected) & (expected >= _FEWEST)).any())
 
 
 def split_from_state(state: dict[str, Any]) -> SavedSplit | RedrawnSplit:

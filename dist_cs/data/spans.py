@@ -13,8 +13,10 @@ from dist_cs.read.clock import Clock, Times
 from dist_cs.read.dates import DAY
 from dist_cs.read.hashing import Hashes, text_hashes
 
-_GRAINS = {DAY: "whole days", 3_600: "whole hours"}
+_GRAINS = {DAY: "whole days", 3_600: "whole hours", 60: "whole minutes"}
 _FEWEST = 10  # times, all of which would not fall on the hour by chance
+_FEWEST_DIFFERENT = 3  # or different ones
+_UNIX = 1e8  # from which plain numbers are taken for Unix times, which may have lost their time of day too
 _REMEMBERED = 64  # rows, by which a change of unit or zone shows
 _SEARCHED = 200_000  # rows, among which those are looked for
 _OTHER_UNIT = 50  # times as large or as small. Minutes are 60 times as many as hours.
@@ -30,7 +32,7 @@ class Span:
     first: float
     last: float
     pause: float  # the longest between two rows
-    grain: int  # a key of _GRAINS, or 0 for finer times and for plain numbers
+    grain: int  # a key of _GRAINS, or 0 for finer times and for steps
     ids: Hashes  # of a few rows
     times: Times  # of those rows
 
@@ -46,16 +48,22 @@ class Span:
         pause = float(np.diff(ordered).max(initial=0))
         return cls(clock.dated, float(ordered[0]), float(ordered[-1]), pause, _grain(times, clock), ids, own)
 
-    def check(self, table: Table) -> None:
-        """Refuse times that would give the model other inputs than it was fitted on, unless --trust names them."""
+    def check_writing(self, table: Table, *, gaps: bool) -> None:
+        """Refuse times in another unit, zone or fineness. Unless the model reads `gaps`, it reads only the hour."""
         if table.timeline is None or (times := table.event_times) is None or table.trusts_times:
             return
-        clock, start = table.timeline.clock, table.timeline.start
-        scored = times if start is None else times[times >= start]
+        if not (gaps or self.dated):
+            return
+        clock, scored = table.timeline.clock, _scored(table, times)
         new = scored[scored > self.last] if (scored > self.last).any() else scored
-        if fault := self._unit(table, times, clock) or self._fineness(new, clock):
+        if fault := self._unit(table, times, clock) or self._fineness(new, clock, closely=gaps and table.timed):
             raise InputError(f"{fault} Write the times as they were at the fit. {_way_out(table)}")
-        if fault := self._history(table, times, float(scored.min()) if table.timed else table.now):
+
+    def check_history(self, table: Table) -> None:
+        """Refuse a history that is shorter than the fit's, or has a hole."""
+        if table.timeline is None or (times := table.event_times) is None or table.trusts_times:
+            return
+        if fault := self._history(table, times, float(_scored(table, times).min()) if table.timed else table.now):
             raise InputError(f"{fault} {_way_out(table)}")
 
     def _unit(self, table: Table, times: Times, clock: Clock) -> str | None:
@@ -80,41 +88,49 @@ class Span:
             f"{clock.words(was[0])} at the fit, and the others have moved likewise. Is it another unit or time zone?"
         )
 
-    def _fineness(self, times: Times, clock: Clock) -> str | None:
-        grain = _grain(times, clock)
-        if grain > self.grain and len(times) >= _FEWEST:
-            return (
-                f"The new rows' times are {_GRAINS[grain]}, but the fit's were finer, so the gaps between rows differ."
-            )
-        if self.grain == DAY and np.mean(clock.local(times) % DAY > 0) > 0.5:
-            return "The new rows have times of day, but the fit's had only dates, so the gaps between rows differ."
+    def _fineness(self, times: Times, clock: Clock, *, closely: bool) -> str | None:
+        """Times of day count for every model, and minutes and seconds for those that read the gaps between rows."""
+        grain, enough = _grain(times, clock), len(times) >= _FEWEST or len(np.unique(times)) >= _FEWEST_DIFFERENT
+        if grain > self.grain and enough and (closely or grain == DAY):
+            return f"The new times are {_GRAINS[grain]}, but the fit's were finer, so the model's inputs differ."
+        coarse = self.grain == DAY or (closely and enough and self.grain == 3_600)
+        if coarse and np.mean(_local(times, clock) % self.grain > 0) > 0.5:
+            return f"The new times are finer than the fit's {_GRAINS[self.grain]}, so the model's inputs differ."
         return None
 
     def _history(self, table: Table, times: Times, scored_from: float) -> str | None:
         """History must reach back as far as the fit's did, or be as long, and have no hole."""
         assert table.timeline is not None
         clock, span = table.timeline.clock, self.last - self.first
-        needed = max(self.first, scored_from - span)
-        remedy = f"Add the {'rows' if table.timed else 'edges'} from {clock.words(needed)} on"
+        needed, thing = max(self.first, scored_from - span), "row" if table.timed else "edge"
+        remedy = f"Add the {thing}s from {clock.words(needed)} on"
         remedy += ", and say with --from which are to be scored." if table.timed else "."
         if times.min() > needed + max(_SLACK * span, min(self.pause, _HOLE * span)):
             has = clock.span_words(scored_from - times.min()) if scored_from > times.min() else "none"
             return f"Too little history: the fit had {clock.span_words(span)}, and what is scored has {has}. {remedy}"
-        if not table.timed:
+        if not table.timed and table.unheld:  # of a prepared graph's edges, only the first and last times are known
             return None
-        earlier = np.append(np.sort(times[times < scored_from]), scored_from)
+        earlier = np.sort(times[times <= scored_from])
         holes = np.flatnonzero((np.diff(earlier) > max(_HOLE * span, 3 * self.pause)) & (earlier[1:] > needed))
         if len(holes):
             low, high = (clock.words(time) for time in earlier[holes[-1] : holes[-1] + 2])
-            return f"The history has no row between {low} and {high}, and that of the fit had no such hole. {remedy}"
+            return f"The history has no {thing} between {low} and {high}, and the fit's had no such hole. {remedy}"
         return None
 
 
+def _scored(table: Table, times: Times) -> Times:
+    start = None if table.timeline is None else table.timeline.start
+    return times if start is None else times[times >= start]
+
+
 def _grain(times: Times, clock: Clock) -> int:
-    if not clock.dated:
-        return 0
-    local = clock.local(times[:: 1 + len(times) // _SEARCHED])
-    return next((grain for grain in _GRAINS if not (local % grain).any()), 0)
+    grains = list(_GRAINS) if clock.dated else [DAY] if times.min() > _UNIX else []
+    local = _local(times[:: 1 + len(times) // _SEARCHED], clock)
+    return next((grain for grain in grains if not (local % grain).any()), 0)
+
+
+def _local(times: Times, clock: Clock) -> Times:
+    return clock.local(times) if clock.dated else times
 
 
 def _in_step(was: Times, now: Times) -> bool:

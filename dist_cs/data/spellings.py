@@ -1,5 +1,7 @@
 """Link values that are written in two ways. A card that has lost its zeros would lose its history too."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,57 +9,119 @@ from numpy.typing import NDArray
 
 from dist_cs.data.graph import Graph
 from dist_cs.errors import InputError
-from dist_cs.messages import counted, shown
+from dist_cs.messages import counted, listed, shown
 from dist_cs.read.columns import is_text
 from dist_cs.read.links import Link
-from dist_cs.read.names import fold
 
 _MANY = 0.05  # the share of a link's values with a twin, from which a fit is warned
+_FEWEST = 10  # values, whose vanishing or changing at one moment is no accident
 
 
-def check_spellings(graph: Graph, new: NDArray[np.bool_]) -> None:
-    """Refuse new rows whose values match those of the other rows only when they are spelt loosely."""
-    trusted = set(map(fold, graph.schema.trust))
+def check_spellings(graph: Graph, new: NDArray[np.bool_], fitted: Mapping[str, int]) -> None:
+    """Refuse new rows whose values would not meet their history. `fitted` has the `twin_counts` of the fit."""
     for link in graph.links:
-        if fold(link.name) in trusted or not is_text(link.values) or new.all() or not new.any():
+        if graph.schema.trusts(link.name) or new.all() or not new.any():
             continue
-        old = np.zeros(len(link.values), bool)
-        for other in graph.links:
-            if other.kind == link.kind:
-                old |= _held(other, ~new)
-        unseen, old_values = link.values.filter(_held(link, new) & ~old), link.values.filter(old)
-        if not len(unseen) or not len(old_values):
-            continue
-        loose = _loosely(old_values)
-        twins = pc.index_in(_loosely(unseen), loose)
-        count = len(twins) - twins.null_count
-        # Where the old values have twins among themselves, as short codes in both cases do, some are to be expected.
-        chance = 1 - len(loose.unique()) / len(loose)
-        if count > (3 + 6 * chance * len(unseen) if chance else 0):
-            place = pc.index(twins.is_valid(), True).as_py()
-            raise InputError(
-                f"The link {shown(link.name)} is spelt in another way in the new rows: {shown(unseen[place].as_py())} "
-                f"was {shown(old_values[twins[place].as_py()].as_py())} ({counted(count, 'such value')} in all), so "
-                f"they would lose their history. Write them alike, or if they differ, give --trust {shown(link.name)}."
-            )
+        _check_twins(graph, link, new, fitted.get(link.kind, 0))
+        if graph.timed:
+            _check_recurrence(graph, link, new)
+
+
+def twin_counts(graph: Graph) -> dict[str, int]:
+    """Count the values of each kind that are another one, spelt differently."""
+    return {link.kind: len(_twins(graph, link)[0]) for link in _one_of_each_kind(graph)}
+
+
+def _check_twins(graph: Graph, link: Link, new: NDArray[np.bool_], fitted: int) -> None:
+    """Refuse values that match those of the other rows only when they are spelt loosely."""
+    if not is_text(link.values):
+        return
+    old = _held_by_kind(graph, link, ~new)
+    unseen, old_values = link.values.filter(_held(link, new) & ~old), link.values.filter(old)
+    if not len(unseen) or not len(old_values):
+        return
+    loose = _loosely(old_values)
+    twins = pc.index_in(_loosely(unseen), loose)
+    count = len(twins) - twins.null_count
+    # Where the old values have twins among themselves, as short codes in both cases do, some are to be expected.
+    chance = 1 - len(loose.unique()) / len(loose)
+    if count > (3 + 6 * chance * len(unseen) if chance else 0) and len(_twins(graph, link)[0]) > fitted:
+        place = pc.index(twins.is_valid(), True).as_py()
+        raise InputError(
+            f"The link {shown(link.name)} is spelt in another way in the new rows: {shown(unseen[place].as_py())} "
+            f"was {shown(old_values[twins[place].as_py()].as_py())} ({counted(count, 'such value')} in all), so "
+            f"they would lose their history. Write them alike, or if they differ, give --trust {shown(link.name)}."
+        )
+
+
+def _check_recurrence(graph: Graph, link: Link, new: NDArray[np.bool_]) -> None:
+    """Refuse new rows that share no values with the others, though the latest of those shared most of theirs."""
+    old = ~new & (graph.times < graph.times[new].min())
+    if not (count := min(np.count_nonzero(new), np.count_nonzero(old) // 2)):
+        return
+    latest = old & (graph.times >= np.partition(graph.times[old], -count)[-count])
+    before = np.count_nonzero(_held(link, latest) & _held_by_kind(graph, link, old & ~latest))
+    now = np.count_nonzero(_held(link, new) & _held_by_kind(graph, link, old))
+    if before >= max(_FEWEST, np.count_nonzero(_held(link, latest)) / 2) and now < _MANY * before:
+        examples = [link.values.filter(_held(link, rows))[:1].to_pylist() for rows in (new, latest)]
+        held = f"hold values such as {listed(examples[0])}" if examples[0] else "are blank"
+        raise InputError(
+            f"In the link {shown(link.name)}, the new rows {held}, and hardly any that the earlier rows hold, such as "
+            f"{listed(examples[1])}, so they would lose their history. Write them alike, or if they are all new, give "
+            f"--trust {shown(link.name)}."
+        )
 
 
 def spelling_warnings(graph: Graph) -> list[str]:
-    """Warn of a fit's links in which many values have a twin. They may be different things, as 007 and 7 can be."""
+    """Warn of a fit's links in which many values have a twin. They may be different things, as 007 and 7 can be.
+
+    If one spelling takes over from the other at some moment, two exports were joined, and that is refused.
+    """
     warnings = []
-    for link in {link.kind: link for link in graph.links if is_text(link.values)}.values():
-        loose = _loosely(link.values)
-        first = pc.index_in(loose, loose).to_numpy()
-        if len(twins := np.flatnonzero(first != np.arange(len(first)))) > _MANY * len(first):
-            one, other = (shown(link.values[place].as_py()) for place in (twins[0], first[twins[0]]))
-            warnings.append(
-                f"In the link {shown(link.name)}, {one} and {other} were read as two values "
-                f"({counted(len(twins), 'such pair')} in all). If they are one, write them in the same way."
+    for link in _one_of_each_kind(graph):
+        twins, firsts = _twins(graph, link)
+        if len(twins) <= _MANY * np.count_nonzero(_held_by_kind(graph, link, slice(None))):
+            continue
+        one, other = (shown(link.values[place].as_py()) for place in (twins[0], firsts[0]))
+        pairs = counted(len(twins), "such pair")
+        finding = f"In the link {shown(link.name)}, {one} and {other} were read as two values ({pairs} in all)."
+        if graph.timed and len(twins) >= _FEWEST and _take_turns(graph, link, np.stack([twins, firsts])):
+            raise InputError(
+                f"{finding} One spelling takes over from the other, so the later rows would lose their history. Write "
+                f"them alike, or if they differ, give --trust {shown(link.name)}."
             )
+        warnings.append(f"{finding} If they are one, write them in the same way.")
     return warnings
 
 
-def _held(link: Link, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _take_turns(graph: Graph, link: Link, pairs: NDArray[np.intp]) -> bool:
+    """Say whether there is a moment before which these pairs have one spelling, and after which the other."""
+    alike = [other for other in graph.links if other.kind == link.kind]
+    first, last = np.full(len(link.values) + 1, np.inf), np.full(len(link.values) + 1, -np.inf)
+    for other in alike:
+        np.minimum.at(first, other.codes, graph.times)
+        np.maximum.at(last, other.codes, graph.times)
+    turns = last[pairs].min(axis=0).max() <= first[pairs].max(axis=0).min()
+    return bool(turns) and not any(graph.schema.trusts(other.name) for other in alike)
+
+
+def _one_of_each_kind(graph: Graph) -> list[Link]:
+    return list({link.kind: link for link in graph.links if is_text(link.values)}.values())
+
+
+def _twins(graph: Graph, link: Link) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the places of the values that are an earlier one spelt differently, and those of the earlier ones."""
+    places = np.flatnonzero(_held_by_kind(graph, link, slice(None)))
+    loose = _loosely(link.values.take(places))
+    first = places[pc.index_in(loose, loose).to_numpy()]
+    return places[first != places], first[first != places]
+
+
+def _held_by_kind(graph: Graph, link: Link, rows: NDArray[np.bool_] | slice) -> NDArray[np.bool_]:
+    return np.asarray(np.logical_or.reduce([_held(other, rows) for other in graph.links if other.kind == link.kind]))
+
+
+def _held(link: Link, rows: NDArray[np.bool_] | slice) -> NDArray[np.bool_]:
     return np.bincount(link.codes[rows] + 1, minlength=len(link.values) + 1)[1:] > 0
 
 

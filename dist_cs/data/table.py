@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,6 +17,8 @@ from dist_cs.messages import counted, listed, shown
 from dist_cs.read import subsets
 from dist_cs.read.clock import Times
 from dist_cs.read.columns import is_text, no_columns
+from dist_cs.read.links import link_names
+from dist_cs.read.names import fold
 from dist_cs.read.nodes import Fitted, NodeReader
 from dist_cs.read.options import Classes, ReadOptions, Schema, Source, takes_options
 from dist_cs.read.review import Review
@@ -41,6 +44,7 @@ class Table:
     warnings: tuple[str, ...] = ()
     timeline: Timeline | None = None
     reviewed: NDArray[np.bool_] | None = None  # rows with a dated verdict, which may not be in `labels` yet
+    other_kind: NDArray[np.bool_] | None = None  # nodes of a kind that has no labels. They stand in for no class.
     no_test: bool = False  # a fit that makes its own split holds out no test rows
     earlier_subsets: NDArray[np.int8] | None = None  # in a fit that this one will be compared with
     unheld: str = ""  # a digest of the whole prepared graph, if these are only some of its rows
@@ -68,7 +72,7 @@ class Table:
         reader = NodeReader.of(like, options, graph=False)
         fields = reader.fields(reader.open(path, "the table"))
         table = Table(**fields, **reader.timing(fields["labels"]), warnings=tuple(reader.warnings))
-        return table.at_its_moment(reader.read_options)._warned()
+        return table.check_trusted(options.get("trust")).at_its_moment(reader.read_options)._warned()
 
     @property
     def times(self) -> Times:
@@ -129,6 +133,31 @@ class Table:
         """Which rows somebody has decided on, even if the verdict does not yet count as an input."""
         return self.labels >= 0 if self.reviewed is None else (self.labels >= 0) | self.reviewed
 
+    @property
+    def askable(self) -> NDArray[np.bool_]:
+        """Which rows could ever get a label."""
+        return np.ones(len(self), bool) if self.other_kind is None else ~self.other_kind
+
+    def as_given(self) -> Self:
+        """Return these rows, with their history, links and labels taken as they are, whatever a model's fit had."""
+        names = [*self.schema.time_columns, *link_names(self.schema.link), self.schema.label or "label"]
+        return replace(self, schema=self.schema.updated(trust=names))
+
+    def check_trusted(self, given: Any) -> Self:
+        """Refuse a name that --trust was given, if it means nothing here."""
+        for name in Schema().updated(trust=given).trust:
+            if fold(name) not in map(fold, self._trustable()) and not re.fullmatch(r"column\d+", name):
+                raise InputError(
+                    f"--trust {shown(name)} names no column, link or type of edge. There are "
+                    f"{listed(list(dict.fromkeys(self._trustable())), 12)}."
+                )
+        return self
+
+    def _trustable(self) -> list[str]:
+        schema = self.schema
+        names = [*self.features.column_names, *self.dropped, *schema.time_columns, schema.label_time]
+        return [*filter(None, names), schema.id or "id", schema.label or "label"]
+
     def label_counts(self) -> tuple[float, int, int]:
         """Count the timed rows whose delay has passed, and the cleared rows and the cases that are known by now."""
         assert self.timeline is not None
@@ -183,6 +212,7 @@ class Table:
             earlier_subsets=None if self.earlier_subsets is None else self.earlier_subsets[kept],
             review=self.review.among(kept),
             reviewed=None if self.reviewed is None else self.reviewed[kept],
+            other_kind=None if self.other_kind is None else self.other_kind[kept],
             timeline=self.timeline and self.timeline.among(kept),
         )
 
@@ -199,6 +229,7 @@ class Table:
             earlier_subsets=None,
             review=Review(),
             reviewed=None,
+            other_kind=None,
         )
 
     def _cut(self) -> Self:

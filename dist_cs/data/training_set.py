@@ -60,9 +60,7 @@ def training_set_of(table: Rows, seed: int, *, refuse_leaks: bool = True) -> Tra
     _refuse_known_outcomes(table)
     training = _split(table, seed)
     warnings = judge(_leaks(table, training), table.schema.trust, refuse=refuse_leaks)
-    warnings += (
-        spelling_warnings(training.rows) if isinstance(training.rows, Graph) and training.moments is None else []
-    )
+    warnings += spelling_warnings(table.with_link_values()) if isinstance(table, Graph) else []
     return replace(training, warnings=warnings + training.warnings)
 
 
@@ -101,9 +99,10 @@ def _leaks(table: Table, training: TrainingSet[Rows]) -> Iterator[Leak]:
     elif table.verdicts is not None:
         # A column that was filled in afterwards marks every case, and not only those of the next horizon.
         labels, times = table.verdicts.latest(len(table))
-        yield from leaks_in_edges(table, (labels == 1).astype(np.int8), np.where(labels == 1, times, np.inf))
-        ever = pc.is_in(rows.ids, table.ids.filter(labels == 1)).to_numpy(zero_copy_only=False)
-        yield from leaks_in(replace(rows, labels=ever.astype(np.int8)), training.subsets, training.moments)
+        ever = np.where(table.askable, labels == 1, -1).astype(np.int8)
+        yield from leaks_in_edges(table, ever, np.where(labels == 1, times, np.inf))
+        marked = pc.is_in(rows.ids, table.ids.filter(labels == 1)).to_numpy(zero_copy_only=False)
+        yield from leaks_in(replace(rows, labels=marked.astype(np.int8)), training.subsets, training.moments)
 
 
 def _split(table: Rows, seed: int) -> TrainingSet[Rows]:

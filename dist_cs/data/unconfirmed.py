@@ -28,7 +28,7 @@ def with_pseudo_negatives(table: Rows, seed: int) -> Rows:
     split = _completed_split(table, seed)
     if split is not None and not (table.labels[split == VALID] == 1).any():
         split = np.where(split == VALID, np.int8(TRAIN), split)  # the valid rows are then drawn from both subsets
-    return replace(table, labels=np.maximum(table.labels, 0), split=split)
+    return replace(table, labels=np.where(table.askable, np.maximum(table.labels, 0), table.labels), split=split)
 
 
 def _completed_split(table: Table, seed: int) -> NDArray[np.int8] | None:
@@ -36,7 +36,7 @@ def _completed_split(table: Table, seed: int) -> NDArray[np.int8] | None:
     split, labelled = table.split, table.labels >= 0
     if split is None or table.timed or (split[~labelled] == TRAIN).any():
         return split
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(~labelled & (split == NONE)))
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(~labelled & (split == NONE) & table.askable))
     lacking = [subset for subset in (TRAIN, VALID, TEST) if not (split[~labelled] == subset).any()]
     subsets = np.sort(split[(table.labels == 1) & np.isin(split, lacking)])
     split = split.copy()
@@ -73,4 +73,4 @@ def shown_pseudo_negatives(
     else:
         new = (split == TRAIN) & ~trained.any()
     sampled = np.random.default_rng([seed, MOST]).random(len(table)) < kept
-    return (table.labels < 0) & (trained | (new & sampled))
+    return (table.labels < 0) & table.askable & (trained | (new & sampled))

@@ -47,7 +47,9 @@ class Baseline:
                 f'"{rows.classes[1]}". Give the same --positive.'
             )
         model.encoder_.check(rows.features)
-        return cls(copy(model), own, rows)  # the very same object may be about to be fitted again
+        model.check_times(rows)
+        # Both models get the same history. The very same object may be about to be fitted again.
+        return cls(copy(model), own, rows.as_given())
 
     def fenced(self, table: Rows) -> Rows:
         """Return the rows of the new fit, such that none which this model learnt from becomes a test row."""

@@ -15,9 +15,9 @@ import pyarrow as pa
 from dist_cs.data.calendar import with_calendar
 from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
-from dist_cs.data.saved_split import RedrawnSplit, SavedSplit
+from dist_cs.data.saved_split import RedrawnSplit, SavedSplit, labels_lost
 from dist_cs.data.spans import Span
-from dist_cs.data.spellings import check_spellings
+from dist_cs.data.spellings import check_spellings, twin_counts
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import Rows, TrainingSet, training_set_of
 from dist_cs.decision.comparison import Against
@@ -193,7 +193,9 @@ class Estimator:
             table if table.looks_ahead else replace(training.rows, features=with_calendar(training.rows))
         )
         share = float(np.mean(table.labels[table.labels >= 0])) if (table.labels >= 0).any() else 0.0
-        self.decider_ = replace(self.decider_, profile=replace(profile, span=Span.of(table), costly_share=share))
+        twins = twin_counts(table.with_link_values()) if isinstance(table, Graph) else {}
+        profile = replace(profile, span=Span.of(table), costly_share=share, twins=twins)
+        self.decider_ = replace(self.decider_, profile=profile)
         if table.schema.positives_only:  # its labels are no sample of the rows, and do not count the catches
             return bound_warnings(self.base_rate)
         if table.looks_ahead:
@@ -218,14 +220,21 @@ class Estimator:
         new = ranked_rows(table)
         if profile.span is not None and table.timed and (later := new & (table.times > profile.span.last)).any():
             new = later
+        self.check_times(table)
         if self.reads_others_ and profile.span is not None:
-            profile.span.check(table)
+            profile.span.check_history(table)
             self._check_cases(table, profile)
         if isinstance(table, Graph) and table.links and profile.costly_share is not None:
-            check_spellings(table.with_link_values(), new if table.timed else ~self._saved_split.labelled(table))
+            unseen = new if table.timed else ~self._saved_split.labelled(table)
+            check_spellings(table.with_link_values(), unseen, profile.twins)
         if self.reads_others_ and profile.weights and isinstance(table, Graph) and len(table.weights):
             bounds += profile.weights.warnings(table)
         return bounds + drift_warnings(profile, table, np.flatnonzero(new))
+
+    def check_times(self, table: Table) -> None:
+        """Refuse times that are not written as those of the fit were."""
+        if (profile := self.decider_.profile) is not None and profile.span is not None:
+            profile.span.check_writing(table, gaps=self.reads_others_)
 
     @property
     def reads_others_(self) -> bool:
@@ -236,13 +245,20 @@ class Estimator:
         """Refuse rows that have lost the cases which the fit knew among them, since those are inputs."""
         if not self.uses_labels_ or not (table.timed or table.looks_ahead) or self._predates_fit(table):
             return
-        known = self._saved_split.labelled(table)
+        known, label = self._saved_split.labelled(table), table.schema.label or "label"
         expected = (profile.costly_share or 0) * known.sum()
-        found = np.count_nonzero(known & (table.labels_as_of(table.now) == 1))
-        if expected >= _FEWEST_CASES and found < _LOST * expected:
+        found = np.count_nonzero(known & (table.labels == 1))
+        # Only if nearly all the fit's rows are here is it known how many cases they hold.
+        whole = isinstance(self._saved_split, SavedSplit) and known.sum() > 0.9 * len(self._saved_split.labelled_ids)
+        if (
+            expected >= _FEWEST_CASES
+            and found < (0.5 if whole else _LOST) * expected
+            and not table.schema.trusts(label)
+        ):
             raise InputError(
                 f"The fit knew about {expected:,.0f} cases among these {'rows' if table.timed else 'nodes'}, but "
-                f"{found:,} are labelled so now, and the scores rest on them. Give all the labels so far with --labels."
+                f"{found:,} are labelled so now, and the scores rest on them. Give all the labels so far with "
+                f"--labels. If these are all, give --trust {shown(label)}."
             )
 
     def _predates_fit(self, table: Table) -> bool:
@@ -253,13 +269,14 @@ class Estimator:
     def _forgotten(self, table: Table) -> np.ndarray:
         """Mark the rows that have no verdict here, though they had a label in the fit.
 
-        If most of those rows still have their labels, the others were blanked on purpose.
+        If most of each class still have their labels, the others were blanked on purpose.
         """
         undecided = ~table.has_verdict
         if not hasattr(self, "_saved_split") or not undecided.any() or self._predates_fit(table):
             return np.zeros(len(table), bool)
         known = self._saved_split.labelled(table)
-        return undecided & known & (2 * np.count_nonzero(undecided & known) > np.count_nonzero(known))
+        share = None if self.decider_.profile is None else self.decider_.profile.costly_share
+        return undecided & known & labels_lost(int(known.sum()), share, table.labels[known & ~undecided])
 
     def _with_memory(self, table: Table) -> Table:
         """Return the rows, of which none whose label the fit knew may be queued."""

@@ -4,7 +4,7 @@ Probabilities and test figures hold only for rows like those that were labelled.
 time, so a change that shows only in their combinations goes unnoticed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -103,6 +103,7 @@ class Profile:
     edge_columns: dict[str, _Column]
     span: Span | None = None  # of the times of the rows or the edges
     costly_share: float | None = None  # of the rows that had a label
+    twins: dict[str, int] = field(default_factory=dict)  # link values that were spelt in two ways, by kind
 
     @classmethod
     def of(cls, table: Table, rows: np.ndarray | None = None) -> "Profile":

@@ -121,7 +121,10 @@ def _plan(data: Table, count: int, seed: int) -> list[_Period]:
             remedy = f" Or give --periods {back}, which leaves this period out." if back else ""
             raise InputError(f"{_cannot_train(line, period)} {error}{remedy}") from None
         periods.insert(0, period)
-    if not any(_has_rows(data, period) for period in periods):
+    if any(_has_rows(data, period) for period in periods):
+        # A mark on every case looks like a good sign to a period that knows only some of the cases.
+        training_set_of(_known_at(data, line.now), seed)
+    else:
         raise InputError(
             f"No row falls between {line.clock.words(periods[0].start)} and {line.clock.words(line.now)}: the last is "
             f"of {line.clock.words(data.times.max())}. Give an earlier --as-of."
@@ -200,7 +203,7 @@ def _score(shared: tuple[Estimator, Table], period: _Period) -> _PeriodScores:
 
 def _rows_of(period: _Period, model: Estimator, data: Table) -> pa.Table:
     """Score a period's rows as they came in, and add the labels of those whose delay has passed by now."""
-    then = data.as_of(period.end)
+    then = data.as_of(period.end).as_given()  # a pause in it is no missing export
     line = replace(_timeline(then), start=period.start, horizon=None, unlabelled=model.schema_.unlabelled)
     # Earlier labels arrive through the timeline. A row's own comes after its review, so it makes no row known.
     scores = model.score_table(replace(then, timeline=line, labels=np.full(len(then), -1, np.int8), reviewed=None))

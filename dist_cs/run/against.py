@@ -20,7 +20,7 @@ from dist_cs.store.location import Location, Place, reading
 # These say what the new fit makes of the files, and not what the files are like.
 _OF_THE_FIT = (
     *("drop", "category", "undirected", "weight", "edge_type", "edge_features", "link"),
-    *("time", "label_delay", "horizon", "positives_only", "exclude", "since"),
+    *("time", "label_delay", "unlabelled", "horizon", "positives_only", "exclude", "since"),
 )
 
 

@@ -101,7 +101,7 @@ class PreparedGraph(Graph):
             sampled_weights=_weight_sample(prepared),
             values=pa.table({}),
         )
-        graph = replace(empty, split=None).holding(named.core, rows)
+        graph = replace(empty, split=None).holding(named.core, rows).check_trusted(options.get("trust"))
         if like is None:
             if others := other_roles(roles_of_rows(prepared, rows.sort_by("row")), graph.labels >= 0):
                 schema = replace(graph.schema, other_roles=others)
@@ -167,6 +167,9 @@ class PreparedGraph(Graph):
     def event_times(self) -> Times | None:
         time = self.prepared.time
         return np.array([time.first, time.last]) if time is not None and time.on_edges else super().event_times
+
+    def _trustable(self) -> list[str]:
+        return [*super()._trustable(), *self.prepared.edges.types]
 
     def label_counts(self) -> tuple[float, int, int]:
         mature, *_ = super().label_counts()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dist_cs.data.digests import digest
 from dist_cs.data.encoding import FeatureEncoder
-from dist_cs.data.saved_split import SavedSplit
+from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
 from dist_cs.read.clock import Clock
@@ -141,11 +141,13 @@ def _fitted_ids(like: Fitted | None, subset: int) -> pa.Array:
 def _forgotten(like: Fitted | None, table: Table) -> pa.Array:
     """Return the ids that had a label in a model's fit, and have no verdict among these labels."""
     kept = getattr(like, "saved_split_", None)
-    if not isinstance(kept, SavedSplit) or kept.numbered or table.numbered or table.verdicts is not None:
+    if not isinstance(kept, SavedSplit) or kept.numbered or table.numbered or (table.timed and table.verdicts):
         return pa.array([], pa.large_string())
     known = keys_of(kept.labelled_ids)
     lost = known.filter(pc.invert(pc.is_in(known, keys_of(table.ids.filter(table.has_verdict)))))
-    return lost if 2 * len(lost) > len(known) else lost[:0]
+    left = table.has_verdict & pc.is_in(keys_of(table.ids), known).to_numpy(zero_copy_only=False)
+    profile = cast(Any, like).decider_.profile
+    return lost if labels_lost(len(known), profile and profile.costly_share, table.labels[left]) else lost[:0]
 
 
 def _options(prepared: Prepared, options: Mapping[str, Any], like: Fitted | None) -> tuple[Schema, ReadOptions]:

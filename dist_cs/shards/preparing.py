@@ -62,9 +62,8 @@ def prepare(
                 for name, table in annotations.tables().items():
                     prepared.checksums.update(write_table(folder / prepared.files, name, table))
             # This checks the labels' ids, and its messages name their own files.
-            graph = PreparedGraph.of(
-                prepared, {**annotations.raw_tables, "split": annotations.split}, None, workers, address
-            )
+            given = {**annotations.raw_tables, "split": annotations.split, "trust": schema.trust}
+            graph = PreparedGraph.of(prepared, given, None, workers, address)
         claim.commit(prepared)
     for message in graph.warnings:
         warn(message, stacklevel=2)

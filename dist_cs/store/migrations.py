@@ -76,7 +76,7 @@ def _from_2(kind: str, state: State) -> State:
     if kind in ("cascade", "table", "prepared graph"):
         _layout_from_2(state["layout"])
     if kind in ("cascade", "table") and (profile := state["decider"]["profile"]):
-        profile |= {"edge_columns": {}, "span": None, "costly_share": None}
+        profile |= {"edge_columns": {}, "span": None, "costly_share": None, "twins": {}}
     if kind in ("cascade", "table") and "redrawn" not in state["split"]:
         state["split"]["cells"] = None
     if kind == "cascade":

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dist_cs import CIHL, CascadeGNN, DistCSWarning, Graph, InputError, PreparedGraph, Table, prepare
-from tests.cli.support import payment_tables
+from dist_cs import CIHL, CascadeGNN, DistCSWarning, Graph, InputError, PreparedGraph, Table, backtest, prepare
+from tests.cli.support import payment_tables, read_metrics, succeed
 from tests.events import DATED, brief_fits  # noqa: F401
 from tests.payments import TIMED, chances, payments, shuffled
 
@@ -54,8 +54,15 @@ def later(request, tmp_path):
         (ROWS.assign(card=ROWS.card.mask(NEW, ROWS.card.str.lstrip("0"))), '"card" is spelt in another way'),
         (ROWS.assign(shop=ROWS.shop.mask(NEW, ROWS.shop.str.upper())), '"shop" is spelt in another way'),
         (ROWS.drop(columns="fraud"), "--labels"),
+        (ROWS.assign(fraud=ROWS.fraud.where(ROWS.ts > "2024-03-15")), "--labels"),
+        (ROWS.assign(ts=ROWS.ts.mask(NEW, ROWS.ts.dt.floor("min"))), "whole minutes"),
+        (ROWS.assign(card=ROWS.card.mask(NEW, "card" + ROWS.card)), '"card", the new rows hold'),
+        (ROWS.assign(card=ROWS.card.mask(NEW)), '"card", the new rows are blank'),
     ],
-    ids=["none", "short", "a hole", "dates alone", "another zone", "zeros", "case", "no labels"],
+    ids=[
+        *("none", "short", "a hole", "dates alone", "another zone", "zeros", "case", "no labels", "few labels"),
+        *("no seconds", "a prefix", "blanks"),
+    ],
 )
 def test_files_that_would_give_other_inputs_are_refused(model, later, rows, cause):
     with pytest.raises(InputError, match=cause):
@@ -66,6 +73,51 @@ def test_history_as_long_as_the_fits_is_enough_and_trust_takes_less():
     model = fit(Graph.read(ROWS, as_of="2024-03-01", **TIMED))
     assert len(chances(model, Graph.read(ROWS[ROWS.ts >= "2024-02-14"], like=model, from_=START))) == NEW.sum()
     assert len(chances(model, Graph.read(ROWS[NEW], like=model, trust="ts"))) == NEW.sum()
+
+
+def test_a_table_model_is_held_to_the_hour_of_day_and_unix_times_to_their_fineness():
+    options = {"drop": TIMED["link"], "time": "ts", "label": "fraud", "label_delay": "7d"}
+    model = CIHL(trees=3).fit(Table.read(ROWS, **options))
+    assert len(model.score_table(Table.read(ROWS[NEW].assign(ts=ROWS.ts.dt.floor("h")), like=model))) == NEW.sum()
+    with pytest.raises(InputError, match="whole days"):
+        model.score_table(Table.read(ROWS[NEW].assign(ts=ROWS.ts.dt.date), like=model))
+    rows = ROWS.assign(ts=(ROWS.ts - pd.Timestamp(0)) // pd.Timedelta("1s"))
+    model = fit(Graph.read(rows, **TIMED | {"label_delay": 604800}))
+    with pytest.raises(InputError, match="whole days"):
+        model.score_table(Graph.read(rows.assign(ts=rows.ts // 86400 * 86400), like=model))
+
+
+def test_edges_with_a_hole_are_refused():
+    edges = GIVEN["payments"]
+    model = fit(Graph.read(None, edges, **AHEAD))
+    with pytest.raises(InputError, match="no edge between"):
+        model.margins(Graph.read(None, edges.drop(range(300, 700)), labels=GIVEN["cases"], like=model))
+
+
+def test_a_spelling_that_the_fit_accepted_is_accepted_again_but_a_fit_refuses_two_joined_exports(later):
+    rows = ROWS.assign(shop=ROWS.shop.mask(ROWS.index == len(ROWS) - 1, ROWS.shop.str.upper()))
+    model = fit(Graph.read(rows, **TIMED))
+    assert len(chances(model, later(rows, like=model, from_=START))) == NEW.sum()
+    with pytest.raises(InputError, match=r'takes over.*--trust "card"'):
+        fit(Graph.read(ROWS.assign(card=ROWS.card.mask(NEW, ROWS.card.str.lstrip("0"))), **TIMED))
+    mixed = ROWS.assign(card=ROWS.card.mask(ROWS.index % 2 == 0, ROWS.card.str.lstrip("0")))
+    assert "two values" in fit(Graph.read(mixed, **TIMED)).warnings_[0]
+
+
+def test_a_backtest_goes_over_a_pause():
+    rows = ROWS[(ROWS.ts < "2024-03-31") | (ROWS.ts > "2024-04-17")]
+    result = backtest(CascadeGNN(stages=0, workers=1), Graph.read(rows, horizon="2w", **TIMED), periods=2)
+    assert result.periods["rows"].to_pylist() == [0, (rows.ts > "2024-04-17").sum()]
+
+
+def test_a_fit_on_a_later_window_and_with_another_meaning_is_compared_with_the_earlier_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ROWS[ROWS.ts < "2024-03-25"].to_csv("old.csv", index=False)
+    ROWS[ROWS.ts > "2024-02-01"].to_csv("new.csv", index=False)
+    flags = ["--link", "card", "shop", "--time", "ts", "--label", "fraud", "--label-delay", "7d", "--reasons", "0"]
+    succeed("fit", "old.csv", *flags, "--out", "old")
+    succeed("fit", "new.csv", *flags, "--unlabelled", "innocent", "--against", "old", "--out", "new")
+    assert read_metrics(tmp_path / "new")["against"]["verdict"]
 
 
 def test_a_link_that_is_respelt_throughout_scores_alike(model):
@@ -158,6 +210,12 @@ def test_rows_whose_label_the_fit_knew_are_no_leads_when_the_labels_are_forgotte
     ):
         assert len(queue) == 10
         assert min(queue["id"].to_pylist()) >= 150
+    cleared = nodes[nodes.y == 0][["id", "y"]]  # the file of cases is forgotten
+    for rows in (
+        Graph.read(bare, edges, labels=cleared, like=graph),
+        PreparedGraph.open(tmp_path / "g", labels=cleared, like=graph),
+    ):
+        assert min(graph.queue(rows)["id"].to_pylist()) >= 150
     counted_anew = bare[:100].assign(x=rng.normal(size=100))
     assert len(table.queue(Table.read(counted_anew, like=table))) == 10
 
@@ -173,6 +231,29 @@ def test_leads_are_of_the_labelled_kind(undirected, tmp_path):
         prepare(None, tmp_path / "e.csv", out=tmp_path / "g", undirected=undirected, **options),
     ):
         assert sorted(fit(graph, budget=50).queue(graph)["id"].to_pylist()) == list(range(70, 100))
+
+
+def visits():
+    """Many customers visit a few shops at random, and 40 of the shops are confirmed."""
+    rng, start = np.random.default_rng(0), pd.Timestamp("2024-01-01")
+    ends = {"source": 1000 + rng.integers(9000, size=12_000), "target": rng.integers(100, size=12_000)}
+    edges = pd.DataFrame(ends | {"ts": start + pd.to_timedelta(rng.integers(200, size=12_000), unit="D")})
+    return edges, pd.DataFrame({"id": range(40), "fraud": 1, "confirmed": pd.date_range(start, periods=40, freq="5D")})
+
+
+def test_nodes_of_another_kind_do_not_stand_in_for_innocent_ones():
+    edges, cases = visits()
+    ahead = fit(Graph.read(None, edges, labels=cases, horizon="30d", **DATED))
+    assert max(ahead.past_scores_["id"].to_pylist()) < 100
+    listed = fit(Graph.read(None, edges[["source", "target"]], labels=cases[["id"]], positives_only=True))
+    assert listed.scores_.to_pandas().dropna(subset="split").id.tolist() == list(range(100))
+
+
+@pytest.mark.parametrize("when", [pd.Timestamp("2024-02-01"), pd.NaT])
+def test_under_a_horizon_cleared_nodes_show_the_labelled_kind_too(when):
+    edges, cases = visits()
+    cleared = pd.DataFrame({"id": edges.source.unique()[:20], "fraud": 0, "confirmed": when})
+    assert Graph.read(None, edges, labels=pd.concat([cases, cleared]), horizon="30d", **DATED).review.allowed is None
 
 
 @pytest.mark.parametrize("ids", [True, False], ids=["ids", "no ids"])

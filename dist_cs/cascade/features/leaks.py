@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from dist_cs.cascade.features.model_input import ModelInput
+from dist_cs.data.graph import EDGES
 from dist_cs.data.leaks import (
-    EDGES,
     GIVEAWAY,
     WITHOUT_EDGE_COLUMN,
     Leak,
@@ -17,6 +19,7 @@ from dist_cs.gnn.network import Array
 from dist_cs.messages import shown
 
 _NEARLY = 0.85
+_PERFECT = 0.999  # below which a sum of amounts, unlike a mark, may be a strong and honest sign
 _PLENTY = 50  # rows of each class. With fewer, one of many summaries of a strong and honest sign often looks perfect.
 
 
@@ -26,6 +29,10 @@ def derived_leaks(model_input: ModelInput, split: Array) -> Iterator[Leak]:
     certain, subjects = sample.beyond_luck(len(model_input.derived)), spec.link_subjects
     plenty = min(sample.costly.sum(), (~sample.costly).sum()) >= _PLENTY
     linked = model_input.graph.with_link_values()
+    for link in linked.links:
+        if (auroc := sample.ranking(link.codes >= 0)) >= GIVEAWAY:
+            finding = f"Whether a row has a value of {shown(link.name)} {gives_away(auroc)}."
+            yield Leak((link.name,), finding, without_link(link.name), certain)
     if not spec.history and not spec.looks_ahead:
         yield from leaks_in_links(linked, sample.seen_labels)
     for column in model_input.derived.values():
@@ -41,7 +48,8 @@ def derived_leaks(model_input: ModelInput, split: Array) -> Iterator[Leak]:
         # What is made from a trusted amount is trusted too.
         names += tuple(name for name in spec.compared if name in column.name.partition(": ")[2])
         finding = f"The input {shown(column.name)}, which is made from {shown(names[0])}, {gives_away(auroc)}."
-        yield Leak(names, finding, WITHOUT_EDGE_COLUMN if column.source else without_link(names[0]), plenty)
+        sure = plenty and (not column.source or auroc >= _PERFECT or _is_mark(column.values[sample.rows], sample))
+        yield Leak(names, finding, WITHOUT_EDGE_COLUMN if column.source else without_link(names[0]), sure)
     if not model_input.wiring.relations or not spec.edges:
         return
     # Many edges may be the very sign of a case. That only cases have any says how the edges were gathered.
@@ -53,3 +61,9 @@ def derived_leaks(model_input: ModelInput, split: Array) -> Iterator[Leak]:
             finding = f"Whether a node has any {f'{shown(name)} ' if name else ''}edges {gives_away(auroc)}."
             names = tuple(filter(None, (name, model_input.graph.schema.edge_type, EDGES)))
             yield Leak(names, finding, "leave those edges out, or export those of all nodes", certain)
+
+
+def _is_mark(values: Array, sample: Sample) -> bool:
+    """Say whether most rows of one class have the same value, as those with no refund have."""
+    classes = values[sample.costly], values[~sample.costly]
+    return any(2 * np.unique(own, return_counts=True)[1].max() > len(own) for own in classes)

@@ -17,11 +17,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dist_cs.data.encoding import Scaling
+from dist_cs.data.leaks import judge, leaks_in
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
 from dist_cs.decision.costs import Cost
 from dist_cs.engine.tasks import fan_out, worker_count
-from dist_cs.errors import InputError
+from dist_cs.errors import InputError, warn
 from dist_cs.evaluate.study.entrants import FAMILIES, NAMES, Contest
 from dist_cs.evaluate.study.outcomes import Outcomes
 from dist_cs.read.columns import is_text
@@ -70,6 +71,8 @@ class Subject:
             split = resolve_split(table, seed)  # which also refuses too few labels
             if table.split is not None and not {0, 1} <= set(table.labels[split == TEST].tolist()):
                 raise InputError("Methods are compared on the split's test rows, so label both classes among them.")
+            for message in judge(leaks_in(table, split, table.times if table.timed else None), table.schema.trust):
+                warn(f"{name}: {message}", stacklevel=3)
             encoded = {scaling: encode(table.features, scaling)[1] for scaling in get_args(Scaling)}
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
