@@ -41,7 +41,7 @@ def cost_ratios(outcomes: Outcomes, method: str) -> Floats:
 def _draw(outcomes: Outcomes, methods: Sequence[str]) -> bytes:
     columns = min(_COLUMNS, len(outcomes.tables))
     rows = math.ceil(len(outcomes.tables) / columns)
-    figure = Figure(figsize=(max(3.2 * columns, 7), 2.5 * rows + 1), schema="constrained")
+    figure = Figure(figsize=(max(3.2 * columns, 7), 2.5 * rows + 1), layout="constrained")
     styles = dict(zip((name for name in methods if name not in _OURS), cycle(_OTHERS), strict=False)) | _OURS
     ratios = {method: cost_ratios(outcomes, method) for method in methods}
     for at, table in enumerate(outcomes.tables):

@@ -120,7 +120,7 @@ def _faster(row: Row, fast: str, slow: str) -> tuple[str, str]:
 
 
 def _plot(row: Row, file: Location) -> None:
-    figure, picture = Figure(figsize=(6, 3.6), schema="constrained"), io.BytesIO()
+    figure, picture = Figure(figsize=(6, 3.6), layout="constrained"), io.BytesIO()
     axes, arcs = figure.subplots(), [ARCS * times / 1e6 for times in row["times"]]
     axes.plot([0, arcs[-1]], [0, arcs[-1] / arcs[0]], ":", color="grey", label="In proportion to the arcs")
     for name, label in (("epoch", "A training epoch"), ("scipy", "SciPy's sparse product")):
