@@ -27,11 +27,14 @@ from tests.cli.support import dist_cs
         ("fit --time day --time hour absent.csv", {"nodes": "absent.csv", "time": ["day", "hour"]}),
         ("fit --date-format a=%d%m%y unix-s rows.csv", {"nodes": "rows.csv", "date_format": ["a=%d%m%y", "unix-s"]}),
         ("predict run --exclude a.csv --exclude=b.csv rows.csv", {"nodes": "rows.csv", "exclude": ["a.csv", "b.csv"]}),
+        ("fit --drop a b parts/", {"nodes": "parts/", "drop": ["a", "b"]}),
+        ("fit --edges e.csv --edge-features a tx.sum", {"nodes": None, "edge_features": ["a", "tx.sum"]}),
+        ("fit rows.csv --drop a b.csv", {"nodes": "rows.csv", "drop": ["a", "b.csv"]}),
         ("compare one.csv --drop a b", {"tables": ["one.csv"], "drop": ["a", "b"]}),
     ],
 )
 def test_each_word_goes_where_it_was_meant_to(write, line, expected):
-    write("rows.csv", "")
+    write("b", "")  # a file with a column's name changes nothing
     name, *words = line.split()
     found = get_command(app).commands[name].make_context(name, _with_required(words)).params
     assert {key: list(found[key]) if isinstance(found[key], tuple) else found[key] for key in expected} == expected

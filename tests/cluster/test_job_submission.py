@@ -74,5 +74,5 @@ def test_every_script_starts_as_a_job(cluster):
 
 def test_the_soak_script_runs_as_a_job(cluster):
     small = ("--kills", 2, "--nodes", 500, "--epochs", 10)
-    log = cluster.submit("--working-dir", JOBS, "--", sys.executable, "soak.py", *small).finish()
+    log = cluster.submit("--working-dir", JOBS, "--", sys.executable, "bench/soak.py", *small).finish()
     assert "2 of 2 disturbed fits gave identical scores" in log
