@@ -4,7 +4,6 @@ Every tree is filled out to 15 forks and 16 leaves. The kernel asks all 15 quest
 no branch, and is several times as fast as a walk. It adds up a model's trees in XGBoost's order and precision.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -15,8 +14,8 @@ from dist_cs.errors import InputError
 from dist_cs.gnn.kernels import inline, kernel
 from dist_cs.gnn.network import Array
 from dist_cs.gnn.vectors import Lanes, lanes, load, store, where_below, zeros
+from dist_cs.store.boosters import DEPTH, tree_arrays
 
-DEPTH = 4
 _FORKS = 2**DEPTH - 1
 _ROWS = 32  # that make one vector
 _ROUNDING = 2e-6  # values that differ by less than this share may be one sum, taken in two orders
@@ -47,11 +46,7 @@ class ShallowTrees:
     @classmethod
     def of(cls, boosters: Sequence[Any]) -> Self:
         """Read XGBoost's models."""
-        learners = [json.loads(booster.save_raw("json"))["learner"] for booster in boosters]
-        trees = [tree for learner in learners for tree in learner["gradient_booster"]["model"]["trees"]]
-        shares = np.array([json.loads(one["learner_model_param"]["base_score"]) for one in learners], np.float32)
-        starts = -np.log(1 / shares.ravel() - 1, dtype=np.float64).astype(np.float32)
-        return cls(starts, *(part.reshape(len(boosters), -1, part.shape[1]) for part in _filled_out(trees)))
+        return cls(**tree_arrays(boosters))
 
     def cut_between(self, rows: Array) -> Self:
         """Move each cut to the middle of its gap among the values of these rows, from which the trees were grown.
@@ -92,26 +87,6 @@ class ShallowTrees:
         forks = places[self.columns], self.cuts, self.leaves
         _score(np.ascontiguousarray(rows, np.float32), np.flatnonzero(asked), self.starts, *forks, out, lanes(_ROWS))
         return out
-
-
-def _filled_out(trees: list[dict[str, Any]]) -> tuple[Array, Array, Array]:
-    """Return each tree's columns, cuts and leaves. Below a leaf, both answers lead to that leaf again."""
-    sizes = [len(tree["left_children"]) for tree in trees]
-    roots = np.cumsum([0, *sizes[:-1]])
-    left, right, column, missing_left, value = (
-        np.array([entry for tree in trees for entry in tree[name]])
-        for name in ("left_children", "right_children", "split_indices", "default_left", "split_conditions")
-    )
-    value, is_leaf, negated = value.astype(np.float32), left < 0, missing_left > 0
-    yes, no = (
-        np.where(is_leaf, np.arange(len(left)), np.where(negated, one, other) + np.repeat(roots, sizes))
-        for one, other in ((right, left), (left, right))
-    )
-    levels = [roots[:, None]]
-    for _ in range(DEPTH):
-        levels.append(np.stack([yes[levels[-1]], no[levels[-1]]], axis=2).reshape(len(roots), -1))
-    forks, cut = np.concatenate(levels[:-1], axis=1), np.where(negated, np.nextafter(-value, np.float32("inf")), value)
-    return np.where(is_leaf, 0, 2 * column + negated)[forks].astype(np.int32), cut[forks], value[levels[-1]]
 
 
 @inline

@@ -45,7 +45,7 @@ def workers_for(
         [one.undirected for one in wiring.sets],
         spec.sets,
         spec.types,
-        wiring.cut,
+        wiring.in_order,
         resources,
     )
     with keep_workers() as keeper:

@@ -32,7 +32,6 @@ from dist_cs.decision.costs import optional_cost
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.leads import Leads
-from dist_cs.decision.profile import Profile
 from dist_cs.decision.reasons import check_top, find_rows, typical_row
 from dist_cs.decision.scores import known_rows
 from dist_cs.engine.group import Group
@@ -111,7 +110,7 @@ class FittedCascade(Estimator):
         check_top(top)
         model_input = self._model_input(graph)
         nodes, slope = find_rows(graph, ids), self.decider_.calibration.slope
-        own = typical_row(features.encoder, self.decider_, graph)[0] if features.encoder.names else np.empty(0)
+        own = typical_row(features.encoder, self.decider_)[0] if features.encoder.names else np.empty(0)
         typical = features.typical(own)
 
         def work(scorer: Scorer) -> list[NodeEffects]:
@@ -120,7 +119,7 @@ class FittedCascade(Estimator):
 
         found, _ = self._on_workers(model_input, matched, work)
         view = model_input.view(known_rows(graph.labels, matched.split))
-        usual, dated = self.decider_.profile or Profile.of(graph), graph.timeline and graph.timeline.clock.dated
+        usual, dated = self.decider_.profile, graph.timeline and graph.timeline.clock.dated
         spans = windows(model_input.spec, None if dated else graph.schema.time)
         words = [RowWords(view, node, usual, spans) for node in model_input.numbers(nodes).tolist()]
         return reason_table(graph.ids.take(nodes), found, words, model_input.spec, slope, top)

@@ -1,7 +1,7 @@
 """Folds of the labelled nodes. They keep a node's own label, and the trees that saw it, out of its score."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -39,8 +39,8 @@ class FoldAssignment:
 
     ids: pa.LargeStringArray
     folds: Array
-    turns_by_row: bool = False
-    """Models of format 1 deal folds to other known nodes in the order of the rows, and not in that of the ids."""
+    order_of_new: Literal["id", "row"] = "id"
+    """The order in which known nodes that did not train take the folds in turn."""
 
     @classmethod
     def of(cls, ids: pa.Array, known: Known) -> Self:
@@ -57,14 +57,14 @@ class FoldAssignment:
         """Nodes that the model trained on keep their fold. If labels are `hiding` by fold, the others take turns."""
         folds = trained_in[nodes]
         new = np.flatnonzero((folds == NO_FOLD) & hiding)
-        if not self.turns_by_row:
+        if self.order_of_new == "id":
             new = new[counting_order([graph.ids.take(nodes[new]).cast(pa.large_string())])]
         folds[new] = np.arange(len(new)) % FOLDS
         return Known(nodes, (graph.labels[nodes] == 1).astype(np.float64), folds)
 
     def to_state(self) -> dict[str, Any]:
-        return {**pack_texts(self.ids), "folds": self.folds, "turns_by_row": self.turns_by_row}
+        return {**pack_texts(self.ids), "folds": self.folds, "order_of_new": self.order_of_new}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(unpack_texts(state), state["folds"], state["turns_by_row"])
+        return cls(unpack_texts(state), state["folds"], state["order_of_new"])

@@ -26,11 +26,9 @@ def check_machine(model_input: ModelInput, model: Cascade, address: str | None) 
             (graph.prepared.edges.arcs + graph.prepared.link_edges) * min(model.relations, 1),
         )
     cutting = held
-    if model.relations and wiring.cut != "in order":
+    if model.relations and not wiring.in_order:
         most = max(one.arcs.nnz for one in wiring.sets)
-        cutting += most * (
-            _METIS_PER_ARC if wiring.cut == "metis" or not is_large(len(model_input), 2 * most) else _PER_ARC
-        )
+        cutting += most * (_PER_ARC if is_large(len(model_input), 2 * most) else _METIS_PER_ARC)
     if cutting > limit:
         remedy = "Use a machine with more memory, or have the workers cut it with `dist-cs prepare`."
         raise _too_large("Cutting this graph into blocks", cutting, "this machine", limit, remedy)

@@ -32,6 +32,19 @@ class MatchedSplit:
 
 
 @dataclass(frozen=True)
+class SeededSplit:
+    """A split that is not listed by id. It is drawn again from its seed, for the very same labels."""
+
+    labels: str | None  # their digest, or None if the fit was given its split
+    seed: int
+
+    def subsets_of(self, table: Table) -> np.ndarray | None:
+        if self.labels != digest([table.labels]):
+            return None
+        return resolve_split(replace(table, split=None), self.seed)
+
+
+@dataclass(frozen=True)
 class SavedSplit:
     """The subset of each row that had a subset or a label in the fit."""
 
@@ -45,6 +58,7 @@ class SavedSplit:
     until: float | None  # where the split is by time: the fit learnt nothing from this moment on
     queued: pa.LargeStringArray  # the fit's leads. Labels that these get later are no fair sample.
     cells: np.ndarray | None  # a hash of each of the `ids`' rows, if those ids only count the rows of a plain table
+    by_seed: SeededSplit | None = None  # in place of `ids`. Row numbers then count as ids.
 
     @classmethod
     def of(cls, table: Table, training: TrainingSet[Any], features: Iterable[str]) -> SavedSplit:
@@ -84,11 +98,15 @@ class SavedSplit:
 
     def subsets_of(self, table: Table) -> np.ndarray | None:
         """Return the subset that each row had in the fit, or None if there is no telling which rows those were."""
+        if self.by_seed:
+            return self.by_seed.subsets_of(table)
         ids = self._fitted_ids(table)
         return None if ids is None else look_up(ids, self.ids, self.subsets, LATER) % _PSEUDO_NEGATIVE
 
     def match(self, table: Table) -> MatchedSplit:
         """A given split wins. Without one, each row has its subset in the fit, and any other label is known."""
+        if self.by_seed:
+            return MatchedSplit(table.ids, self.subsets_of(table) if table.split is None else table.split)
         ids = self._fitted_ids(table)
         if table.split is not None or ids is None:
             return MatchedSplit(ids, table.split)
@@ -107,34 +125,12 @@ class SavedSplit:
         return self.ids.take(pa.array(np.cumsum(self.chosen) - 1, mask=~self.chosen))
 
     def to_state(self) -> dict[str, Any]:
-        return {**vars(self), "ids": pack_texts(self.ids), "queued": pack_texts(self.queued)}
-
-
-@dataclass(frozen=True)
-class RedrawnSplit:
-    """All that format 1 kept. It takes row numbers for ids, and draws its split again if the labels are the same."""
-
-    labels: str | None  # their digest, or None if the fit was given its split
-    seed: int
-
-    @property
-    def drawn(self) -> bool:
-        return self.labels is not None
-
-    def subsets_of(self, table: Table) -> np.ndarray | None:
-        """Return the subset that each row had in the fit, or None if there is no telling."""
-        if self.labels != digest([table.labels]):
-            return None
-        return resolve_split(replace(table, split=None), self.seed)
-
-    def labelled(self, table: Table) -> np.ndarray:
-        return np.zeros(len(table), bool)
-
-    def match(self, table: Table) -> MatchedSplit:
-        return MatchedSplit(table.ids, self.subsets_of(table) if table.split is None else table.split)
-
-    def to_state(self) -> dict[str, Any]:
-        return {"redrawn": vars(self)}
+        return {
+            **vars(self),
+            "ids": pack_texts(self.ids),
+            "queued": pack_texts(self.queued),
+            "by_seed": self.by_seed and vars(self.by_seed),
+        }
 
 
 def labels_lost(known: int, costly_share: float | None, left: np.ndarray) -> bool:
@@ -145,9 +141,8 @@ def labels_lost(known: int, costly_share: float | None, left: np.ndarray) -> boo
     return bool(((2 * np.bincount(left == 1, minlength=2) < expected) & (expected >= _FEWEST)).any())
 
 
-def split_from_state(state: dict[str, Any]) -> SavedSplit | RedrawnSplit:
-    if "redrawn" in state:
-        return RedrawnSplit(**state["redrawn"])
+def split_from_state(state: dict[str, Any]) -> SavedSplit:
+    state = state | {"by_seed": state["by_seed"] and SeededSplit(**state["by_seed"])}
     return SavedSplit(**state | {name: unpack_texts(state[name]) for name in ("ids", "queued")})
 
 

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from dist_cs.data.graph import Graph
 from dist_cs.data.moments import moment_of
-from dist_cs.data.saved_split import SavedSplit
 from dist_cs.data.table import Table
 from dist_cs.decision.comparison import Against, compare
 from dist_cs.decision.estimator import Estimator
@@ -27,19 +26,17 @@ Rows = TypeVar("Rows", bound=Table)
 @dataclass(frozen=True)
 class Baseline:
     model: Estimator
-    kept: SavedSplit
     rows: Table  # those of the new fit, as this model reads them
 
     @classmethod
-    def of(cls, model: Estimator, rows: Table, kept: SavedSplit | None = None) -> Baseline:
-        """Refuse a model that cannot score these rows. `kept` stands in for a split that the model did not keep."""
+    def of(cls, model: Estimator, rows: Table) -> Baseline:
+        """Refuse a model that cannot score these rows."""
         if not isinstance(model, Estimator) or not hasattr(model, "decider_"):
             raise InputError("against= takes a fitted model, such as dist_cs.load(RUN).")
-        own = kept or model.saved_split_
-        if not isinstance(own, SavedSplit):
+        if model.saved_split_.by_seed:
             raise InputError(
-                "The earlier model is of format 1, which does not say which rows trained it. Give its whole output "
-                "folder, with scores.parquet, to `dist-cs fit --against`."
+                "The earlier model does not list the rows that trained it, so no test is sure to be new to it. Fit it "
+                "again on its own files, or leave out --against."
             )
         if rows.classes is not None and str(rows.classes[1]) != str(model.costly_class_):
             raise InputError(
@@ -49,21 +46,21 @@ class Baseline:
         model.encoder_.check(rows.features)
         model.check_times(rows)
         # Both models get the same history. The very same object may be about to be fitted again.
-        return cls(copy(model), own, rows.as_given())
+        return cls(copy(model), rows.as_given())
 
     def fenced(self, table: Rows) -> Rows:
         """Return the rows of the new fit, such that none which this model learnt from becomes a test row."""
         self._check_question(table)
         if table.looks_ahead:
             return table
-        subsets = self.kept.subsets_of(self.rows)
+        subsets = self.model.saved_split_.subsets_of(self.rows)
         if subsets is None:
             raise InputError(
                 "These rows differ from those of the earlier fit, and one of the two has no ids, so there is no "
                 "telling which of them trained it. Fit both with a column of ids, or leave out --against."
             )
-        if self.kept.until is not None:
-            subsets = np.where(table.times < self.kept.until, np.int8(TRAIN), subsets)
+        if self.model.saved_split_.until is not None:
+            subsets = np.where(table.times < self.model.saved_split_.until, np.int8(TRAIN), subsets)
         seen = np.isin(subsets, (TRAIN, VALID))
         fair = ~seen & ((table.labels >= 0) | table.schema.positives_only)
         if table.timed and table.timeline is not None:
@@ -92,7 +89,7 @@ class Baseline:
         self.model.set_params(**where)
         with silenced():  # warnings about this model's inputs would be taken for the new one's
             ours, theirs = self._at_test_moment(new, table) if table.looks_ahead else self._on_test_rows(new, table)
-        queued = pc.is_in(ours["id"].cast(pa.large_string()), self.kept.queued).to_numpy()
+        queued = pc.is_in(ours["id"].cast(pa.large_string()), self.model.saved_split_.queued).to_numpy()
         cost = new.policy().cost
         return compare(ours, theirs, queued, cost.mean if cost else None)
 
@@ -120,7 +117,7 @@ class Baseline:
     def _check_question(self, table: Table) -> None:
         if table.no_test:
             raise InputError("--against compares the models on test rows, but --no-test leaves none. Leave out one.")
-        line, until, horizon = table.timeline, self.kept.until, self.model.schema_.horizon
+        line, until, horizon = table.timeline, self.model.saved_split_.until, self.model.schema_.horizon
         alike = (until is not None) == (table.timed or table.looks_ahead) and (horizon is None) != table.looks_ahead
         if alike and line is not None and horizon is not None:
             alike = line.clock.duration(horizon, "--horizon") == line.horizon

@@ -1,6 +1,6 @@
 """What a fit learns about turning margins into decisions. What the user asks of them is in policy.py."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ class Decider:
     fallback: Cutoff  # the cut-off when neither a threshold nor a cost sets one
     cost_decides: bool = True
     share: float = 0.5  # of the costly class among the rows that calibrated
-    profile: Profile | None = None  # of the rows of the fit
+    profile: Profile = field(default_factory=Profile)  # of the rows of the fit
     rows: int = 0  # that calibrated
     tuned_on: str = "validation"  # which rows chose the stages and the settings
     pu_calibration: PUCalibration | None = None
@@ -99,14 +99,14 @@ class Decider:
         )
 
     def to_state(self) -> dict[str, Any]:
-        return {**asdict(replace(self, profile=None)), "profile": self.profile and self.profile.to_state()}
+        return {**asdict(self), "profile": self.profile.to_state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Decider":
         pieces: dict[str, Any] = {
             "calibration": Calibration.from_state(state["calibration"]),
             "fallback": Cutoff(**state["fallback"]),
-            "profile": state["profile"] and Profile.from_state(state["profile"]),
+            "profile": Profile.from_state(state["profile"]),
             "pu_calibration": state["pu_calibration"] and PUCalibration(**state["pu_calibration"]),
         }
         return cls(**state | pieces)

@@ -15,7 +15,7 @@ import pyarrow as pa
 from dist_cs.data.calendar import with_calendar
 from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
-from dist_cs.data.saved_split import RedrawnSplit, SavedSplit, labels_lost
+from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.spans import Span
 from dist_cs.data.spellings import check_spellings, twin_counts
 from dist_cs.data.table import Table
@@ -53,10 +53,10 @@ class Estimator:
     schema_: Schema
     decider_: Decider
     stages_: list[dict[str, Any]]
-    reliance_: list[Reliance] | None = None  # models of format 1 have none
+    reliance_: list[Reliance] | None = None
     warnings_: list[str]
     run_: dict[str, Any]
-    _saved_split: SavedSplit | RedrawnSplit
+    _saved_split: SavedSplit
 
     # These are about the rows of the fit, so a loaded model lacks them.
     split_: np.ndarray
@@ -117,13 +117,13 @@ class Estimator:
         """
         if self.reliance_ is None:
             raise AttributeError(
-                "feature_importances_ is measured by fit. This model is not fitted, or was saved by an earlier release."
+                "feature_importances_ is measured by fit. This model is not fitted, or was saved without it."
             )
         shares = np.array([one["share"] for one in self.reliance_ if one["kind"] == "feature"])
         return shares / (shares.sum() or 1)
 
     @property
-    def saved_split_(self) -> SavedSplit | RedrawnSplit:
+    def saved_split_(self) -> SavedSplit:
         """What the model remembers of the rows of its fit."""
         return self._saved_split
 
@@ -215,8 +215,6 @@ class Estimator:
         Times, links and labels that would give the model other inputs than the fit's are refused.
         """
         bounds, profile = bound_warnings(self.base_rate) if self.decider_.pu_calibration else [], self.decider_.profile
-        if profile is None:
-            return bounds
         new = ranked_rows(table)
         if profile.span is not None and table.timed and (later := new & (table.times > profile.span.last)).any():
             new = later
@@ -263,7 +261,7 @@ class Estimator:
 
     def _predates_fit(self, table: Table) -> bool:
         """Say whether this is the data of an earlier day, on which some of the fit's labels had not yet arrived."""
-        span = self.decider_.profile and self.decider_.profile.span
+        span = self.decider_.profile.span
         return bool(span and table.verdicts is not None and table.now <= span.last)
 
     def _forgotten(self, table: Table) -> np.ndarray:

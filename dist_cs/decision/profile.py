@@ -96,11 +96,11 @@ class _Weights:
 
 @dataclass(frozen=True)
 class Profile:
-    rows: int
-    features: dict[str, _Column]
-    degrees: dict[str, _Column]
-    weights: _Weights | None  # None without arcs, and in models of format 1
-    edge_columns: dict[str, _Column]
+    rows: int = 0
+    features: dict[str, _Column] = field(default_factory=dict)
+    degrees: dict[str, _Column] = field(default_factory=dict)
+    weights: _Weights | None = None
+    edge_columns: dict[str, _Column] = field(default_factory=dict)
     span: Span | None = None  # of the times of the rows or the edges
     costly_share: float | None = None  # of the rows that had a label
     twins: dict[str, int] = field(default_factory=dict)  # link values that were spelt in two ways, by kind
@@ -110,7 +110,7 @@ class Profile:
         count, *groups = _sample(table, rows)
         features, degrees = ({name: _Column.of(values) for name, values in group.items()} for group in groups)
         if rows is not None:
-            return cls(count, features, degrees, None, {})
+            return cls(count, features, degrees)
         edge_columns = {name: _Column.of(values) for name, values in _edge_sample(table, -np.inf).items()}
         return cls(count, features, degrees, _Weights.of(table), edge_columns)
 

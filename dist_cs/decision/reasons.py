@@ -83,11 +83,10 @@ def _dates(days: pa.Array | pa.ChunkedArray, zone: str | None) -> pa.Array:
     return pa.array(seconds, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s", zone))
 
 
-def typical_row(encoder: FeatureEncoder, decider: Decider, table: Table) -> np.ndarray:
+def typical_row(encoder: FeatureEncoder, decider: Decider) -> np.ndarray:
     """Return one encoded row, in which each feature has its typical value among the fitted rows."""
-    usual = decider.profile or Profile.of(table)
     types = {name: pa.string() if text else pa.float64() for name, text in encoder.is_text.items()}
-    return encoder.transform(pa.table({name: pa.array([usual.typical(name)], types[name]) for name in types}))
+    return encoder.transform(pa.table({name: pa.array([decider.profile.typical(name)], types[name]) for name in types}))
 
 
 def feature_reasons(
@@ -104,7 +103,7 @@ def feature_reasons(
     """
     check_top(top)
     rows = find_rows(table, ids)
-    own, typical = encoder.transform(table.features.take(rows)), typical_row(encoder, decider, table)
+    own, typical = encoder.transform(table.features.take(rows)), typical_row(encoder, decider)
     names, source = np.unique(encoder.sources, return_inverse=True)
 
     found = feature_effects(lambda _, copies: margins(copies), own, typical[0], source) if len(rows) else []
@@ -116,8 +115,7 @@ def feature_reasons(
     place = np.arange(len(row)) - np.searchsorted(row, row)
     order = order[(place < top) & (np.abs(effects[order]) > _ROUNDING)]
     named, values = names[feature[order]].tolist(), feature_values(table, rows)
-    usual = decider.profile or Profile.of(table)
-    words = [value_words(values, place, name, usual) for place, name in zip(row[order], named, strict=True)]
+    words = [value_words(values, place, name, decider.profile) for place, name in zip(row[order], named, strict=True)]
     return pa.table(
         {
             "id": table.ids.take(rows[row[order]]),

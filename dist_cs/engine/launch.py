@@ -54,12 +54,12 @@ class InMemory:
     kept: KeptCut | None = None
 
     def blocks(self) -> Blocks:
-        if self.wiring.cut == "in order":
+        if self.wiring.in_order:
             return consecutive_blocks(self.wiring.nodes, self.wiring.arcs)
         arcs = self.wiring.merged()
         if self.kept and (blocks := self.kept.blocks_of(arcs)):
             return blocks
-        return cut_blocks(*arcs, by_metis=self.wiring.cut == "metis")
+        return cut_blocks(*arcs)
 
     def partitions(self, blocks: Blocks, workers: int) -> Iterable[Loadable]:
         return partitions(self.wiring, blocks, workers)
@@ -93,7 +93,7 @@ class Workers:
     def kept_cut(self) -> KeptCut | None:
         """Return the cut in the form that a model keeps, unless having it again would cost nothing."""
         source = self._source
-        if not isinstance(source, InMemory) or source.wiring.cut == "in order" or not source.wiring.arcs:
+        if not isinstance(source, InMemory) or source.wiring.in_order or not source.wiring.arcs:
             return None
         return KeptCut.of(source.wiring.merged(), self.blocks)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -47,8 +47,8 @@ class Wiring:
     sets: tuple[ArcSet, ...]
     """At least one, all over the same nodes."""
     relations: tuple[Relation, ...]
-    cut: Literal["by size", "metis", "in order"] = "by size"
-    """How blocks are made. In order, a node adds up its arcs alike whatever other nodes exist."""
+    in_order: bool = False
+    """Whether blocks are runs of consecutive nodes. A node then adds up its arcs alike whatever other nodes exist."""
 
     @classmethod
     def of(cls, arcs: csr_array, undirected: bool, directions: str = "both") -> Self:
@@ -69,4 +69,4 @@ class Wiring:
 
     def without_arcs(self) -> "Wiring":
         empty = csr_array((self.nodes, self.nodes), dtype=np.float32)
-        return Wiring(tuple(ArcSet(empty, one.undirected) for one in self.sets), self.relations, self.cut)
+        return Wiring(tuple(ArcSet(empty, one.undirected) for one in self.sets), self.relations, self.in_order)

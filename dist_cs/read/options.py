@@ -94,8 +94,10 @@ class Schema:
     other_roles: tuple[str, ...] = ()  # in the edges, of nodes that are not of the labelled kind
     feature_decimal: str | None = None  # the decimal mark that the features showed
     weight_decimal: str | None = None  # the one that the edges' weights showed
-    verbatim_frames: bool = False  # the model is from before a data frame's words for a gap were read as gaps
-    lenient: bool = False  # it is from before zones, strays and rounded ids were checked, and digits could be dates
+
+    # These change how later data is read. No fit sets them, but a saved model may have them.
+    frame_text_as_written: bool = False  # in `predict(X)`, words such as "NULL" in a text column are values, not gaps
+    lenient: bool = False  # zones, outliers and ids go unchecked, digits are never dates, and "- $12" is text
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

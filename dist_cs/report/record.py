@@ -106,7 +106,7 @@ class Metrics(TypedDict):
     splits: dict[str, SplitMetrics]
     against: NotRequired["Against"]
     stages: list[StageMetrics]
-    reliance: list[RelianceMetrics] | None  # None for a model of format 1
+    reliance: list[RelianceMetrics] | None  # None for a model that was saved without it
     run: RunFacts
     fingerprint: dict[str, str]
     warnings: list[str]

@@ -2,20 +2,12 @@
 
 from dataclasses import replace
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-
-from dist_cs.data.saved_split import SavedSplit
 from dist_cs.decision.baseline import Baseline
 from dist_cs.errors import InputError, silenced
 from dist_cs.read.options import OPTIONS
-from dist_cs.read.subsets import NAMES, NONE
-from dist_cs.run.contents import SCORES
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.models import load_with_kind
-from dist_cs.store.location import Location, Place, reading
+from dist_cs.store.location import Place
 
 # These say what the new fit makes of the files, and not what the files are like.
 _OF_THE_FIT = (
@@ -47,22 +39,4 @@ def read_baseline(run: Place, inputs: Inputs) -> Baseline:
                 f"did its own. Leave out --against. It said: {error}"
             ) from None
         raise InputError(f"The model of --against {run} cannot read these files. {error}") from None
-    return Baseline.of(model, rows, None if isinstance(model.saved_split_, SavedSplit) else _split_in_scores(run))
-
-
-def _split_in_scores(run: Place) -> SavedSplit | None:
-    """Return what a model of format 1 does not keep, from the scores beside it."""
-    file = Location.of(run) / SCORES
-    with reading(file):
-        if not file.exists():
-            return None
-        try:
-            scores = pq.read_table(pa.BufferReader(file.read()), columns=["id", "split", "flag", "label"])
-        except pa.ArrowInvalid:
-            raise InputError(f"{file} is not the scores of a fit. Give --against a fit's own folder.") from None
-    ids = scores["id"].cast(pa.large_string()).combine_chunks()
-    subsets = pc.index_in(scores["split"], pa.array(NAMES)).fill_null(NONE).to_numpy().astype(np.int8)
-    queued = ids.filter(pc.and_(scores["flag"], scores["label"].is_null()).combine_chunks())
-    return SavedSplit(
-        ids, subsets, False, np.ones(len(ids), bool), [], "", drawn=False, until=None, queued=queued, cells=None
-    )
+    return Baseline.of(model, rows)

@@ -133,7 +133,7 @@ class _Classes:
 
 def _fitted_ids(like: Fitted | None, subset: int) -> pa.Array:
     kept = getattr(like, "saved_split_", None)
-    if not isinstance(kept, SavedSplit):
+    if kept is None:
         return pa.array([], pa.large_string())
     return keys_of(kept.ids.filter(kept.subsets == subset)[:MOST_LABELLED])
 

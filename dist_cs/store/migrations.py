@@ -5,8 +5,13 @@ field names of the saved dataclasses are part of the format. A migration spells 
 default: an old model must keep meaning what it meant.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
+
+from dist_cs.store.boosters import read_xgboost
 
 FORMAT_VERSION = 3
 
@@ -51,14 +56,13 @@ def _cascade_from_1(model: State) -> None:
         "edge_columns": None,
         "history": None,
         "looks_ahead": False,
-        "whole_cut": True,
     }
     model["cut"] = None
     model["roster"]["turns_by_row"] = True
     if model["trees"]:
         model["trees"]["neighbourhood"] = model["trees"].pop("layout") | {"no_share": None}
         for forest in model["trees"]["forests"]:
-            forest["probe"] = forest["trees"] = None  # the trees are then read from its "models"
+            forest |= read_xgboost(forest.pop("models"), forest["width"], forest["base"])
 
 
 def _estimator_from_1(state: State) -> None:
@@ -68,17 +72,17 @@ def _estimator_from_1(state: State) -> None:
     state["split"] = {"redrawn": redrawn}
     state["reliance"] = None
     state["decider"]["listing"] = None
-    if profile := state["decider"]["profile"]:
-        profile["weights"] = None
+    state["decider"]["profile"]["weights"] = None
 
 
 def _from_2(kind: str, state: State) -> State:
     if kind in ("cascade", "table", "prepared graph"):
         _layout_from_2(state["layout"])
-    if kind in ("cascade", "table") and (profile := state["decider"]["profile"]):
-        profile |= {"edge_columns": {}, "span": None, "costly_share": None, "twins": {}}
-    if kind in ("cascade", "table") and "redrawn" not in state["split"]:
-        state["split"]["cells"] = None
+    if kind in ("cascade", "table"):
+        state["decider"]["profile"] |= {"edge_columns": {}, "span": None, "costly_share": None, "twins": {}}
+        state["split"] = _split_from_2(state["split"])
+    if kind == "table" and state["probe"] is None:
+        state["probe"] = {"rows": np.empty((0, 0), np.float32), "scores": np.empty(0)}
     if kind == "cascade":
         _cascade_from_2(state["model"])
     if kind == "checkpoint":
@@ -103,13 +107,12 @@ def _names_from_2(kind: str, state: State) -> None:
     if kind == "table" and state["scorer"]["kind"] == "blend":
         _rename(state["scorer"], parts="members")
     if kind in ("cascade", "table"):
-        if "redrawn" not in state["split"]:
-            _rename(state["split"], parts="subsets")
+        _rename(state["split"], parts="subsets")
         _rename(state["decider"], listing="pu_calibration")
-        if profile := state["decider"]["profile"]:
-            columns = [*profile["features"].values(), *profile["degrees"].values()]
-            for column in columns + ([profile["weights"]["column"]] if profile["weights"] else []):
-                _rename(column, marks="knots")
+        profile = state["decider"]["profile"]
+        columns = [*profile["features"].values(), *profile["degrees"].values()]
+        for column in columns + ([profile["weights"]["column"]] if profile["weights"] else []):
+            _rename(column, marks="knots")
 
 
 def _rename(state: State, **names: str) -> None:
@@ -117,7 +120,23 @@ def _rename(state: State, **names: str) -> None:
         state[new] = state.pop(old)
 
 
+def _split_from_2(split: State) -> State:
+    if "redrawn" not in split:
+        return split | {"cells": None, "by_seed": None}
+    no_ids = {"starts": np.zeros(1, np.int64), "utf8": np.empty(0, np.uint8)}
+    return {
+        **{"ids": no_ids, "queued": no_ids, "parts": np.empty(0, np.int8), "chosen": np.empty(0, bool)},
+        **{"numbered": False, "features": [], "content": "", "until": None, "cells": None},
+        "drawn": split["redrawn"]["labels"] is not None,
+        "by_seed": split["redrawn"],
+    }
+
+
 def _cascade_from_2(model: State) -> None:
+    model["recipe"].pop("whole_cut", None)  # it changed only the order of sums
+    if model["trees"] and model["trees"]["neighbourhood"]["no_share"] is None:
+        model["trees"]["neighbourhood"]["no_share"] = math.nan
+    model["roster"]["order_of_new"] = "row" if model["roster"].pop("turns_by_row") else "id"
     model["recipe"] |= {"amounts": {}, "calendar": False}
     if history := model["recipe"]["history"]:
         history["ties_by_id"] = False
@@ -128,6 +147,7 @@ def _layout_from_2(layout: State) -> None:
     layout["unlabelled"] = "innocent" if layout.pop("cases_only", False) else None
     layout["date_format"] = [layout["date_format"]] if layout.get("date_format") else []
     layout["lenient"] = True
+    layout["frame_text_as_written"] = layout.pop("verbatim_frames", False)
 
 
 #: Under each older version, the function that brings a state of some kind one version forward.

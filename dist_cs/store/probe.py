@@ -27,7 +27,9 @@ class Probe:
         return cls(rows, score(rows))
 
     def holds(self, score: Scoring) -> bool:
-        """Say whether `score` still gives the stored scores."""
+        """Say whether `score` still gives the stored scores, if there are any."""
+        if not len(self.rows):
+            return True
         close = np.isclose(score(self.rows), self.scores, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True)
         wrong = ~close.reshape(len(self.rows), -1).all(axis=1)
         return int(wrong.sum()) <= _TIPPED

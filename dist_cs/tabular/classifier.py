@@ -314,7 +314,7 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         model.decider_, model.reliance_ = Decider.from_state(state["decider"]), state["reliance"]
         model.stages_, model.warnings_, model.run_ = state["stages"], state["warnings"], _new_run()
         with one_thread():
-            if state["probe"] and not Probe(**state["probe"]).holds(model._encoded_margins):
+            if not Probe(**state["probe"]).holds(model._encoded_margins):
                 raise misread("The model does", f"NumPy {np.__version__}, SciPy {scipy.__version__} or Numba")
         return model
 

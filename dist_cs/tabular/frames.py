@@ -73,7 +73,7 @@ def _table(X: Any, names: Sequence[str] | None, like: Fitted | None) -> Table:
     raw.columns = _renamed(raw.columns, names, like)
     schema, feature_types = (Schema(), None) if like is None else (like.schema_, like.encoder_)
     verbatim = {}
-    if feature_types is not None and schema.verbatim_frames:
+    if feature_types is not None and schema.frame_text_as_written:
         words = {match(name, raw.columns) for name, text in feature_types.is_text.items() if text}
         verbatim = {name: column for name, column in raw.columns.items() if name in words and is_text(column)}
     try:

@@ -60,7 +60,7 @@ def test_a_model_of_the_first_release_keeps_its_question_marks():
     model = CIHL(trees=5).fit(pd.DataFrame({"kind": ["p", "q"] * 30}), Y)
     later = pd.DataFrame({"kind": ["?"]})
     assert unlabelled_table(later, None, model).features["kind"].to_pylist() == [None]
-    model.schema_ = replace(model.schema_, verbatim_frames=True)
+    model.schema_ = replace(model.schema_, frame_text_as_written=True)
     assert unlabelled_table(later, None, model).features["kind"].to_pylist() == ["?"]
 
 

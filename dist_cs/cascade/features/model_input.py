@@ -120,8 +120,6 @@ class FeatureSpec:
     """The columns in which rows with links and no time are compared, and the typical size of each."""
     calendar: bool = False
     """Whether the hour and the weekday of timed rows are inputs."""
-    whole_cut: bool = False
-    """Whether METIS cuts the graph whole however large it is, as it did for the checkpoints of format 1."""
 
     @classmethod
     def fit(cls, graph: Graph, settings: Settings) -> Self:
@@ -192,11 +190,7 @@ class FeatureSpec:
         for kind in self._shared_kinds:
             matrices.append(reduce(add, (by_link[link.name] for link in links if link.kind == kind)))
         sets = tuple(map(ArcSet, matrices, self._symmetric(graph.undirected)))
-        wiring = Wiring(
-            sets,
-            self.relations(undirected, settings.directions),
-            "in order" if self.history else "metis" if self.whole_cut else "by size",
-        )
+        wiring = Wiring(sets, self.relations(undirected, settings.directions), self.history is not None)
         return ModelInput(graph, self, wiring, {one.name: one for one in derived}, {link.name: link for link in links})
 
     def of_links(self, graph: Graph, links: list[Link], settled: dict[str, Array] | None = None) -> Iterator[Derived]:

@@ -60,9 +60,8 @@ class Neighbourhood:
     relations: int
     columns: Array
     labels: bool
-    no_share: float | None = -1.0
-    """The share of positives among no known neighbours. None leaves it missing, as format 1 did, but one missing value
-    makes XGBoost hold all the rows in a sparse form that takes several times the memory."""
+    no_share: float = -1.0
+    """The share of positives among no known neighbours. With NaN, XGBoost would take several times the memory."""
 
     @property
     def label_free(self) -> int:
@@ -125,7 +124,7 @@ class Neighbourhood:
             for hop in hops(_LABELS):
                 masses = np.take_along_axis(hop, pair, axis=1)
                 total = masses.sum(axis=1, keepdims=True)
-                share = np.full_like(total, np.nan if self.no_share is None else self.no_share)
+                share = np.full_like(total, self.no_share)
                 yield from (masses, np.divide(masses[:, :1], total, out=share, where=total != 0))
 
     @property

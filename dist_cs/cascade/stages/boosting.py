@@ -30,8 +30,7 @@ class Forest:
     rounds: int
     base: float
     """The log odds of the training labels."""
-    probe: Probe | None
-    """Models of format 1 have none."""
+    probe: Probe
 
     @classmethod
     def fit(cls, train: "Examples", folds: Array, valid: "Examples", seed: int, threads: int, by_time: bool) -> Self:
@@ -60,16 +59,16 @@ class Forest:
         return cls(trees, width, trees.rounds, base, Probe.of(trees.margins, width))
 
     def check(self) -> None:
-        if self.probe and not self.probe.holds(self.trees.margins):
+        if not self.probe.holds(self.trees.margins):
             raise misread("The model's trees do", "Numba")
 
     def to_state(self) -> dict[str, Any]:
-        return vars(self) | {"trees": vars(self.trees), "probe": self.probe and vars(self.probe)}
+        return vars(self) | {"trees": vars(self.trees), "probe": vars(self.probe)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        trees = ShallowTrees(**state["trees"]) if state["trees"] else _from_xgboost(state["models"], state["base"])
-        return cls(trees, state["width"], state["rounds"], state["base"], state["probe"] and Probe(**state["probe"]))
+        trees = ShallowTrees(**state["trees"])
+        return cls(trees, state["width"], state["rounds"], state["base"], Probe(**state["probe"]))
 
 
 def pace(train: "Examples", by_time: bool) -> dict[str, float]:
@@ -94,21 +93,6 @@ def _useful_columns(examples: "Examples", seed: int) -> Array:
     if examples.rows.shape[1] <= 1.5 * _WIDEST:
         return np.arange(examples.rows.shape[1])
     return np.sort(np.argsort(-gains(examples, seed), kind="stable")[:_WIDEST])
-
-
-def _from_xgboost(models: list[Array], base: float) -> ShallowTrees:
-    """Read the trees of format 1, which are the bytes of XGBoost's own format.
-
-    Some versions misread those without a word. The starting score is the only one that format 1 holds, and it is the
-    one that XGBoost 3.0 loses.
-    """
-    import xgboost as xgb
-
-    quiet = {"nthread": 1, "verbosity": 0}
-    trees = ShallowTrees.of([xgb.Booster(quiet, model_file=bytearray(model)) for model in models])
-    if not np.allclose(trees.starts, base, atol=1e-3):
-        raise misread("The model's trees do", f"XGBoost {xgb.__version__}")
-    return trees
 
 
 def fold_margins(trees: ShallowTrees, rows: Array, folds: Array) -> Array:
