@@ -1,9 +1,12 @@
 """The errors and the warning that callers can catch."""
 
 import logging
+import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 # Every warning is also logged here, where a job listens. Python shows it already, so it goes no further.
 WARNINGS = logging.getLogger("dist_cs.warnings")
@@ -23,10 +26,12 @@ class DistCSWarning(UserWarning):
     """The run went on, but its results need a second look."""
 
 
-def warn(message: str, *, stacklevel: int) -> None:
-    """Give a DistCSWarning. `stacklevel` counts from the caller, as that of `warnings.warn` does."""
+def warn(message: str) -> None:
+    """Give a DistCSWarning, at the line of the user's program that called into this package."""
     WARNINGS.warning("%s", message)
-    warnings.warn(message, DistCSWarning, stacklevel=stacklevel + 1)  # noqa: TID251
+    frames = traceback.walk_stack(sys._getframe())
+    ours = takewhile(lambda pair: pair[0].f_globals.get("__name__", "").partition(".")[0] == "dist_cs", frames)
+    warnings.warn(message, DistCSWarning, stacklevel=len(list(ours)) + 1)  # noqa: TID251
 
 
 @contextmanager

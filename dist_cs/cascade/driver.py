@@ -28,6 +28,7 @@ from dist_cs.engine.runtime import local_cores
 from dist_cs.errors import InputError
 from dist_cs.gnn.network import Array
 from dist_cs.store.location import Place
+from dist_cs.store.records import from_state, to_state
 
 log = logging.getLogger(__name__)
 
@@ -88,15 +89,17 @@ def fit_cascade(
     saved = on_disk.load() if on_disk and resume else None
     if resume:
         log.info("Resuming from %s" if saved else "There is no checkpoint in %s, so the fit starts afresh", checkpoint)
-    model_input = FitState.from_state(saved["fit"]).model.model_input(graph) if saved else input_to_fit(graph, settings)
+    model_input = (
+        from_state(FitState, saved["fit"]).model.model_input(graph) if saved else input_to_fit(graph, settings)
+    )
     latest: dict[str, Any] = saved["fit"] if saved else {}
 
     def attempt(group: Group) -> tuple[FitState, Array]:
         nonlocal latest
-        state = FitState.from_state(deepcopy(latest))
+        state = from_state(FitState, deepcopy(latest))
         fitting = Fitting(group, model_input, split, state, seed, resources.threads or local_cores())
         for _ in fitting.steps():
-            latest = deepcopy(state.to_state())
+            latest = deepcopy(to_state(state))
             workers.note_progress()
             if on_disk:
                 on_disk.save({"fit": latest, "restarts": workers.restarts})
@@ -107,8 +110,8 @@ def fit_cascade(
         if not saved:
             whole = workers.run(model_input.completed) if graph.unheld else model_input
             warnings = judge(derived_leaks(whole, split), graph.schema.trust)
-            latest = FitState.start(whole, split, settings, seed).to_state()
-        check_machine(model_input, FitState.from_state(latest).model, resources.address)
+            latest = to_state(FitState.start(whole, split, settings, seed))
+        check_machine(model_input, from_state(FitState, latest).model, resources.address)
         state, margins = workers.run(attempt)
         state.model.cut = workers.kept_cut()
         return FitResult(state, training, margins, workers.summary(), warnings)

@@ -18,7 +18,6 @@ from dist_cs.data.graph import Graph
 from dist_cs.data.saved_split import MatchedSplit
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import TrainingSet
-from dist_cs.decision.baseline import Baseline
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import CostLike
 from dist_cs.decision.cutoffs import Cutoff, f1_cutoff
@@ -27,7 +26,7 @@ from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.leads import Leads
 from dist_cs.decision.pu_calibration import PUCalibration
 from dist_cs.engine.keeping import keep_workers
-from dist_cs.errors import silenced, warn
+from dist_cs.errors import silenced
 from dist_cs.gnn.network import Array
 from dist_cs.memory import release_freed_memory
 from dist_cs.read.subsets import NONE, TRAIN, VALID
@@ -122,17 +121,12 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         """
         check_graph(graph)
         with keep_workers():
-            return self._fit(graph, checkpoint, resume, against)
+            return self._fit_with(lambda fenced: self._learn(fenced, checkpoint, resume), graph, against)
 
-    def _fit(self, graph: Graph, checkpoint: Place | None, resume: bool, against: Estimator | None) -> Self:
-        baseline = None if against is None else Baseline.of(against, graph)
-        if baseline is not None:
-            graph = baseline.fenced(graph)
+    def _learn(self, graph: Graph, checkpoint: Place | None, resume: bool) -> TrainingSet[Graph]:
         settings, resources = resolve(self.method, self.preset, vars(self), timed=graph.timed), self._resources()
         seed = whole_number("seed", self.seed, 0)
-        self._check_policy(graph)
         training = self._training_set(graph, seed)
-        self.warnings_ = list(graph.warnings)
         self._warn(*training.warnings)
         with threadpool_limits(1):
             state, training, margins, self.run_, warnings = fit_cascade(
@@ -147,9 +141,8 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         self.stages_ = [asdict(stage) for stage in state.stages]
         if graph.timed or graph.looks_ahead:
             self._score_after(training, graph)
-        self._warn(*warnings, *stage_warnings(state.stages, settings), *self._remember(graph, training))
-        self.against_ = None if baseline is None else baseline.compared(self, graph)
-        return self
+        self._warn(*warnings, *stage_warnings(state.stages, settings))
+        return training
 
     def _score_after(self, training: TrainingSet[Graph], graph: Graph) -> None:
         """Score what the fit was not allowed to see, just as a saved model would."""
@@ -186,11 +179,6 @@ class CascadeGNN(FittedCascade, BaseEstimator):
             )
         self.run_["restarts"] = max(self.run_["restarts"], run["restarts"])
         return leads.scores.filter(cast(PreparedGraph, leads.rows).in_core), leads
-
-    def _warn(self, *messages: str) -> None:
-        for message in messages:
-            self.warnings_.append(message)
-            warn(message, stacklevel=3)
 
 
 def _listed_decider(margins: Array, training: TrainingSet[Graph], graph: Graph, tuned_on: str) -> Decider:

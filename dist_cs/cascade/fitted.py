@@ -5,7 +5,7 @@ It is apart from `CascadeGNN` so that `predict` and `explain` need not wait a se
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -24,12 +24,11 @@ from dist_cs.cascade.sizing import check_machine
 from dist_cs.cascade.stages.summary import capped_warning
 from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
-from dist_cs.data.saved_split import MatchedSplit, split_from_state
+from dist_cs.data.saved_split import MatchedSplit
 from dist_cs.data.table import Table
 from dist_cs.data.unconfirmed import shown_pseudo_negatives
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import optional_cost
-from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.leads import Leads
 from dist_cs.decision.reasons import check_top, find_rows, typical_row
@@ -39,12 +38,12 @@ from dist_cs.engine.launch import Resources
 from dist_cs.errors import InputError, warn
 from dist_cs.gnn.network import Array
 from dist_cs.gnn.runner import Tally
-from dist_cs.read.options import Label, Schema
+from dist_cs.read.options import Label
 from dist_cs.read.subsets import LATER, TRAIN
 from dist_cs.shards.graph import PreparedGraph
 from dist_cs.shards.scores import Deciding, Ranked
-from dist_cs.store.archive import write_state
 from dist_cs.store.location import Location, Place, reading
+from dist_cs.store.records import from_state
 
 T = TypeVar("T")
 
@@ -56,6 +55,7 @@ class FittedCascade(Estimator):
     threads: int | None = None
     address: str | None = None
     _model: Cascade
+    _KIND = "cascade"
 
     def margins(self, graph: Graph) -> Array:
         """Each node's score before calibration, in input order."""
@@ -143,51 +143,16 @@ class FittedCascade(Estimator):
     def encoder_(self) -> FeatureEncoder:
         return self._model.features.encoder
 
-    def save(self, location: Place) -> None:
-        """Write a folder of JSON and arrays, which `dist_cs.load` reads."""
-        self._check_fitted()
-        cost = optional_cost(self.cost)
-        state = {
-            "method": self.method,
-            "preset": self.preset,
-            "cost": cost and [cost.low, cost.high],
-            "threshold": self.threshold,
-            "budget": self.budget,
-            "cost_column": self.cost_column,
-            "base_rate": self.base_rate,
-            "seed": self.seed,
-            "classes": self.classes_.tolist(),
-            "schema": self.schema_.to_state(),
-            "decider": self.decider_.to_state(),
-            "split": self._saved_split.to_state(),
-            "stages": self.stages_,
-            "reliance": self.reliance_,
-            "warnings": self.warnings_,
-            "model": self._model.to_state(),
-        }
-        write_state(location, "cascade", state)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        model = Cascade.from_state(state["model"])
-        if model.trees:
-            for forest in model.trees.forests:
-                forest.check()
+    def _saved_keywords(self) -> dict[str, Any]:
         names = ("method", "preset", "threshold", "budget", "cost_column", "base_rate", "seed")
-        keywords = {name: state[name] for name in names}
-        self = cls()
-        vars(self).update(keywords, cost=state["cost"] and tuple(state["cost"]), **asdict(model.asked))
-        self._model, self._saved_split = model, split_from_state(state["split"])
-        self.classes_, self.schema_ = np.array(state["classes"]), Schema.from_state(state["schema"])
-        self.decider_, self.stages_ = Decider.from_state(state["decider"]), state["stages"]
-        self.warnings_, self.run_, self.reliance_ = state["warnings"], {}, state["reliance"]
-        return self
+        cost = optional_cost(self.cost)
+        return {name: getattr(self, name) for name in names} | {"cost": cost and [cost.low, cost.high]}
 
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "decider_"):
-            from sklearn.utils.validation import check_is_fitted
-
-            check_is_fitted(self, "decider_")
+    def _restore_model(self, state: dict[str, Any]) -> None:
+        self._model = from_state(Cascade, state)
+        vars(self).update(asdict(self._model.asked))
+        for forest in self._model.trees.forests if self._model.trees else []:
+            forest.check()
 
     def _resources(self) -> Resources:
         workers, threads = (
@@ -233,7 +198,7 @@ class FittedCascade(Estimator):
                 "apply and every label is an input. If they share nodes, give both graphs ids, or give a split."
             )
         for message in notes:
-            warn(message, stacklevel=3)
+            warn(message)
         result, self.run_ = self._on_workers(model_input, matched, work)
         return result
 
@@ -269,8 +234,7 @@ class FittedCascade(Estimator):
         if self.uses_labels_ and not len(shown) and not _has_timed_labels(graph):
             warn(
                 "The model was fitted with known labels as inputs, but got none, so its ranking is weaker and its "
-                "probabilities may be off. Give them with --labels, or with --splits and --split.",
-                stacklevel=4,
+                "probabilities may be off. Give them with --labels, or with --splits and --split."
             )
 
         def attempt(group: Group) -> tuple[T, Tally]:
@@ -281,7 +245,7 @@ class FittedCascade(Estimator):
             result, tally = workers.run(attempt)
         if tally.capped:
             capped = capped_warning("scoring", tally.residual, model.settings)
-            warn(f"{capped} Fit again with more sweeps or a larger tolerance.", stacklevel=4)
+            warn(f"{capped} Fit again with more sweeps or a larger tolerance.")
         return result, workers.summary()
 
 

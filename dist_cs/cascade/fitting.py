@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
@@ -14,7 +14,7 @@ from dist_cs.cascade.features.inputs import Degrees, Features
 from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.features.neighbourhood import Neighbourhood
 from dist_cs.cascade.features.selection import select_l1
-from dist_cs.cascade.folds import NO_FOLD, FoldAssignment, Known, assign_folds
+from dist_cs.cascade.folds import NO_FOLD, FoldAssignment, Known
 from dist_cs.cascade.model import Cascade
 from dist_cs.cascade.reasons.reliance import reliance
 from dist_cs.cascade.scoring import Scorer
@@ -23,6 +23,7 @@ from dist_cs.cascade.stages import trees
 from dist_cs.cascade.stages.summary import Stage
 from dist_cs.cascade.stages.weights import balancing_weights, cascade_weights
 from dist_cs.data.digests import hashes_of
+from dist_cs.data.splits import assign_folds
 from dist_cs.decision.blend import fit_blend, mix
 from dist_cs.decision.calibration import Calibration
 from dist_cs.decision.cutoffs import f1_cutoff
@@ -76,23 +77,6 @@ class FitState:
         by_folds = settings.stages or settings.stop_on == "train" or graph.schema.positives_only or not graph.timed
         fold_assignment = FoldAssignment.of(graph.ids, known) if by_folds else FoldAssignment.nobody()
         return cls(Cascade(asked, graph.undirected, model_input.spec, features, degrees, fold_assignment))
-
-    def to_state(self) -> dict[str, Any]:
-        return {
-            "model": self.model.to_state(),
-            "stages": [asdict(stage) for stage in self.stages],
-            "progress": self.progress and asdict(self.progress),
-            "tally": asdict(self.tally),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(
-            Cascade.from_state(state["model"]),
-            [Stage(**stage) for stage in state["stages"]],
-            state["progress"] and Progress(**state["progress"]),
-            Tally(**state["tally"]),
-        )
 
 
 class Fitting:

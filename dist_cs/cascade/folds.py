@@ -1,7 +1,7 @@
 """Folds of the labelled nodes. They keep a node's own label, and the trees that saw it, out of its score."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,19 +9,10 @@ import pyarrow as pa
 from dist_cs.data.graph import Graph
 from dist_cs.data.ordering import counting_order
 from dist_cs.data.saved_split import look_up
+from dist_cs.data.splits import FOLDS
 from dist_cs.gnn.network import Array
-from dist_cs.store.codec import pack_texts, unpack_texts
 
-FOLDS = 5
 NO_FOLD = FOLDS
-
-
-def assign_folds(targets: Array, seed: int) -> Array:
-    """A fold for each target, with both classes spread evenly."""
-    shuffled = np.random.default_rng([seed, FOLDS]).permutation(len(targets))
-    folds = np.empty(len(targets), np.int8)
-    folds[shuffled[np.argsort(targets[shuffled], kind="stable")]] = np.arange(len(targets)) % FOLDS
-    return folds
 
 
 @dataclass(frozen=True)
@@ -61,10 +52,3 @@ class FoldAssignment:
             new = new[counting_order([graph.ids.take(nodes[new]).cast(pa.large_string())])]
         folds[new] = np.arange(len(new)) % FOLDS
         return Known(nodes, (graph.labels[nodes] == 1).astype(np.float64), folds)
-
-    def to_state(self) -> dict[str, Any]:
-        return {**pack_texts(self.ids), "folds": self.folds, "order_of_new": self.order_of_new}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(unpack_texts(state), state["folds"], state["order_of_new"])

@@ -1,8 +1,7 @@
 """A cascade as far as it has been fitted, and where each of its inputs sits in the workers' table."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 
@@ -93,37 +92,6 @@ class Cascade:
         if stage and s.pass_on == "states":
             offset = self.output_column(stage - 1)
         return Form(inputs, self.relations, s.encoder, s.hidden, s.state, s.readout, s.activation, offset)
-
-    def to_state(self) -> dict[str, Any]:
-        return {
-            "settings": asdict(self.asked),
-            "undirected": self.undirected,
-            "spec": self.spec.to_state(),
-            "features": self.features.to_state(),
-            "degrees": vars(self.degrees),
-            "fold_assignment": self.fold_assignment.to_state(),
-            "som": self.som and vars(self.som),
-            "trees": self.trees and self.trees.to_state(),
-            "networks": [network.to_state() for network in self.networks],
-            "weights": self.weights,
-            "cut": self.cut and vars(self.cut),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(
-            Settings(**state["settings"]),
-            state["undirected"],
-            FeatureSpec.from_state(state["spec"]),
-            Features.from_state(state["features"]),
-            Degrees(**state["degrees"]),
-            FoldAssignment.from_state(state["fold_assignment"]),
-            state["som"] and Map(**state["som"]),
-            state["trees"] and TreeStages.from_state(state["trees"]),
-            [Network.from_state(network) for network in state["networks"]],
-            state["weights"],
-            state["cut"] and KeptCut(**state["cut"]),
-        )
 
 
 def input_to_fit(graph: Graph, settings: Settings) -> ModelInput:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +36,7 @@ BATCH = 65_536  # rows encoded at a time, so that temporaries stay small
 class _Numbers:
     """A numeric column: a rising curve through knots, or a z-score where there are none."""
 
+    kind: ClassVar[str] = "numbers"
     name: str
     knots: Floats
     scores: Floats
@@ -82,6 +83,7 @@ class _Numbers:
 class _Categories:
     """A text column: an indicator for each common value, one for all other values and one for gaps."""
 
+    kind: ClassVar[str] = "categories"
     name: str
     values: list[str]
     slots: NDArray[np.int64]  # the indicators that varied in training; after the values come "other" and "gap"
@@ -117,6 +119,7 @@ class _Categories:
         out[:] = np.where(codes == self.slots[:, None], self.levels[:, 1:], self.levels[:, :1])
 
 
+@dataclass(eq=False)
 class FeatureEncoder:
     """Scales numbers, marks gaps and spreads categories over indicators. It never sees a label.
 
@@ -124,14 +127,16 @@ class FeatureEncoder:
     Columns that were constant in training give no output, and later tables need not have them.
     """
 
-    def __init__(self, columns: list[_Numbers | _Categories]) -> None:
-        self._columns = [column for column in columns if column.names]
+    columns: list[_Numbers | _Categories]
+
+    def __post_init__(self) -> None:
+        self.columns = [column for column in self.columns if column.names]
         #: A readable name for each output column.
-        self.names = [name for column in self._columns for name in column.names]
+        self.names = [name for column in self.columns for name in column.names]
         #: For each output column, the user's column that it came from.
-        self.sources = [column.name for column in self._columns for _ in column.names]
+        self.sources = [column.name for column in self.columns for _ in column.names]
         #: For each of the user's columns that is used, whether it holds categories.
-        self.is_text = {column.name: isinstance(column, _Categories) for column in self._columns}
+        self.is_text = {column.name: isinstance(column, _Categories) for column in self.columns}
 
     @classmethod
     def fit(cls, features: pa.Table, scaling: Scaling = "quantile") -> FeatureEncoder:
@@ -154,7 +159,7 @@ class FeatureEncoder:
     def check(self, features: pa.Table, source: str = "The data") -> None:
         """Refuse a file's columns unless each that is used is there and of its kind. The calendar is made later."""
         made = [name for name in CALENDAR if match(name, features.column_names) is None]
-        FeatureEncoder([column for column in self._columns if column.name not in made])._inputs(features, source)
+        FeatureEncoder([column for column in self.columns if column.name not in made])._inputs(features, source)
 
     def _inputs(self, features: pa.Table, source: str = "The data") -> list[pa.ChunkedArray]:
         """Return the columns that are used, in training's order, having checked that each is there and of its kind."""
@@ -180,23 +185,15 @@ class FeatureEncoder:
         """Encode a table whose columns are matched by name. Columns unknown to training are ignored."""
         inputs = self._inputs(features)
         out = np.empty((features.num_rows, len(self.names)), np.float32)
-        edges = np.cumsum([0] + [len(column.names) for column in self._columns])
+        edges = np.cumsum([0] + [len(column.names) for column in self.columns])
         for start in range(0, len(out), BATCH):
             rows = out[start : start + BATCH]
             # Lines whose length is a power of two would all share one place in the cache while they are transposed.
             block = np.empty((len(self.names), len(rows) + 16), np.float32)[:, : len(rows)]
-            for column, values, first, last in zip(self._columns, inputs, edges, edges[1:], strict=False):
+            for column, values, first, last in zip(self.columns, inputs, edges, edges[1:], strict=False):
                 column.encode(values.slice(start, BATCH), block[first:last])
             rows[:] = block.T
         return out
-
-    def to_state(self) -> dict[str, Any]:
-        return {"columns": [{"text": isinstance(column, _Categories), **vars(column)} for column in self._columns]}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> FeatureEncoder:
-        columns = [dict(column) for column in state["columns"]]
-        return cls([(_Categories if column.pop("text") else _Numbers)(**column) for column in columns])
 
 
 def _moments(values: Floats) -> tuple[float, float]:

@@ -16,7 +16,6 @@ from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import TrainingSet
 from dist_cs.read.subsets import LATER, NONE, TEST
-from dist_cs.store.codec import pack_texts, unpack_texts
 
 _FEWEST = 5  # rows of a class, whose absence is no accident
 _PSEUDO_NEGATIVE = 8  # added to the subset of an unconfirmed row, which it keeps only until it gets a label
@@ -124,14 +123,6 @@ class SavedSplit:
             return None
         return self.ids.take(pa.array(np.cumsum(self.chosen) - 1, mask=~self.chosen))
 
-    def to_state(self) -> dict[str, Any]:
-        return {
-            **vars(self),
-            "ids": pack_texts(self.ids),
-            "queued": pack_texts(self.queued),
-            "by_seed": self.by_seed and vars(self.by_seed),
-        }
-
 
 def labels_lost(known: int, costly_share: float | None, left: np.ndarray) -> bool:
     """Say whether most of the labels that a fit knew are gone, or most of one class, as when a file is forgotten."""
@@ -139,11 +130,6 @@ def labels_lost(known: int, costly_share: float | None, left: np.ndarray) -> boo
         return 2 * len(left) < known
     expected = known * np.array([1 - costly_share, costly_share])
     return bool(((2 * np.bincount(left == 1, minlength=2) < expected) & (expected >= _FEWEST)).any())
-
-
-def split_from_state(state: dict[str, Any]) -> SavedSplit:
-    state = state | {"by_seed": state["by_seed"] and SeededSplit(**state["by_seed"])}
-    return SavedSplit(**state | {name: unpack_texts(state[name]) for name in ("ids", "queued")})
 
 
 def _only_counts(table: Table) -> bool:

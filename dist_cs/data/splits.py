@@ -12,6 +12,7 @@ from dist_cs.read.subsets import NAMES, NONE, TEST, TRAIN, VALID
 HELD_OUT = 0.2  # of the labelled rows, for validation and again for test
 CARVED = 0.25  # of a given training subset that comes without validation rows
 FEWEST = 3  # labelled rows of each class: one for each subset
+FOLDS = 5
 
 
 def resolve_split(table: Table, seed: int) -> NDArray[np.int8]:
@@ -42,6 +43,14 @@ def resolve_split(table: Table, seed: int) -> NDArray[np.int8]:
                     "both classes: change the split, or leave out --splits to get a stratified one."
                 )
     return split
+
+
+def assign_folds(labels: np.ndarray, seed: int) -> NDArray[np.int8]:
+    """Return a fold for each label, with both classes spread evenly."""
+    shuffled = np.random.default_rng([seed, FOLDS]).permutation(len(labels))
+    folds = np.empty(len(labels), np.int8)
+    folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % FOLDS
+    return folds
 
 
 def _draw(table: Table, rng: np.random.Generator) -> NDArray[np.int8]:

@@ -311,7 +311,7 @@ class Table:
             kinds.append(f"gaps in {counted(len(gaps), 'column')}")
         return f"Features: {len(columns):,} ({'; '.join(kinds)})" if columns else "Features: none"
 
-    def _warned(self, stacklevel: int = 3) -> Self:
+    def _warned(self) -> Self:
         for message in self.warnings:
-            warn(message, stacklevel=stacklevel)
+            warn(message)
         return self

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,13 @@ from dist_cs.data.graph import Graph
 from dist_cs.data.moments import moment_of
 from dist_cs.data.table import Table
 from dist_cs.decision.comparison import Against, compare
-from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.leads import ranked_rows
 from dist_cs.errors import InputError, silenced, warn
 from dist_cs.read.review import Review
 from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
+
+if TYPE_CHECKING:
+    from dist_cs.decision.estimator import Estimator
 
 Rows = TypeVar("Rows", bound=Table)
 
@@ -31,7 +33,7 @@ class Baseline:
     @classmethod
     def of(cls, model: Estimator, rows: Table) -> Baseline:
         """Refuse a model that cannot score these rows."""
-        if not isinstance(model, Estimator) or not hasattr(model, "decider_"):
+        if not hasattr(model, "saved_split_"):
             raise InputError("against= takes a fitted model, such as dist_cs.load(RUN).")
         if model.saved_split_.by_seed:
             raise InputError(
@@ -80,7 +82,7 @@ class Baseline:
             f"{lost.sum():,} of the {np.count_nonzero(table.split == TEST):,} given test rows are not new to the "
             "earlier model, so they were left out of the test."
         )
-        warn(warning, stacklevel=3)
+        warn(warning)
         return replace(table, split=np.where(lost, np.int8(NONE), table.split), warnings=(*table.warnings, warning))
 
     def compared(self, new: Estimator, table: Table) -> Against:

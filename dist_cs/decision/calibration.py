@@ -1,6 +1,6 @@
 """Turn a model's margins into probabilities, keeping their order."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import scipy  # its optimisers are slow to import, and load at first use
@@ -61,10 +61,3 @@ class Calibration:
 
     def probability(self, margins: ArrayLike) -> np.ndarray:
         return np.asarray(expit(self.slope * np.asarray(margins, dtype=np.float64) + self.intercept))
-
-    def to_state(self) -> dict[str, float]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, float]) -> "Calibration":
-        return cls(**state)

@@ -1,7 +1,6 @@
 """What a fit learns about turning margins into decisions. What the user asks of them is in policy.py."""
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -97,19 +96,6 @@ class Decider:
         return score_table(
             table, margins, probabilities, split, policy, threshold, rehearsal=rehearsal, placing=placing
         )
-
-    def to_state(self) -> dict[str, Any]:
-        return {**asdict(self), "profile": self.profile.to_state()}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Decider":
-        pieces: dict[str, Any] = {
-            "calibration": Calibration.from_state(state["calibration"]),
-            "fallback": Cutoff(**state["fallback"]),
-            "profile": Profile.from_state(state["profile"]),
-            "pu_calibration": state["pu_calibration"] and PUCalibration(**state["pu_calibration"]),
-        }
-        return cls(**state | pieces)
 
     def _corrected(self, probabilities: np.ndarray, base_rate: float | None) -> np.ndarray:
         """Bayes' rule: if each class looks the same in the sample as in the population, only the prior odds change."""

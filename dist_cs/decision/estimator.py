@@ -5,9 +5,9 @@ user asks for now. Together they give the `Cutoff` and the flags.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from dist_cs.data.spans import Span
 from dist_cs.data.spellings import check_spellings, twin_counts
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import Rows, TrainingSet, training_set_of
+from dist_cs.decision.baseline import Baseline
 from dist_cs.decision.comparison import Against
 from dist_cs.decision.costs import CostLike, optional_cost
 from dist_cs.decision.decider import Decider
@@ -33,10 +34,32 @@ from dist_cs.errors import InputError, warn
 from dist_cs.messages import counted, shown
 from dist_cs.read.options import Label, Schema
 from dist_cs.read.subsets import TEST, TRAIN, VALID
+from dist_cs.store.archive import write_state
 from dist_cs.store.location import Place
+from dist_cs.store.records import from_state, to_state
 
 _FEWEST_CASES = 5
 _LOST = 0.1  # with a smaller share of the fit's cases, the labels are taken to be missing, and not to be overturned
+
+
+@dataclass(frozen=True)
+class SavedEstimator:
+    """What every estimator saves, beside the `_model` of its own family."""
+
+    method: str
+    keywords: dict[str, Any]
+    classes: list[Label]
+    schema: Schema
+    decider: Decider
+    split: SavedSplit
+    stages: list[dict[str, Any]]
+    reliance: list[Reliance] | None
+    warnings: list[str]
+
+
+def new_run() -> dict[str, Any]:
+    """Return the `run_` of work that was done in this process, with no fault."""
+    return {"workers": 1, "blocks": None, "restarts": 0, "resumed": False}
 
 
 class Estimator:
@@ -57,6 +80,8 @@ class Estimator:
     warnings_: list[str]
     run_: dict[str, Any]
     _saved_split: SavedSplit
+    _model: Any  # a dataclass that turns rows into margins
+    _KIND: ClassVar[str]  # of its archive
 
     # These are about the rows of the fit, so a loaded model lacks them.
     split_: np.ndarray
@@ -97,7 +122,51 @@ class Estimator:
     def explain(self, rows: Any, /, ids: Sequence[Any], *, top: int = ...) -> pa.Table: ...
 
     @abstractmethod
-    def save(self, location: Place) -> None: ...
+    def _saved_keywords(self) -> dict[str, Any]:
+        """Return the keywords that a loaded model gets, as JSON values."""
+
+    @abstractmethod
+    def _restore_model(self, state: dict[str, Any]) -> None:
+        """Set `_model` from its saved state, and refuse it if this machine would misread it."""
+
+    def save(self, location: Place) -> None:
+        """Write a folder of JSON and arrays, which `dist_cs.load` reads. Where the fit ran is not saved."""
+        self._check_fitted()
+        fitted = self.schema_, self.decider_, self._saved_split, self.stages_, self.reliance_, self.warnings_
+        saved = SavedEstimator(self.method, self._saved_keywords(), self.classes_.tolist(), *fitted)
+        write_state(location, self._KIND, to_state({"estimator": saved, "model": self._model}))
+
+    def restored(self, state: dict[str, Any]) -> Self:
+        """Make this new estimator the one that `save` wrote."""
+        saved = from_state(SavedEstimator, state["estimator"])
+        vars(self).update({name: tuple(one) if isinstance(one, list) else one for name, one in saved.keywords.items()})
+        self.classes_, self.schema_, self.decider_ = np.array(saved.classes), saved.schema, saved.decider
+        self.stages_, self.reliance_, self.warnings_ = saved.stages, saved.reliance, saved.warnings
+        self._saved_split, self.run_ = saved.split, new_run()
+        self._restore_model(state["model"])
+        return self
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "decider_"):
+            from sklearn.utils.validation import check_is_fitted  # slow to import, and scoring does without it
+
+            check_is_fitted(self, "decider_")
+
+    def _fit_with(self, learn: Callable[[Rows], TrainingSet[Rows]], table: Rows, against: "Estimator | None") -> Self:
+        """Run a fit. `learn` sets `_model`, `decider_`, `margins_` and `stages_`, and returns what it learnt from."""
+        baseline = None if against is None else Baseline.of(against, table)
+        if baseline is not None:
+            table = baseline.fenced(table)
+        self._check_policy(table)
+        self.warnings_ = list(table.warnings)
+        self._warn(*self._remember(table, learn(table)))
+        self.against_ = None if baseline is None else baseline.compared(self, table)
+        return self
+
+    def _warn(self, *messages: str) -> None:
+        for message in messages:
+            self.warnings_.append(message)
+            warn(message)
 
     @property
     def threshold_(self) -> float | None:
@@ -285,8 +354,7 @@ class Estimator:
         if count := np.count_nonzero(self._forgotten(table) & ranked_rows(table)):
             warn(
                 f"{counted(count, 'row')} had a label in the fit and none here. They are scored, but not queued. To "
-                "give their labels, use --labels.",
-                stacklevel=3,
+                "give their labels, use --labels."
             )
 
     def _probability(self, table: Table, margins: np.ndarray) -> np.ndarray:
@@ -313,6 +381,5 @@ class Estimator:
             warn(
                 f"{seen.sum():,} of the {tested.sum():,} test rows trained or validated this model, by their ids, "
                 f"such as {shown(table.ids[int(seen.argmax())])}, so the test figures flatter it. Leave out the split "
-                "to use that of the fit, or test on other rows.",
-                stacklevel=3,
+                "to use that of the fit, or test on other rows."
             )

@@ -86,13 +86,6 @@ class _Weights:
             return [_drifted("edges", "their weights")]
         return []
 
-    def to_state(self) -> dict[str, Any]:
-        return {**vars(self), "column": vars(self.column)}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "_Weights":
-        return cls(state["arcs"], _Column(**state["column"]), state["given"])
-
 
 @dataclass(frozen=True)
 class Profile:
@@ -142,18 +135,6 @@ class Profile:
         """A feature's median or commonest value; None if it has neither."""
         column = self.features[name]
         return column.knots[0 if column.text else len(column.knots) // 2] if column.knots else None
-
-    def to_state(self) -> dict[str, Any]:
-        groups = {key: {name: vars(one) for name, one in getattr(self, key).items()} for key in _GROUPS}
-        weights, span = self.weights and self.weights.to_state(), self.span and vars(self.span)
-        return {**vars(self), **groups, "weights": weights, "span": span}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Profile":
-        pieces: dict[str, Any] = {key: {name: _Column(**one) for name, one in state[key].items()} for key in _GROUPS}
-        pieces["weights"] = state["weights"] and _Weights.from_state(state["weights"])
-        pieces["span"] = state["span"] and Span(**state["span"])
-        return cls(**state | pieces)
 
 
 def sample_warnings(table: Table) -> list[str]:

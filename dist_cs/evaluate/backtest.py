@@ -66,7 +66,7 @@ def backtest(model: Estimator, data: Table, *, periods: int) -> Backtest:
     """
     result = run_periods(model, data, periods)
     for message in result.warnings:
-        warn(message, stacklevel=2)
+        warn(message)
     return result
 
 

@@ -8,10 +8,10 @@ With l a node's inputs (after the encoder, if there is one) and x its state, for
 An arc's share is its weight, divided by the node's total when arcs are averaged.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,14 +77,6 @@ class Network:
     form: Form
     weights: Array
     """Flat. Its type is the type of every table computed from it."""
-
-    def to_state(self) -> dict[str, Any]:
-        return {"form": asdict(self.form), "weights": self.form.views(self.weights)}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        form = Form(**state["form"])
-        return cls(form, np.concatenate([state["weights"][name].ravel() for name in form.shapes]))
 
 
 def small_weights(form: Form, rng: np.random.Generator) -> Array:

@@ -97,7 +97,7 @@ def tables(
     numbered = id not in nodes
     nodes.setdefault(id, pa.array(np.arange(count)))
     for message in _order_warnings(features, labels, ids, nodes[id]):
-        warn(message, stacklevel=4)
+        warn(message)
     named = {schema.source or "source": nodes[id].take(ends[0]), schema.target or "target": nodes[id].take(ends[1])}
     if "weight" in edges:
         named[schema.weight or "weight"] = edges["weight"]

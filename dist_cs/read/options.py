@@ -6,7 +6,7 @@ The command line imports this module as it starts, so it imports no numerical li
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
 from inspect import Parameter, signature
 from typing import Any, NamedTuple, TypeVar
@@ -160,13 +160,6 @@ class Schema:
             others = [one for one in self.date_format if fold(column_and_format(one)[0]) not in named]
             values["date_format"] = (*others, *values["date_format"])
         return replace(self, **values)
-
-    def to_state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Schema:
-        return cls().updated(**state)
 
 
 @dataclass(frozen=True, kw_only=True)

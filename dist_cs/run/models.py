@@ -32,15 +32,17 @@ def load_with_kind(location: Place, *, to_score: bool = False) -> tuple[str, Est
     if kind == "cascade" and to_score:
         from dist_cs.cascade.fitted import FittedCascade
 
-        return kind, FittedCascade.from_state(state)
+        return kind, FittedCascade().restored(state)
     if kind == "cascade":
         from dist_cs.cascade.estimator import CascadeGNN
 
-        return kind, CascadeGNN.from_state(state)
+        return kind, CascadeGNN().restored(state)
     if kind == "table":
-        from dist_cs.tabular.methods import from_state
+        from dist_cs.tabular.methods import METHODS
 
-        return kind, from_state(state)
+        if (method := state["estimator"]["method"]) not in METHODS:
+            raise InputError(f"The model's method is {method!r}, which this version lacks. Upgrade dist-cs.")
+        return kind, METHODS[method]().restored(state)
     raise InputError(f"{folder} holds a {kind!r}, which is not a model that this dist-cs knows.")
 
 

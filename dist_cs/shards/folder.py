@@ -21,9 +21,9 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +36,7 @@ from dist_cs.read.links import LinkFacts
 from dist_cs.read.options import Schema
 from dist_cs.store.archive import is_archive, read_state, write_state
 from dist_cs.store.location import PARTIAL_NAME, Location, Place, reading, writing
+from dist_cs.store.records import from_state, to_state
 
 INDEX, WORK = "index", "work"
 BEGUN = f"{WORK}/done/inputs"  # marks a preparation that has started
@@ -103,23 +104,10 @@ class Prepared:
         kind, state = read_state(folder / INDEX) if is_prepared(folder) else ("", {})
         if kind != _KIND:
             raise InputError(f"{folder} is not a prepared graph. Make one with `dist-cs prepare`.")
-        pieces: dict[str, Any] = {
-            "schema": Schema.from_state(state["schema"]),
-            "edges": EdgeFacts(**state["edges"]),
-            "links": [LinkFacts(**link) for link in state["links"]],
-            "time": state["time"] and TimeFacts(**state["time"]),
-        }
-        return cls(folder=folder, **state | pieces)
+        return replace(from_state(cls, state | {"folder": None}), folder=folder)
 
     def save(self) -> None:
-        state = vars(self) | {
-            "schema": self.schema.to_state(),
-            "edges": vars(self.edges),
-            "links": list(map(vars, self.links)),
-            "time": self.time and vars(self.time),
-        }
-        del state["folder"]
-        write_state(self.folder / INDEX, _KIND, state)
+        write_state(self.folder / INDEX, _KIND, to_state(vars(self) | {"folder": None}))
 
     def remove_other_files(self) -> None:
         """Remove what an earlier graph of the same input left in the subfolder, such as its labels."""

@@ -24,6 +24,7 @@ from dist_cs.read.zoning import Style
 from dist_cs.shards.folder import TIME, VALUE
 from dist_cs.shards.links import put_holders, values_of
 from dist_cs.shards.plan import Phases, Plan, keys_of
+from dist_cs.store.records import from_state, to_state
 
 LINE = "line"  # in the files of ids and of marks: a row's number in its part's file
 ANNOTATION = "mark/"  # starts the name of a column of labels, label times or subsets
@@ -60,7 +61,7 @@ def read_nodes(phases: Phases, plan: Plan, parts: Sequence[Part], annotations: A
     """Read every part, and spill its ids, its features and its annotations."""
     (first,) = phases.tasks(_read_part, (plan, annotations), [(0, parts[0])])
     # What the first part showed settles the others' doubtful cells. Zones are compared once all have been read.
-    plan = replace(plan, schema=replace(Schema.from_state(first["schema"]), date_zones=(), clock_zone=None))
+    plan = replace(plan, schema=replace(from_state(Schema, first["schema"]), date_zones=(), clock_zone=None))
     found = [first, *phases.tasks(_read_part, (plan, annotations), list(enumerate(parts))[1:])]
     if not (filled := [part for part in found if part["rows"]]):
         if any(part["lines"] for part in found):
@@ -163,7 +164,7 @@ def _read_part(shared: tuple[Plan, AnnotationColumns], item: tuple[int, Part]) -
         outline = Outline.of(timed.times, timed.clock.given(plan.as_of, "--as-of", schema))
         found["outline"] = numbered_outline(outline, raw)
         found["span"] = [float(timed.times[kept].min()), float(timed.times[kept].max())] if kept.any() else []
-    found["schema"] = schema.to_state()
+    found["schema"] = to_state(schema)
     return found
 
 
@@ -221,7 +222,7 @@ def _store(plan: Plan, index: int, name: str, names: pa.Table, features: pa.Tabl
         "text_ids": is_text(ids),
         "kinds": {name: _kind(features[name]) for name in features.column_names},
         "dropped": [],
-        "schema": plan.schema.to_state(),
+        "schema": to_state(plan.schema),
         "warnings": [],
     }
 

@@ -28,6 +28,7 @@ from dist_cs.shards.nodes import NodePart
 from dist_cs.shards.plan import Phases, Plan
 from dist_cs.shards.writing import write_graph
 from dist_cs.store.location import Location
+from dist_cs.store.records import from_state
 
 MOST_NODES = 2**31 - 1  # a position is 32 bits wide
 _MOST_WARNINGS = 10
@@ -212,7 +213,7 @@ def _schema(node_parts: Sequence[NodePart], edge_parts: Sequence[EdgePart]) -> S
         check_alike([(part["name"], part["styles"]) for part in parts])
     first = node_parts[0]
     dates = [name for name in first["kinds"] if any(part["kinds"].get(name) == "dates" for part in node_parts)]
-    schema = Schema.from_state(first["schema"]).updated(**edge_parts[0]["found"] if edge_parts else {})
+    schema = from_state(Schema, first["schema"]).updated(**edge_parts[0]["found"] if edge_parts else {})
     # Of a column's styles, the greatest is one that shows an order.
     styles = {
         name: max((part["styles"][name] for part in node_parts if name in part["styles"]), default=("", ""))

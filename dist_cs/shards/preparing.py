@@ -19,6 +19,7 @@ from dist_cs.shards.graph import PreparedGraph
 from dist_cs.shards.phases import Preparation, Sources
 from dist_cs.shards.plan import Phases, Plan
 from dist_cs.store.location import Location, Place
+from dist_cs.store.records import to_state
 
 _BUCKET_BYTES = 2**24  # of input, for each bucket of ids
 _MOST_BUCKETS = 2**12
@@ -66,7 +67,7 @@ def prepare(
             graph = PreparedGraph.of(prepared, given, None, workers, address)
         claim.commit(prepared)
     for message in graph.warnings:
-        warn(message, stacklevel=2)
+        warn(message)
     return graph
 
 
@@ -77,7 +78,7 @@ def _stamp(sources: Sources, annotations: Annotations, as_of: object) -> str:
     terms = [
         files,
         len(sources.nodes),
-        annotations.schema.to_state(),
+        to_state(annotations.schema),
         annotations.columns,
         as_of,
         not sources.nodes and annotations.stamp,

@@ -93,11 +93,10 @@ class Ranked:
         if totals.queued > len(queued):
             warn(
                 f"The queue has {totals.queued:,} rows, of which flagged.csv holds the first {len(queued):,}. Every "
-                "flag is in scores.parquet. For a shorter queue, give --budget or a lower --cost.",
-                stacklevel=2,
+                "flag is in scores.parquet. For a shorter queue, give --budget or a lower --cost."
             )
         if graph.schema.only and len(graph) < graph.prepared.rows and not len(self._best("allowed", 1)[0]):
-            warn(f"No row that could be a lead has {' and '.join(graph.schema.only)}. Check --only.", stacklevel=2)
+            warn(f"No row that could be a lead has {' and '.join(graph.schema.only)}. Check --only.")
         wanted = [graph.positions, queued]
         if budget is not None and graph.review.allowed is not None:  # the test figures spend it on every candidate
             wanted.append(self._best("candidates", min(budget, MOST_QUEUED))[1])
@@ -127,10 +126,7 @@ def representative(graph: PreparedGraph) -> Array:
         rows = np.flatnonzero(core & (graph.labels == label))
         count = max(len(rows), min(round(times * len(rows)), _MOST_JUDGED))
         if count < round(times * len(rows)):
-            warn(
-                "The test precision and cost are from a sample that favours the rarer class, and flatter it.",
-                stacklevel=2,
-            )
+            warn("The test precision and cost are from a sample that favours the rarer class, and flatter it.")
         places.append(rows[np.arange(count) * len(rows) // max(count, 1)])
     return np.sort(np.concatenate(places))
 

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 _TAGS = ({"$array"}, {"$float"}, {"$dict"})
 
@@ -49,15 +48,3 @@ def decode(value: Any, arrays: Sequence[np.ndarray]) -> Any:
     if set(value) == {"$dict"}:
         value = value["$dict"]
     return {key: decode(item, arrays) for key, item in value.items()}
-
-
-def pack_texts(texts: pa.LargeStringArray) -> dict[str, np.ndarray]:
-    """Return many texts as two arrays, which a state holds more cheaply than a list."""
-    _, starts, text = texts.buffers()
-    bounds = np.frombuffer(starts, np.int64, len(texts) + 1)
-    return {"starts": bounds, "utf8": np.frombuffer(text, np.uint8, bounds[-1])}
-
-
-def unpack_texts(state: Mapping[str, np.ndarray]) -> pa.LargeStringArray:
-    starts, text = state["starts"], state["utf8"]
-    return pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(text))

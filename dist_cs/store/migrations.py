@@ -17,6 +17,8 @@ FORMAT_VERSION = 3
 
 State = dict[str, Any]
 
+_NO_PROBE = {"rows": np.empty((0, 0), np.float32), "scores": np.empty(0)}
+
 
 def migrate(kind: str, state: Any, version: int) -> Any:
     """Return a state that was saved in format `version` as the present format holds it."""
@@ -81,38 +83,70 @@ def _from_2(kind: str, state: State) -> State:
     if kind in ("cascade", "table"):
         state["decider"]["profile"] |= {"edge_columns": {}, "span": None, "costly_share": None, "twins": {}}
         state["split"] = _split_from_2(state["split"])
-    if kind == "table" and state["probe"] is None:
-        state["probe"] = {"rows": np.empty((0, 0), np.float32), "scores": np.empty(0)}
+    if kind == "table":
+        state["probe"] = state["probe"] or _NO_PROBE
     if kind == "cascade":
         _cascade_from_2(state["model"])
     if kind == "checkpoint":
         model, identity = state["state"]["fit"]["model"], state["identity"]
         _cascade_from_2(model)
         if model["recipe"]["history"] and identity["trees"] and identity["stages"] == 3:
-            identity["stages"] = (
-                0  # what the same command asks for now. The fit ends with the stages that it began with.
-            )
-    _names_from_2(kind, state)
-    return state
+            # The same command asks for 0 now. The fit ends with the stages that it began with.
+            identity["stages"] = 0
+    return _names_from_2(kind, state)
 
 
-def _names_from_2(kind: str, state: State) -> None:
-    if kind in ("cascade", "table", "prepared graph"):
-        _rename(state, layout="schema")
+def _names_from_2(kind: str, state: State) -> State:
+    """Give each value the name and the place that it has among today's dataclasses."""
     if kind == "prepared graph":
-        _rename(state, marks="annotations", ties="link_edges")
-    if kind in ("cascade", "checkpoint"):
-        model = state["model"] if kind == "cascade" else state["state"]["fit"]["model"]
-        _rename(model, recipe="spec", roster="fold_assignment")
-    if kind == "table" and state["scorer"]["kind"] == "blend":
-        _rename(state["scorer"], parts="members")
-    if kind in ("cascade", "table"):
-        _rename(state["split"], parts="subsets")
-        _rename(state["decider"], listing="pu_calibration")
-        profile = state["decider"]["profile"]
-        columns = [*profile["features"].values(), *profile["degrees"].values()]
-        for column in columns + ([profile["weights"]["column"]] if profile["weights"] else []):
-            _rename(column, marks="knots")
+        _rename(state, layout="schema", marks="annotations", ties="link_edges")
+    if kind == "checkpoint":
+        _name_cascade(state["state"]["fit"]["model"])
+    if kind == "cascade":
+        model = _name_cascade(state.pop("model"))
+        names = ("preset", "cost", "threshold", "budget", "cost_column", "base_rate", "seed")
+        state["keywords"] = {"method": state["method"]} | {name: state.pop(name) for name in names}
+    elif kind == "table":
+        own = ("encoder", "scorer", "probe", "held_out", "columns", "named", "costly_class", "trained_cost")
+        model = _name_table_model({name: state.pop(name) for name in own})
+        _rename(state, settings="keywords")
+    else:
+        return state
+    _rename(state, layout="schema")
+    _rename(state["split"], parts="subsets")
+    _rename(state["decider"], listing="pu_calibration")
+    profile = state["decider"]["profile"]
+    weights = [profile["weights"]["column"]] if profile["weights"] else []
+    for column in (*profile["features"].values(), *profile["degrees"].values(), *weights):
+        _rename(column, marks="knots")
+    return {"estimator": state, "model": model}
+
+
+def _name_cascade(model: State) -> State:
+    _rename(model, settings="asked", recipe="spec", roster="fold_assignment")
+    folds = model["fold_assignment"]
+    folds["ids"] = {name: folds.pop(name) for name in ("starts", "utf8")}
+    for network in model["networks"]:
+        network["weights"] = np.concatenate([array.ravel() for array in network["weights"].values()])
+    _name_encoder(model["features"]["encoder"])
+    _name_encoder(model["features"]["derived"])
+    if edge_columns := model["spec"]["edge_columns"]:
+        _name_encoder(edge_columns["categories"])
+    return model
+
+
+def _name_table_model(model: State) -> State:
+    _name_encoder(model["encoder"])
+    if model["scorer"]["kind"] == "blend":
+        _rename(model["scorer"], parts="members")
+    if cost := model["trained_cost"]:
+        model["trained_cost"] = {"low": cost[0], "high": cost[1]}
+    return model
+
+
+def _name_encoder(encoder: State) -> None:
+    for column in encoder["columns"]:
+        column["kind"] = "categories" if column.pop("text") else "numbers"
 
 
 def _rename(state: State, **names: str) -> None:
@@ -134,8 +168,11 @@ def _split_from_2(split: State) -> State:
 
 def _cascade_from_2(model: State) -> None:
     model["recipe"].pop("whole_cut", None)  # it changed only the order of sums
-    if model["trees"] and model["trees"]["neighbourhood"]["no_share"] is None:
-        model["trees"]["neighbourhood"]["no_share"] = math.nan
+    if trees := model["trees"]:
+        if trees["neighbourhood"]["no_share"] is None:
+            trees["neighbourhood"]["no_share"] = math.nan
+        for forest in trees["forests"]:
+            forest["probe"] = forest["probe"] or _NO_PROBE
     model["roster"]["order_of_new"] = "row" if model["roster"].pop("turns_by_row") else "id"
     model["recipe"] |= {"amounts": {}, "calendar": False}
     if history := model["recipe"]["history"]:

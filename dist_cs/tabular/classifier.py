@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -12,17 +13,14 @@ import pyarrow as pa
 import scipy
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from dist_cs.data.calendar import with_calendar
 from dist_cs.data.encoding import FeatureEncoder, Scaling
-from dist_cs.data.saved_split import split_from_state
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import TrainingSet
-from dist_cs.decision.baseline import Baseline
 from dist_cs.decision.costs import Cost, CostLike, optional_cost
 from dist_cs.decision.decider import Decider
-from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.estimator import Estimator, new_run
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.pu_calibration import PUCalibration
 from dist_cs.decision.reasons import feature_reasons
@@ -31,11 +29,10 @@ from dist_cs.engine.tasks import fan_out, one_thread, worker_count
 from dist_cs.errors import InputError, warn
 from dist_cs.metrics import Ranking, auroc
 from dist_cs.read.indexes import order_warnings
-from dist_cs.read.options import Label, Schema
+from dist_cs.read.options import Label
 from dist_cs.read.subsets import VALID
-from dist_cs.store.archive import write_state
-from dist_cs.store.location import Place
 from dist_cs.store.probe import Probe, misread
+from dist_cs.store.records import from_state
 from dist_cs.tabular.frames import has_names, labelled_table, unlabelled_table
 from dist_cs.tabular.held_out import HeldOut, cross_fitted
 from dist_cs.tabular.rows import Floats, Labelled, Points, Rows, encode
@@ -61,6 +58,23 @@ class Fit:
     margins: Floats | None = None  # what the scorer gives each distinct row, if that is known already
 
 
+@dataclass(frozen=True)
+class TableModel:
+    """All that turns a table's rows into margins."""
+
+    encoder: FeatureEncoder
+    scorer: RowScorer
+    probe: Probe
+    held_out: HeldOut | None  # under --positives-only
+    columns: list[str]
+    named: bool  # whether the columns had these names, or were those of an array
+    costly_class: Label
+    trained_cost: Cost | None
+
+    def margins(self, encoded: np.ndarray) -> Floats:
+        return _encoded_margins(self.scorer, encoded)
+
+
 # A dataclass only for the sake of its constructor, which stores each keyword untouched as scikit-learn asks.
 @dataclass(kw_only=True, eq=False, repr=False)
 class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
@@ -77,9 +91,28 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
     method: ClassVar[str]
     uses_labels_: ClassVar[bool] = False
 
-    if TYPE_CHECKING:  # `fit` sets these, so they are no fields of the dataclass
-        encoder_: FeatureEncoder = field(init=False)
-        costly_class_: Label = field(init=False)
+    _KIND = "table"
+
+    if TYPE_CHECKING:  # `fit` sets it, so it is no field of the dataclass
+        _model: TableModel = field(init=False)
+
+    @property
+    def encoder_(self) -> FeatureEncoder:
+        return self._model.encoder
+
+    @property
+    def costly_class_(self) -> Label:
+        return self._model.costly_class
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._model.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._model.named:
+            raise AttributeError("feature_names_in_ is there only after a fit on named columns.")
+        return np.array(self._model.columns, dtype=object)
 
     def _learner(self, rows: Rows, settings: dict[str, Any]) -> Learner:
         raise NotImplementedError
@@ -108,10 +141,11 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
             table, classes = X, np.array(sorted(X.classes or (0, 1)))
         else:
             table, classes = labelled_table(X, y, self.positive)
-        baseline = None if against is None else Baseline.of(against, table)
-        if baseline is not None:
-            table = baseline.fenced(table)
-        self._check_policy(table)
+        return self._fit_with(lambda fenced: self._learn(fenced, X, sample_weight, settings, classes), table, against)
+
+    def _learn(
+        self, table: Table, X: Any, sample_weight: Any, settings: dict[str, Any], classes: np.ndarray
+    ) -> TrainingSet[Table]:
         weights = None if sample_weight is None else checked_weights(sample_weight, table)
         labelled = table if weights is None else without_weightless_labels(table, weights)
         training = self._training_set(labelled, self.seed, refuse_leaks=isinstance(X, Table))
@@ -125,29 +159,27 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
             learnt, subsets, weights = weighted_rows(training, weights[table.exists(learnt.now)], self.seed)
         if trained_cost is not None and self.cost is None:
             notes.append(f"{self.method} as published trains on a cost and was given none, so a miss costs 1.")
-        _warn(notes, stacklevel=4)
+        self._warn(*notes)
         encoder, points = encode(with_calendar(learnt), self._scaling())
         log.info("Fitting %s on %s distinct rows of %s features", self.method, *(f"{n:,}" for n in points.x.shape))
-        self.run_ = _new_run()
+        self.run_ = new_run()
         with one_thread():
             rows = Rows.of(points, learnt.labels, subsets, weights)
             fit = self._fit(rows, settings, table.schema.positives_only)
-            self.scorer_, self.decider_, self.stages_, self.encoder_ = fit.scorer, fit.decider, fit.stages, encoder
-            self._held_out: HeldOut | None = None
+            self.decider_, self.stages_, held_out = fit.decider, fit.stages, None
             if table.schema.positives_only:
                 assert fit.held_out is not None
-                self._held_out = HeldOut.of(rows.x, rows.known, fit.held_out)
+                held_out = HeldOut.of(rows.x, rows.known, fit.held_out)
                 self.decider_ = _listed_decider(fit.held_out, rows.known, training.kept, table.split is not None)
+            probe = Probe.of(partial(_encoded_margins, fit.scorer), len(encoder.names))
+            names, costly = table.features.column_names, (table.classes or (0, 1))[1]
+            self._model = TableModel(encoder, fit.scorer, probe, held_out, names, has_names(X), costly, trained_cost)
             if learnt.features is table.features:
                 self.margins_ = self._point_margins(points, fit.margins)
             else:
                 self.margins_ = self._point_margins(Points.of(encoder.transform(with_calendar(table))))
-        self.classes_, self.costly_class_ = classes, (table.classes or (0, 1))[1]
-        self._trained_cost, self.reliance_ = trained_cost, self._reliance(training)
-        self._set_columns(table.features.column_names, has_names(X))
-        self.warnings_ = [*table.warnings, *notes, *_warn(self._remember(table, training), stacklevel=4)]
-        self.against_ = None if baseline is None else baseline.compared(self, table)
-        return self
+        self.classes_, self.reliance_ = classes, self._reliance(training)
+        return training
 
     def _reliance(self, training: TrainingSet[Any]) -> list[Reliance]:
         features, valid = with_calendar(training.rows), np.flatnonzero(training.subsets == VALID)
@@ -155,7 +187,7 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
             features.take(sample_rows(valid, training.rows.labels, features.num_columns, self.seed))
         )
         with one_thread():
-            found = feature_reliance(self._encoded_margins, encoded, self.encoder_.sources, features.column_names)
+            found = feature_reliance(self._model.margins, encoded, self.encoder_.sources, features.column_names)
         own = training.rows.features.column_names
         return [one if one["name"] in own else one | {"kind": "summary"} for one in found]
 
@@ -226,37 +258,34 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         table = self._table(X)
         table = replace(table, features=with_calendar(table))
         with one_thread():
-            return feature_reasons(self._encoded_margins, self.encoder_, self.decider_, table, ids, top)
-
-    def _encoded_margins(self, encoded: np.ndarray) -> Floats:
-        points = Points.of(encoded)
-        return self.scorer_.margins(points.x)[points.of_row]
+            return feature_reasons(self._model.margins, self.encoder_, self.decider_, table, ids, top)
 
     def _point_margins(self, points: Points, margins: Floats | None = None) -> Floats:
         """Return the margins of rows to decide on. Rows that stood in for the other class get held-out ones."""
         if margins is None:
-            margins = self.scorer_.margins(points.x)
-        if self._held_out is not None:
-            margins = self._held_out.replacing(points.x, margins)
+            margins = self._model.scorer.margins(points.x)
+        if self._model.held_out is not None:
+            margins = self._model.held_out.replacing(points.x, margins)
         return margins[points.of_row]
 
     def _table(self, X: Any) -> Table:
-        check_is_fitted(self, "scorer_")
+        self._check_fitted()
         if isinstance(X, Table):
             return X
-        by_name = has_names(X) and hasattr(self, "feature_names_in_")
-        return unlabelled_table(X, None if by_name else self._columns, self)
+        by_name = has_names(X) and self._model.named
+        return unlabelled_table(X, None if by_name else self._model.columns, self)
 
     def _margins(self, table: Table) -> Floats:
         self.policy()
         encoded = self.encoder_.transform(with_calendar(table))
-        _warn(self._drift(table))
+        for message in self._drift(table):
+            warn(message)
         with one_thread():
             return self._point_margins(Points.of(encoded))
 
     def policy(self) -> Policy:
         """Return the way to decide that the settings ask for. A model that trained on a cost refuses any other."""
-        policy, trained = super().policy(), getattr(self, "_trained_cost", None)
+        policy, trained = super().policy(), self._model.trained_cost if hasattr(self, "_model") else None
         if trained is not None and self.cost is not None and self._training_cost() != trained:
             raise InputError(
                 f"This {self.method} model was trained on the cost {trained}, so it cannot decide at "
@@ -264,59 +293,15 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
             )
         return policy
 
-    def _set_columns(self, names: list[str], named: bool) -> None:
-        self._columns, self.n_features_in_ = names, len(names)
-        self.__dict__.pop("feature_names_in_", None)
-        if named:
-            self.feature_names_in_ = np.array(names, dtype=object)
+    def _saved_keywords(self) -> dict[str, Any]:
+        keywords = {name: _storable(value) for name, value in self.get_params().items()}
+        return keywords | {"workers": None, "address": None}
 
-    def save(self, location: Place) -> None:
-        """Write a folder that `dist_cs.load` reads. Where the fit ran is not part of the model."""
-        check_is_fitted(self, "scorer_")
-        settings = {name: _storable(value) for name, value in self.get_params().items()}
+    def _restore_model(self, state: dict[str, Any]) -> None:
+        self._model = from_state(TableModel, state)
         with one_thread():
-            probe = Probe.of(self._encoded_margins, len(self.encoder_.names))
-        state = {
-            "method": self.method,
-            "settings": {**settings, "workers": None, "address": None},
-            "trained_cost": _storable(self._trained_cost),
-            "split": self._saved_split.to_state(),
-            "classes": self.classes_.tolist(),
-            "costly_class": self.costly_class_,
-            "columns": self._columns,
-            "named": hasattr(self, "feature_names_in_"),
-            "schema": self.schema_.to_state(),
-            "encoder": self.encoder_.to_state(),
-            "scorer": self.scorer_.to_state(),
-            "probe": vars(probe),
-            "held_out": self._held_out and vars(self._held_out),
-            "decider": self.decider_.to_state(),
-            "stages": self.stages_,
-            "reliance": self.reliance_,
-            "warnings": self.warnings_,
-        }
-        write_state(location, "table", state)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        settings: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in state["settings"].items()
-        }
-        model = cls(**settings)
-        model._trained_cost = optional_cost(state["trained_cost"])
-        model._saved_split = split_from_state(state["split"])
-        model.classes_, model.costly_class_ = np.array(state["classes"]), state["costly_class"]
-        model._set_columns(state["columns"], state["named"])
-        model.schema_ = Schema.from_state(state["schema"])
-        model.encoder_ = FeatureEncoder.from_state(state["encoder"])
-        model.scorer_ = RowScorer.from_state(state["scorer"])
-        model._held_out = state["held_out"] and HeldOut(**state["held_out"])
-        model.decider_, model.reliance_ = Decider.from_state(state["decider"]), state["reliance"]
-        model.stages_, model.warnings_, model.run_ = state["stages"], state["warnings"], _new_run()
-        with one_thread():
-            if not Probe(**state["probe"]).holds(model._encoded_margins):
+            if not self._model.probe.holds(self._model.margins):
                 raise misread("The model does", f"NumPy {np.__version__}, SciPy {scipy.__version__} or Numba")
-        return model
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -325,6 +310,11 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
             classifier_tags=replace(tags.classifier_tags, multi_class=False),
             input_tags=replace(tags.input_tags, allow_nan=True),
         )
+
+
+def _encoded_margins(scorer: RowScorer, encoded: np.ndarray) -> Floats:
+    points = Points.of(encoded)
+    return scorer.margins(points.x)[points.of_row]
 
 
 def calibrated(margins: Floats, subset: Labelled, name: str) -> Decider:
@@ -351,16 +341,6 @@ def stage(
         "weight": weight,
         "chosen": point,
     }
-
-
-def _warn(messages: list[str], stacklevel: int = 3) -> list[str]:
-    for message in messages:
-        warn(message, stacklevel=stacklevel)
-    return messages
-
-
-def _new_run() -> dict[str, Any]:
-    return {"workers": 1, "blocks": None, "restarts": 0, "resumed": False}
 
 
 def _storable(value: Any) -> Any:

@@ -30,7 +30,7 @@ def has_names(X: Any) -> bool:
 
 def unlabelled_table(X: Any, names: Sequence[str] | None, like: Fitted) -> Table:
     """Return rows for a fitted model to score. If `names` are given, the columns take them in order."""
-    return _table(X, names, like)._warned(stacklevel=5)
+    return _table(X, names, like)._warned()
 
 
 def labelled_table(X: Any, y: Any, positive: Label | None) -> tuple[Table, np.ndarray]:
@@ -60,7 +60,7 @@ def labelled_table(X: Any, y: Any, positive: Label | None) -> tuple[Table, np.nd
         schema=table.schema.updated(positive=positive),
         warnings=(*table.warnings, *disorder),
     )
-    return labelled._warned(stacklevel=5), classes
+    return labelled._warned(), classes
 
 
 def _table(X: Any, names: Sequence[str] | None, like: Fitted | None) -> Table:
@@ -135,7 +135,6 @@ def _costly(classes: list[Label], counts: np.ndarray, positive: Label | None) ->
     rarer = 1 if counts[1] <= counts[0] else 0
     warn(
         f"The labels do not say which class is costly, so the rarer one, {classes[rarer]!r}, is taken. "
-        "Set positive= to choose.",
-        stacklevel=5,
+        "Set positive= to choose."
     )
     return rarer

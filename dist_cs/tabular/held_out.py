@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dist_cs.data.splits import assign_folds
 from dist_cs.decision.costs import Cost
-from dist_cs.tabular.rows import Floats, Ints, Labelled, Rows
+from dist_cs.tabular.rows import Floats, Labelled, Rows
 from dist_cs.tabular.search import Learner, Point
-
-FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,6 @@ class HeldOut:
         keys = _keys(x)
         at = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
         return np.where(self.keys[at] == keys, self.margins[at], margins)
-
-
-def assign_folds(y: Ints, seed: int) -> Ints:
-    """Return a fold for each label, with both classes spread evenly."""
-    shuffled = np.random.default_rng([seed, FOLDS]).permutation(len(y))
-    folds = np.empty(len(y), np.intp)
-    folds[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % FOLDS
-    return folds
 
 
 def cross_fitted(learner_of: Callable[[Rows], Learner], rows: Rows, point: Point, cost: Cost, seed: int) -> Floats:

@@ -171,9 +171,3 @@ class CDDL(TableClassifier):
 METHODS: dict[str, type[TableClassifier]] = {
     kind.method: kind for kind in (CIHL, CSHL, HypergraphClassifier, CISVM, CISLDM, NSGLP, CDDL)
 }
-
-
-def from_state(state: dict[str, Any]) -> TableClassifier:
-    if state["method"] not in METHODS:
-        raise InputError(f"The model's method is {state['method']!r}, which this version lacks. Upgrade dist-cs.")
-    return METHODS[state["method"]].from_state(state)

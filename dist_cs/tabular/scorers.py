@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from dist_cs.errors import InputError
 from dist_cs.tabular.neighbours import row_blocks, squared_distances
 from dist_cs.tabular.rows import Floats
 
@@ -17,28 +16,9 @@ class RowScorer(ABC):
     """A frozen dataclass of numbers and arrays. `kind` names it in saved models, so it never changes."""
 
     kind: ClassVar[str]
-    _kinds: ClassVar[dict[str, type[RowScorer]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        RowScorer._kinds[cls.kind] = cls
 
     @abstractmethod
     def margins(self, x: Floats) -> Floats: ...
-
-    def to_state(self) -> dict[str, Any]:
-        return {"kind": self.kind, **vars(self)}
-
-    @classmethod
-    def from_fields(cls, fields: dict[str, Any]) -> RowScorer:
-        return cls(**fields)
-
-    @staticmethod
-    def from_state(state: dict[str, Any]) -> RowScorer:
-        fields = dict(state)
-        kind = fields.pop("kind")
-        if kind not in RowScorer._kinds:
-            raise InputError(f'The model holds a part of kind "{kind}", which this version lacks. Upgrade dist-cs.')
-        return RowScorer._kinds[kind].from_fields(fields)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from typing import Any
 
 from dist_cs import CascadeGNN
 from dist_cs.cascade import driver
-from dist_cs.cascade.fitting import FitState
 from dist_cs.data.generate import web_graph
 from dist_cs.engine import checkpoints
 from dist_cs.errors import DistCSWarning
@@ -26,7 +25,7 @@ NODES, ARCS, FEATURES, LABELLED = 114_529, 1_885_820, 100, 0.06
 TARGET = 0.05
 PARTS = {
     "hashing the input": (driver, "_identity"),
-    "gathering the state": (FitState, "to_state"),
+    "gathering the state": (driver, "to_state"),
     "copying it": (driver, "deepcopy"),
     "writing it": (checkpoints, "write_state"),
 }

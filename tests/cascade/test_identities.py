@@ -18,6 +18,7 @@ from dist_cs.engine import launch
 from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.runner import Runner
 from dist_cs.read.subsets import TEST, TRAIN, VALID
+from dist_cs.store.records import from_state, to_state
 from tests.graphs import local_group, split_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
@@ -142,13 +143,13 @@ def test_a_fit_taken_up_at_any_pause_ends_the_same():
         fitting = Fitting(
             local_group(graph.arcs, workers=workers), state.model.model_input(graph), graph.split, state, 0, 1
         )
-        return [deepcopy(state.to_state()) for _ in fitting.steps()], mix(fitting.margins, state.model.weights)
+        return [deepcopy(to_state(state)) for _ in fitting.steps()], mix(fitting.margins, state.model.weights)
 
     pauses, expected = finish(FitState.start(input_to_fit(graph, settings), graph.split, settings, 0), 1)
     assert any(pause["progress"] for pause in pauses)
-    assert FitState.from_state(pauses[-1]).model.networks
+    assert from_state(FitState, pauses[-1]).model.networks
     for pause in pauses:
-        np.testing.assert_array_equal(finish(FitState.from_state(pause), 2)[1], expected)
+        np.testing.assert_array_equal(finish(from_state(FitState, pause), 2)[1], expected)
 
 
 @pytest.mark.parametrize("undirected", [False, True])

@@ -12,7 +12,8 @@ from dist_cs import CascadeGNN, DistCSWarning
 from dist_cs.cascade.features import som
 from dist_cs.cascade.features.neighbourhood import Neighbourhood
 from dist_cs.cascade.features.selection import select_l1
-from dist_cs.cascade.folds import NO_FOLD, Known, assign_folds
+from dist_cs.cascade.folds import NO_FOLD, Known
+from dist_cs.data.splits import assign_folds
 from dist_cs.gnn import forward
 from dist_cs.gnn.forward import INPUTS
 from tests.graphs import graphs, local_group, split_graph

@@ -9,7 +9,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from dist_cs.cascade.fitting import FitState
+from dist_cs.cascade import driver
 from dist_cs.engine import launch, tasks
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.engine.launch import InMemory, Resources, Workers
@@ -18,6 +18,7 @@ from dist_cs.engine.tasks import fan_out
 from dist_cs.engine.wiring import Wiring
 from dist_cs.errors import InputError, RunError
 from dist_cs.gnn import backward, forward, training
+from dist_cs.store.records import to_state
 from tests.cli.support import dist_cs, succeed
 from tests.cluster.clusters import eventually, named
 from tests.graphs import random_arcs
@@ -73,7 +74,7 @@ def test_kills_in_a_forward_sweep_an_adjoint_sweep_and_between_stages_change_not
     from dist_cs.engine.actors import ActorGroup
 
     die, calls, fatal = dying(tmp_path), Counter(), {forward.sweep: 30, backward.sweep: 20}
-    execute, to_state, struck = ActorGroup._execute, FitState.to_state, []
+    execute, struck = ActorGroup._execute, []
 
     def execute_or_die(group, rank, step, *rest):
         calls[step] += rank == 1
@@ -90,7 +91,7 @@ def test_kills_in_a_forward_sweep_an_adjoint_sweep_and_between_stages_change_not
         return to_state(state)
 
     monkeypatch.setattr(ActorGroup, "_execute", execute_or_die)
-    monkeypatch.setattr(FitState, "to_state", to_state_and_kill)
+    monkeypatch.setattr(driver, "to_state", to_state_and_kill)
     result = succeed(*two_stages.words, "--workers", 2, "--out", tmp_path / "run")
 
     assert (set(struck), kills(tmp_path)) == ({forward.sweep, backward.sweep, "between"}, 2)

@@ -13,6 +13,7 @@ from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
 from dist_cs.read.options import Schema
+from dist_cs.store.records import from_state, to_state
 
 NUMBER = st.none() | st.floats(allow_nan=False, allow_infinity=False)
 WORD = st.none() | st.sampled_from("abc")
@@ -28,7 +29,7 @@ def test_any_table_is_encoded_finitely_in_order_and_row_by_row(rows, scaling):
     encoder = FeatureEncoder.fit(table, scaling)
     whole = encoder.transform(table)
     assert np.isfinite(whole).all()
-    restored = FeatureEncoder.from_state(encoder.to_state())
+    restored = from_state(FeatureEncoder, to_state(encoder))
     assert np.array_equal(whole, np.concatenate([restored.transform(table[row : row + 1]) for row in range(len(rows))]))
     if "x" in encoder.names:
         order = sorted((row for row, number in enumerate(numbers) if number is not None), key=numbers.__getitem__)
@@ -56,7 +57,7 @@ def first(write):
 
 @pytest.fixture
 def model(first):
-    schema = Schema.from_state(first.schema.to_state())
+    schema = from_state(Schema, to_state(first.schema))
     return SimpleNamespace(
         schema_=schema, classes_=np.array(first.classes), encoder_=FeatureEncoder.fit(first.features)
     )

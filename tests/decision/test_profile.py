@@ -7,6 +7,7 @@ import pytest
 from dist_cs.data.generate import web_graph
 from dist_cs.data.table import Table
 from dist_cs.decision.profile import Profile, drift_warnings, sample_warnings
+from dist_cs.store.records import from_state, to_state
 
 
 def accounts(rows, seed, **changed):
@@ -21,7 +22,7 @@ def accounts(rows, seed, **changed):
     return Table(ids=pa.array(range(rows)), features=pa.table(columns), labels=np.full(rows, -1, np.int8))
 
 
-FITTED = Profile.from_state(Profile.of(accounts(6_000, 0)).to_state())
+FITTED = from_state(Profile, to_state(Profile.of(accounts(6_000, 0))))
 
 
 @pytest.mark.parametrize("rows", [0, 1, 5, 30, 5_000])

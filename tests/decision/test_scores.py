@@ -18,6 +18,7 @@ from dist_cs.decision.scores import known_rows, ranks
 from dist_cs.errors import InputError, RunError
 from dist_cs.metrics import calibration_error
 from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
+from dist_cs.store.records import from_state, to_state
 from tests.decision.strategies import quick, scored
 
 LABELS = np.array([1, 0, 1, -1, -1], np.int8)
@@ -74,7 +75,7 @@ def test_a_score_that_is_not_finite_is_never_written():
 @pytest.mark.parametrize("base_rate", [None, 0.01])
 def test_a_published_rule_flags_by_margin_and_survives_saving(base_rate):
     decider = Decider.fit(MARGINS / 50, [1, 0, 1, 0, 0]).with_rule(0.0, "the sign")
-    loaded = Decider.from_state(decider.to_state())
+    loaded = from_state(Decider, to_state(decider))
     assert loaded == decider
     assert decide(MARGINS, decider=loaded, cost=Cost(9, 9), base_rate=base_rate)["flag"].to_pylist() == list(
         MARGINS > 0

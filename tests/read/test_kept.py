@@ -12,12 +12,13 @@ from dist_cs.data.table import Table
 from dist_cs.errors import InputError
 from dist_cs.read import values
 from dist_cs.read.options import Schema
+from dist_cs.store.records import from_state, to_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
 
 
 def model_of(table):
-    schema = Schema.from_state(table.schema.to_state())
+    schema = from_state(Schema, to_state(table.schema))
     return SimpleNamespace(schema_=schema, classes_=np.array([0, 1]), encoder_=FeatureEncoder.fit(table.features))
 
 

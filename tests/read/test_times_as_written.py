@@ -19,6 +19,7 @@ from dist_cs.decision.reasons import feature_values
 from dist_cs.read import spellings, zones
 from dist_cs.read.options import Schema
 from dist_cs.store.migrations import migrate
+from dist_cs.store.records import from_state, to_state
 
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 UTC = pd.date_range("2024-01-01 00:00:07", "2024-12-31", periods=500, tz="UTC").floor("s")
@@ -35,7 +36,7 @@ def read(ts, **options):
 
 
 def model_of(table, schema=None):
-    schema = Schema.from_state(schema or table.schema.to_state())
+    schema = from_state(Schema, schema or to_state(table.schema))
     return SimpleNamespace(schema_=schema, classes_=np.array([0, 1]), encoder_=FeatureEncoder.fit(table.features))
 
 

@@ -7,8 +7,10 @@ import pytest
 import xgboost as xgb
 
 from dist_cs import InputError, load
-from dist_cs.cascade.folds import Known, assign_folds
+from dist_cs.boosting.growing import Examples
 from dist_cs.cascade.stages.boosting import Forest
+from dist_cs.data.splits import assign_folds
+from dist_cs.store.records import from_state, to_state
 from tests.store.keep_models import KEPT
 
 OLD = KEPT / "format-1"
@@ -30,13 +32,13 @@ def lose_the_base_score(monkeypatch):
 def state():
     rows = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
     targets = (rows[:, 0] + np.random.default_rng(1).normal(size=200) > 1).astype(float)
-    known = Known(np.arange(150), targets[:150], assign_folds(targets[:150], 0))
-    return Forest.fit(rows[:150], known, rows[150:], targets[150:], 0, 1).to_state()
+    train, valid = (Examples(rows[some], targets[some], np.ones(200)[some]) for some in (slice(150), slice(150, None)))
+    return to_state(Forest.fit(train, assign_folds(train.targets, 0), valid, 0, 1, by_time=False))
 
 
 def test_trees_are_read_without_xgboost(state, monkeypatch):
     monkeypatch.delattr(xgb, "Booster")
-    Forest.from_state(state).check()
+    from_state(Forest, state).check()
 
 
 @pytest.mark.parametrize("part", ["starts", "leaves"])
@@ -44,7 +46,7 @@ def test_one_fold_with_other_scores_is_refused(state, part):
     changed = state["trees"][part].copy()
     changed[-1] += 0.05
     with pytest.raises(InputError, match="may misread"):
-        Forest.from_state(state | {"trees": state["trees"] | {part: changed}}).check()
+        from_state(Forest, state | {"trees": state["trees"] | {part: changed}}).check()
 
 
 def test_misread_trees_of_format_1_are_refused_at_load(monkeypatch):
@@ -55,8 +57,8 @@ def test_misread_trees_of_format_1_are_refused_at_load(monkeypatch):
 
 @pytest.mark.parametrize("name", ["cihl", "cisvm", "nsglp", "cddl"])
 def test_a_table_model_that_scores_differently_is_refused_at_load(name, tmp_path, monkeypatch):
-    load(OLD / name).save(tmp_path)
-    kind = type(load(tmp_path).scorer_)
+    load(KEPT / "format-2" / name).save(tmp_path)
+    kind = type(load(tmp_path)._model.scorer)
     margins = kind.margins
     monkeypatch.setattr(kind, "margins", lambda self, x: margins(self, x) + 0.05)
     with pytest.raises(InputError, match="may misread"):

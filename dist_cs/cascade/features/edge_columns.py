@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -74,15 +74,6 @@ class EdgeColumns:
         for index, scale in enumerate(self.scales):
             columns[f"recent count {index}"] = np.bincount(nodes, np.exp(-np.minimum(ages / scale, 40)), len(graph))
         return columns
-
-    def to_state(self) -> dict[str, Any]:
-        return {**vars(self), "categories": self.categories.to_state()}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(
-            state["numbers"], FeatureEncoder.from_state(state["categories"]), state["scales"], state["undirected"]
-        )
 
 
 def case_columns(graph: Graph) -> Iterator[Derived]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -64,14 +64,6 @@ class Features:
     def typical(self, own: Array) -> Array:
         """Return a typical node's row, given the typical outputs of the user's columns. Derived ones are centred."""
         return np.append(own, np.zeros(len(self.derived.names)))[self.kept]
-
-    def to_state(self) -> dict[str, Any]:
-        return {"encoder": self.encoder.to_state(), "derived": self.derived.to_state(), "kept": self.kept}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        own, derived = FeatureEncoder.from_state(state["encoder"]), FeatureEncoder.from_state(state["derived"])
-        return cls(own, derived, state["kept"])
 
 
 @dataclass(frozen=True)

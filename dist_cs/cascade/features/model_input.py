@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain, combinations
 from operator import add
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -222,18 +222,6 @@ class FeatureSpec:
         if graph.has_edges and not self.edges:
             warnings.append("The model was fitted without edges, so these were left out.")
         return warnings
-
-    def to_state(self) -> dict[str, Any]:
-        history, edge_columns = self.history and vars(self.history), self.edge_columns and self.edge_columns.to_state()
-        return {**vars(self), "history": history, "edge_columns": edge_columns}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        pieces: dict[str, Any] = {
-            "history": state["history"] and History(**state["history"]),
-            "edge_columns": state["edge_columns"] and EdgeColumns.from_state(state["edge_columns"]),
-        }
-        return cls(**state | pieces)
 
     @property
     def _own_types(self) -> list[str]:

@@ -26,6 +26,7 @@ from dist_cs.shards.folder import EDGES, LINK_EDGES, TIME, Prepared
 from dist_cs.shards.graph import PreparedGraph
 from dist_cs.shards.graph_view import BlockView
 from dist_cs.shards.rows import Dating, places_among
+from dist_cs.store.records import to_state
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class PreparedInput(ModelInput):
     def completed(self, group: Group) -> Self:
         self.locate(group)
         graph, held = self.graph, group.select()
-        terms = pickle.dumps(self.spec.to_state())
+        terms = pickle.dumps(to_state(self.spec))
         if self.derived and group.memo.get("derived") != terms:
             dating = graph.named.dating and Dating(graph.named.dating.line.before(graph.now))
             bounds = group.blocks.starts[group.blocks.runs(group.size)]

@@ -62,14 +62,6 @@ class Forest:
         if not self.probe.holds(self.trees.margins):
             raise misread("The model's trees do", "Numba")
 
-    def to_state(self) -> dict[str, Any]:
-        return vars(self) | {"trees": vars(self.trees), "probe": vars(self.probe)}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        trees = ShallowTrees(**state["trees"])
-        return cls(trees, state["width"], state["rounds"], state["base"], Probe(**state["probe"]))
-
 
 def pace(train: "Examples", by_time: bool) -> dict[str, float]:
     """Return how boldly the trees are grown.

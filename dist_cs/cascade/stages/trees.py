@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -71,13 +71,6 @@ class TreeStages:
         chosen, forests = group.select(trained), [forest.trees for forest in self.forests]
         group.submit(_margins, self.neighbourhood, forests, chosen.rows, chosen.split(folds[trained]), tables)
         group.drop(PREFIX)
-
-    def to_state(self) -> dict[str, Any]:
-        return {"neighbourhood": vars(self.neighbourhood), "forests": [forest.to_state() for forest in self.forests]}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(Neighbourhood(**state["neighbourhood"]), [Forest.from_state(forest) for forest in state["forests"]])
 
 
 class TreeRows:

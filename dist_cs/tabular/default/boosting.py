@@ -1,14 +1,13 @@
 """Boosted trees, as the mean of models that each lack one fold."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from dist_cs.boosting.sampling import Sampling
 from dist_cs.boosting.shallow import ShallowTrees
+from dist_cs.data.splits import assign_folds
 from dist_cs.read.hashing import scrambled
-from dist_cs.tabular.held_out import assign_folds
 from dist_cs.tabular.rows import Floats, Labelled
 from dist_cs.tabular.scorers import RowScorer
 
@@ -25,13 +24,6 @@ class BoostedScorer(RowScorer):
 
     def margins(self, x: Floats) -> Floats:
         return self.trees.margins(x).mean(axis=1, dtype=np.float64) + self.shift
-
-    def to_state(self) -> dict[str, Any]:
-        return {**super().to_state(), "trees": vars(self.trees)}
-
-    @classmethod
-    def from_fields(cls, fields: dict[str, Any]) -> RowScorer:
-        return cls(ShallowTrees(**fields["trees"]), fields["shift"])
 
 
 def boost(x: Floats, known: Labelled, seed: int) -> tuple[BoostedScorer, Floats]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,13 +43,6 @@ class BlendScorer(RowScorer):
     def margins(self, x: Floats) -> Floats:
         used = np.flatnonzero(self.weights)
         return self.weights[used] @ np.array([self.members[index].margins(x) for index in used])
-
-    def to_state(self) -> dict[str, Any]:
-        return {**super().to_state(), "members": [member.to_state() for member in self.members]}
-
-    @classmethod
-    def from_fields(cls, fields: dict[str, Any]) -> RowScorer:
-        return cls([RowScorer.from_state(member) for member in fields["members"]], fields["weights"])
 
 
 @dataclass(frozen=True)
