@@ -72,7 +72,7 @@ class Subject:
             if table.split is not None and not {0, 1} <= set(table.labels[split == TEST].tolist()):
                 raise InputError("Methods are compared on the split's test rows, so label both classes among them.")
             for message in judge(leaks_in(table, split, table.times if table.timed else None), table.schema.trust):
-                warn(f"{name}: {message}", stacklevel=3)
+                warn(f"{name}: {message}")
             encoded = {scaling: encode(table.features, scaling)[1] for scaling in get_args(Scaling)}
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
