@@ -1,19 +1,13 @@
-"""The CPU time of whole commands, and the quality of their fits, beside an earlier release.
+"""The CPU time of whole commands and the quality of their fits, alone or beside those of another checkout.
 
-    python jobs/bench/commands.py GRAPHS --work DIR --out DIR [--release COMMIT] [--only PART...]
+    python jobs/bench/commands.py GRAPHS --work DIR --out DIR [--against CHECKOUT] [--only PART...]
 
-GRAPHS holds the seven labelled graphs. The release is taken from git, and both sides run on the same libraries, in
-turns, after a small run that warms their caches. Inputs and runs go into --work.
+GRAPHS holds the seven labelled graphs. Both checkouts run on the same libraries, in turns, after a small run that warms
+their caches. The part `quality` needs the other checkout. Inputs and runs go into --work.
 """
 
 import argparse
 import json
-import os
-import resource
-import subprocess
-import sys
-import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -23,12 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.datasets import make_classification
 
-import dist_cs
+from checkouts import HERE, Checkout
 from dist_cs.data.generate import write_graph
 from ledger import Ledger, Row, markdown
 from speed_cases import generated
 
-RELEASE = "1182db1"
 PARTS = ("fits", "scoring", "table", "quality", "growth")
 UNDIRECTED = {
     "tolokers": True,
@@ -58,50 +51,11 @@ main()
 """
 
 
-def unpacked(commit: str, work: Path) -> Path:
-    """Return a folder that holds the package as it was at this commit."""
-    folder = work / f"release-{commit}"
-    if not (folder / "dist_cs").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        archive = subprocess.check_output(["git", "-C", Path(__file__).parents[2], "archive", commit, "dist_cs"])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
-
-
-@dataclass(frozen=True)
-class Side:
-    """One version of the package."""
-
-    name: str
-    source: Path
-    work: Path
-
-    def run(self, *words: object, out: str | None = None, start: Sequence[str] = ("-m", "dist_cs")) -> Row:
-        """Return the seconds of one command, and the test figures in its folder `out`."""
-        line = [sys.executable, *start, *map(str, words)]
-        if out is not None:
-            line += ["--out", str(self.folder(out)), "--overwrite"]
-        before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-        environment = os.environ | {"PYTHONPATH": str(self.source)}
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or no side's cache of bytecode would ever be warm
-        if subprocess.run(line, cwd=self.source, env=environment, stdout=sys.stderr).returncode:
-            raise SystemExit(f"This failed: {' '.join(line)}")
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        row = {"cpu": sum(after[:2]) - sum(before[:2]), "seconds": time.perf_counter() - began}
-        if out is not None:
-            test = json.loads((self.folder(out) / "metrics.json").read_text())["splits"]["test"]
-            row |= {"auroc": test["auroc"], "auprc": test["auprc"]}
-        return row
-
-    def folder(self, name: str) -> Path:
-        return self.work / self.name / name
-
-
 @dataclass(frozen=True)
 class Bench:
     graphs: Path
     work: Path
-    sides: tuple[Side, ...]
+    sides: tuple[Checkout, ...]
     ledger: Ledger
 
     def fit(self, name: str, split: int) -> list[Row]:
@@ -137,19 +91,22 @@ class Bench:
     def _both(self, key: str, *words: object, out: str | None = None, repeats: int = 1) -> list[Row]:
         """Return each side's median run of a command. A relative path among the words is a run of that side's own."""
 
-        def measure(side: Side) -> Row:
+        def measure(side: Checkout) -> Row:
             _warm(side)
             return side.run(*(side.work / side.name / w if isinstance(w, Path) else w for w in words), out=out)
 
         turns = [
-            [self.ledger.once(partial(measure, side), command=key, side=side.name, turn=turn) for side in self.sides]
+            [
+                self.ledger.once(partial(measure, side), command=key, side=str(side.source), turn=turn)
+                for side in self.sides
+            ]
             for turn in range(repeats)
         ]
         return [sorted(rows, key=lambda row: row["cpu"])[repeats // 2] for rows in zip(*turns, strict=True)]
 
 
 @cache
-def _warm(side: Side) -> None:
+def _warm(side: Checkout) -> None:
     """Compile every kernel that the measured commands use. The graph's cut and the table's search have two ways."""
     side.run("fit", *_generated(side.work, 0.6), "--label", "label", "--cost", 5, "--epochs", 1, out="warm")
     side.run("explain", side.folder("warm"), *_generated(side.work, 0.6), "--node", _first_id(side.folder("warm")))
@@ -177,9 +134,9 @@ def _table(work: Path, rows: int) -> Path:
 
 
 def _line(title: str, rows: list[Row]) -> list[str]:
-    theirs, ours = rows
-    quality = f"{theirs['auroc']:.3f}, {ours['auroc']:.3f}" if ours.get("auroc") else ""
-    return [title, f"{theirs['cpu']:.1f}", f"{ours['cpu']:.1f}", f"{theirs['cpu'] / ours['cpu']:.1f}x", quality]
+    quality = ", ".join(f"{row['auroc']:.3f}" for row in rows if row.get("auroc"))
+    faster = [f"{rows[0]['cpu'] / rows[1]['cpu']:.2f}x"] if len(rows) > 1 else []
+    return [title, *(f"{row['cpu']:.1f}" for row in rows), *faster, quality]
 
 
 def _quality(bench: Bench) -> str:
@@ -190,7 +147,7 @@ def _quality(bench: Bench) -> str:
         gain = (ours - theirs)[:, 0]
         means = ["{:.3f} / {:.3f}".format(*side.mean(axis=0)) for side in (theirs, ours)]
         lines.append([name, *means, f"{gain.mean():+.4f}", f"{gain.std(ddof=1) / SPLITS**0.5:.4f}"])
-    return markdown(["Graph", "Release: AUROC / AUPRC", "Now", "Paired gain in AUROC", "Std. error"], lines)
+    return markdown(["Graph", "The other: AUROC / AUPRC", "This", "Paired gain in AUROC", "Std. error"], lines)
 
 
 def _growth(bench: Bench) -> str:
@@ -209,15 +166,17 @@ def main() -> None:
     parser.add_argument("graphs", metavar="GRAPHS", type=Path)
     parser.add_argument("--work", required=True, type=Path)
     parser.add_argument("--out", required=True)
-    parser.add_argument("--release", default=RELEASE)
+    parser.add_argument("--against", metavar="CHECKOUT", type=Path, help="a folder with another version of the package")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     asked = parser.parse_args()
-    os.environ.pop("RAY_ADDRESS", None)
     work = asked.work.absolute()
-    sides = (
-        Side(asked.release, unpacked(asked.release, work), work),
-        Side("now", Path(dist_cs.__file__).parents[1], work),
-    )
+    sides: tuple[Checkout, ...] = (Checkout("this", HERE, work),)
+    header = ["Command", "CPU seconds", "Test AUROC"]
+    if asked.against:
+        if not (asked.against / "dist_cs").is_dir():
+            parser.error(f"{asked.against} holds no folder dist_cs.")
+        sides = (Checkout("other", asked.against.absolute(), work), *sides)
+        header = ["Command", "The other, CPU s", "This", "Faster", "Test AUROC of each"]
     bench, lines = Bench(asked.graphs.absolute(), work, sides, Ledger(asked.out)), []
     if "fits" in asked.only:
         fits = {name: bench.fit(name, 0) for name in UNDIRECTED}
@@ -228,9 +187,8 @@ def main() -> None:
         lines += [_line(f"{command}, UK2007's size", rows) for command, rows in bench.scoring().items()]
     if "table" in asked.only:
         lines.append(_line("fit, a table of 200,000 x 40", bench.table()))
-    header = ["Command", "Release, CPU s", "Now", "Faster", "Test AUROC, then and now"]
     tables = [markdown(header, lines)] if lines else []
-    if "quality" in asked.only:
+    if "quality" in asked.only and asked.against:
         tables.append(_quality(bench))
     if "growth" in asked.only:
         tables.append(_growth(bench))

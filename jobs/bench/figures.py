@@ -1,9 +1,10 @@
 """Measure the tables of docs/figures.md again, and write them into the page.
 
-    python jobs/bench/figures.py DATA --work DIR [--only TABLE...]
+    python jobs/bench/figures.py DATA --script FILE --work DIR [--only TABLE...]
 
-DATA is laid out as ../shared/data is. Give it a machine that is doing nothing else, and some hours. The peers need the
-`bench` extra. Measurements are kept in --work, so a second run of the same code goes on where the first stopped.
+DATA is laid out as ../shared/data is, and the script is the peer that handbook.py describes. Give it a machine that is
+doing nothing else, and some hours. The other peers need the `bench` extra. Measurements are kept in --work, so a second
+run of the same code goes on where the first stopped.
 """
 
 import argparse
@@ -19,14 +20,15 @@ PAGE = Path(__file__).parents[2] / "docs" / "figures.md"
 _COMMANDS = "commands.py", "{data}/graphs", "--work", "{work}/commands", "--out", "{out}", "--only"
 _PREPARED = "prepared_scale.py", "{data}/graphs", "--work", "{work}/prepared", "--out", "{out}", "--only"
 _GRAPHS = "graph_quality.py", "{data}/graphs", "--out", "{out}"
+_HANDBOOK = "handbook.py", "{data}/events/handbook", "--work", "{work}/handbook", "--out", "{out}"
 TABLES = {
+    "handbook": (*_HANDBOOK, "--script", "{script}"),
     "graphs": (*_GRAPHS, "--model", "default", "less networks", "TL", "XGBoost", "XGBGraph", "RFGraph"),
     "networks": (*_GRAPHS, "--model", "deep GCN", "GraphSAGE"),
     "events": ("event_quality.py", "{data}", "--out", "{out}"),
     "history": ("history_speed.py", "--only", "history"),
     "positives": ("positives_only.py", "{data}/graphs", "--out", "{out}"),
     "commands": (*_COMMANDS, "fits", "scoring", "table"),
-    "paired": (*_COMMANDS, "quality"),
     "epochs": ("speed.py", "{data}/graphs", "--out", "{out}", "--only", "epochs"),
     "growth": (*_COMMANDS, "growth"),
     "reasons": ("reasons_cost.py", "--out", "{out}"),
@@ -37,9 +39,10 @@ TABLES = {
 """Under the name that marks its place in the page, the job that prints each table."""
 
 
-def measured(name: str, data: str, work: str) -> str:
-    script, *words = (word.format(data=data, work=work, out=f"{work}/results/{name}") for word in TABLES[name])
-    return stamped(subprocess.check_output([sys.executable, Path(__file__).with_name(script), *words], text=True))
+def measured(name: str, data: str, script: str, work: str) -> str:
+    places = {"data": data, "script": script, "work": work, "out": f"{work}/results/{name}"}
+    job, *words = (word.format(**places) for word in TABLES[name])
+    return stamped(subprocess.check_output([sys.executable, Path(__file__).with_name(job), *words], text=True))
 
 
 def with_table(page: str, name: str, table: str) -> str:
@@ -53,12 +56,15 @@ def with_table(page: str, name: str, table: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", metavar="DATA")
+    parser.add_argument("--script", help="needed for the table handbook")
     parser.add_argument("--work", required=True)
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--page", type=Path, default=PAGE)
     asked = parser.parse_args()
+    if "handbook" in asked.only and not asked.script:
+        parser.error("The table handbook needs --script.")
     for name in asked.only:
-        table = measured(name, asked.data, asked.work)
+        table = measured(name, asked.data, asked.script, asked.work)
         asked.page.write_text(with_table(asked.page.read_text(encoding="utf-8"), name, table), encoding="utf-8")
 
 

@@ -1,15 +1,14 @@
 """Memory, time and quality of prepared graphs.
 
-    python jobs/bench/prepared_scale.py GRAPHS --work DIR --out DIR [--release COMMIT] [--only PART...]
+    python jobs/bench/prepared_scale.py GRAPHS --work DIR --out DIR [--only PART...]
 
 GRAPHS holds cnr-2000 and the labelled graphs. The large inputs and their results go into --work, which needs 15 GB.
-`prepare` is timed against the reading and cutting of --release, which is taken from git. Each finished measurement is
+`prepare` is timed against reading and cutting the graph in one process. Each finished measurement is
 kept in --out, so a second run goes on where the first stopped.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import time
@@ -24,7 +23,6 @@ import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
 import large_graphs
-from commands import RELEASE, unpacked
 from dist_cs import CascadeGNN, Graph, prepare
 from dist_cs.data.digests import digest
 from dist_cs.engine.blocks import Blocks, cut_blocks
@@ -103,8 +101,8 @@ class Bench:
         one, eight = (self.command(name, "fit", workers)["actor"] - idle for workers in (1, 8))
         return {"idle": idle, "one": one, "eight": eight, "ratio": eight / one}
 
-    def against_release(self, release: str) -> Row:
-        """Time `prepare` on two workers, and the release's reading and cutting of the same rows in two files."""
+    def against_one_process(self) -> Row:
+        """Time `prepare` on two workers, and one process that reads and cuts the same rows in two files."""
         wholes = [f"{folder}.parquet" for folder in self.files("copies-4")]
         for whole in wholes:
             pq.write_table(pq.read_table(whole.removesuffix(".parquet")), whole, use_dictionary=False)
@@ -113,10 +111,8 @@ class Bench:
         began = time.perf_counter()
         subprocess.run([*_COMMAND, *words, "--out", str(self.work / "copies-4")], check=True, stdout=sys.stderr)
         ours = time.perf_counter() - began
-        source = unpacked(release, self.work)
-        line, environment = [sys.executable, "-c", _READ_AND_CUT, *wholes], os.environ | {"PYTHONPATH": str(source)}
-        theirs = float(subprocess.check_output(line, cwd=source, env=environment))
-        return {"prepare": ours, "release": theirs, "ratio": ours / theirs}
+        alone = float(subprocess.check_output([sys.executable, "-c", _READ_AND_CUT, *wholes]))
+        return {"prepare": ours, "alone": alone, "ratio": ours / alone}
 
     def epochs(self) -> Row:
         case: Case = with_split(Graph.read(*self.files("copies-4"), label="spam"))
@@ -195,8 +191,8 @@ def _line(row: Row) -> tuple[str, str, str]:
         result = f"{row['ratio']:.2f}x: {row['eight'] / 1e9:.2f} GB against {row['one'] / 1e9:.2f} GB"
         return "The largest worker above idle, 8 workers / 1", row["of"], result
     if measure == "prepare":
-        result = f"{row['ratio']:.2f}x: {row['prepare']:.0f} s against {row['release']:.0f} s"
-        return "`prepare` / the release's reading and cutting", "copies-4", result
+        result = f"{row['ratio']:.2f}x: {row['prepare']:.0f} s against {row['alone']:.0f} s"
+        return "`prepare` / reading and cutting in one process", "copies-4", result
     if measure == "epoch":
         result = f"{row['ratio']:.2f}x faster: {row['2']:.2f} s against {row['1']:.2f} s"
         return "An epoch on two actors against one", "copies-4", result
@@ -212,7 +208,6 @@ def main() -> None:
     parser.add_argument("graphs")
     parser.add_argument("--work", required=True, type=Path)
     parser.add_argument("--out", required=True)
-    parser.add_argument("--release", default=RELEASE)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     asked = parser.parse_args()
     ledger = Ledger(asked.out)
@@ -228,7 +223,7 @@ def main() -> None:
                 bench.all_commands("generated", workers)
             ledger.once(partial(bench.above_idle, "generated"), measure="above idle", of="generated")
         elif part == "speed":
-            ledger.once(partial(bench.against_release, asked.release), measure="prepare")
+            ledger.once(bench.against_one_process, measure="prepare")
             ledger.once(bench.epochs, measure="epoch")
         elif part == "cut":
             for name in ("copies-1", "uk2007"):
