@@ -1,5 +1,7 @@
 """Group the queue into cases: communities of the queued rows, and of what lies between them."""
 
+from collections import defaultdict
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
@@ -168,16 +170,37 @@ def _affinities_by_values(around: _Around, allowed: NDArray[np.bool_], queued_sh
 def _communities(queued: int, source: Nodes, target: Nodes, weights: NDArray[np.float64]) -> Nodes:
     """Join the two groups that gain most modularity, until none gain. Each step leaves one group fewer, so it ends.
 
-    The resolution grows with the total weight, so that a longer queue has no larger cases.
+    The resolution grows with the total weight, so that a longer queue has no larger cases. NetworkX finds the same
+    groups, but takes seconds for a queue of a few thousand rows.
     """
-    import networkx as nx
+    between: defaultdict[int, dict[int, float]] = defaultdict(dict)
+    for one, other, weight in zip(source.tolist(), target.tolist(), weights.tolist(), strict=True):
+        between[one][other] = between[other][one] = weight
+    totals, members = {one: sum(ties.values()) for one, ties in between.items()}, {one: [one] for one in between}
+
+    def loss(one: int, other: int) -> float:
+        return totals[one] * totals[other] / _SCALE - between[one][other]
+
+    # A pair's gain rises only with its weight, and then it is queued again. So an old entry is never too low.
+    pairs = sorted((loss(one, other), one, other) for one in between for other in between[one] if one < other)
+    while pairs and pairs[0][0] < 0:
+        queued_loss, one, other = heappop(pairs)
+        if one not in members or other not in members:
+            continue
+        if loss(one, other) != queued_loss:
+            heappush(pairs, (loss(one, other), one, other))
+            continue
+        small, large = sorted((one, other), key=lambda group: len(between[group]))
+        members[large] += members.pop(small)
+        totals[large] += totals[small]
+        for third, weight in between.pop(small).items():
+            del between[third][small]
+            if third != large:
+                between[large][third] = between[third][large] = between[large].get(third, 0.0) + weight
+                heappush(pairs, (loss(large, third), large, third))
 
     groups = np.arange(queued)
-    if not len(weights):
-        return groups
-    graph = nx.Graph()
-    graph.add_weighted_edges_from(zip(source.tolist(), target.tolist(), weights.tolist(), strict=True))
-    for community in nx.community.greedy_modularity_communities(graph, "weight", 2 * weights.sum() / _SCALE):
+    for community in members.values():
         rows = [node for node in community if node < queued]
         groups[rows] = min(rows, default=0)
     return groups

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import networkx as nx
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -166,3 +167,16 @@ def test_grouping_ends_where_many_ties_are_equal_and_no_case_spans_two_rings(see
     assert numbers.max() < new
     for case in groups(numbers):
         assert connected_components(shared[np.ix_(case, case)])[0] == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_communities_are_those_of_networkx(seed):
+    graph = nx.gnm_random_graph(150, 600, seed)
+    source, target = np.array(graph.edges).T
+    weights = np.random.default_rng(seed).exponential(1 + seed, len(source))
+    graph.add_weighted_edges_from(zip(source.tolist(), target.tolist(), weights.tolist(), strict=True))
+    expected = np.arange(len(graph))
+    for rows in nx.community.greedy_modularity_communities(graph, "weight", 2 * weights.sum() / grouping._SCALE):
+        expected[list(rows)] = min(rows)
+    assert 1 < len(set(expected)) < len(graph)
+    assert np.array_equal(grouping._communities(len(graph), source, target, weights), expected)
