@@ -114,6 +114,7 @@ def fit_cascade(
         check_machine(model_input, from_state(FitState, latest).model, resources.address)
         state, margins = workers.run(attempt)
         state.model.cut = workers.kept_cut()
+        state.model.keep_input(model_input)
         return FitResult(state, training, margins, workers.summary(), warnings)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Self
@@ -40,6 +41,8 @@ from dist_cs.read.subsets import TRAIN, VALID
 log = logging.getLogger(__name__)
 
 _LEAST_GAIN = 0.5  # in summed validation log loss; one more fitted weight gains this much by chance
+_CLEAR_GAIN = 5.0  # in the same loss
+_TRIAL = 100  # epochs, after which a network trains on only while it gains that much
 
 
 @dataclass
@@ -166,7 +169,11 @@ class Fitting:
         trainer = Trainer(runner, model.form(index), settings, *self._examples(), show, (self._seed, index))
         progress = state.progress = state.progress or trainer.start()
         runner.tally = state.tally
-        yield from trainer.spans(progress)
+        with closing(trainer.spans(progress)) as spans:
+            for _ in spans:
+                if self._is_hopeless(trainer, progress):
+                    break
+                yield
 
         runner.release()
         network = trainer.network(progress.best)
@@ -180,6 +187,17 @@ class Fitting:
         if kept:
             model.networks.append(network)
             self.margins = margins
+
+    def _is_hopeless(self, trainer: Trainer, progress: Progress) -> bool:
+        """Whether a network that is still improving has had its trial, and adds next to nothing to the blend."""
+        settings = self._settings
+        impatient = settings.first_patience < settings.patience and settings.blend and settings.stop_on == "valid"
+        if not impatient or progress.epoch < _TRIAL or not len(self.margins):
+            return False
+        margins = np.zeros((1, self.margins.shape[1]))
+        margins[0, self._valid.nodes] = trainer.valid_margins(progress.best)
+        trainer.runner.forget()
+        return self._merit(np.concatenate([self.margins, margins])) < self._merit(self.margins) + _CLEAR_GAIN
 
     @property
     def _needs_training_scores(self) -> bool:

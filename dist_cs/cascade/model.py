@@ -66,6 +66,11 @@ class Cascade:
                 (self, graph), lambda: _model_input(self.spec, graph, self.undirected, self.settings)
             )
 
+    def keep_input(self, model_input: ModelInput) -> None:
+        """Let `model_input` return this for its graph, until the `keep_workers` block around the call ends."""
+        with keep_workers() as keeper:
+            keeper.made_from((self, model_input.graph), lambda: model_input)
+
     @property
     def degree_column(self) -> int:
         return len(self.features) + 2 * self.settings.som

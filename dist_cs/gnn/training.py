@@ -1,7 +1,7 @@
 """Train one network, in spans of epochs between which the whole of its progress is a few arrays."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from math import ceil, inf
 from typing import NamedTuple
@@ -88,26 +88,33 @@ class Trainer:
         self._constrain(weights)
         return Progress(weights, weights.copy(), weights.copy())
 
-    def spans(self, progress: Progress) -> Iterator[None]:
+    def spans(self, progress: Progress) -> Generator[None, None, None]:
         """Train to the end, changing `progress` in place and yielding between spans."""
         settings = self.settings
         self.runner.forget()
         self.runner.half = settings.half_precision and self._tol >= _FINEST_FOR_HALF
-        while True:
-            self._step(progress)
-            last = progress.epoch >= settings.epochs
-            if last or progress.epoch % _VALIDATE_EVERY == 0:
-                self._validate(progress)
-                patience = min(settings.patience, settings.first_patience + progress.best_epoch // 4)
-                if last or progress.epoch - progress.best_epoch >= patience:
-                    self.runner.half = False
-                    return
-            if progress.epoch % SPAN == 0:
-                self.runner.forget()
-                yield
+        try:
+            while True:
+                self._step(progress)
+                last = progress.epoch >= settings.epochs
+                if last or progress.epoch % _VALIDATE_EVERY == 0:
+                    self._validate(progress)
+                    patience = min(settings.patience, settings.first_patience + progress.best_epoch // 4)
+                    if last or progress.epoch - progress.best_epoch >= patience:
+                        return
+                if progress.epoch % SPAN == 0:
+                    self.runner.forget()
+                    yield
+        finally:
+            self.runner.half = False
 
     def network(self, weights: Array) -> Network:
         return Network(self.form, weights.astype(np.float32))
+
+    def valid_margins(self, weights: Array) -> Array:
+        self.show(np.ones(len(self.train.nodes), bool), "valid", self._tol)
+        self.runner.solve(self.network(weights), "valid", self._tol)
+        return self.runner.margins(self.runner.group.select(self.valid.nodes))
 
     @property
     def _tol(self) -> float:
@@ -145,9 +152,7 @@ class Trainer:
         return runner.gradient(selection, slopes, self._tol, penalised=penalised)
 
     def _validate(self, progress: Progress) -> None:
-        self.show(np.ones(len(self.train.nodes), bool), "valid", self._tol)
-        self.runner.solve(self.network(progress.average), "valid", self._tol)
-        margins = self.runner.margins(self.runner.group.select(self.valid.nodes))
+        margins = self.valid_margins(progress.average)
         loss = LOSSES[self.settings.loss](margins, self.valid.targets, self.valid.weights)[0] / len(margins)
         if loss < progress.best_loss:
             progress.best, progress.best_loss, progress.best_epoch = progress.average.copy(), loss, progress.epoch

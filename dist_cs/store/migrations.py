@@ -90,9 +90,11 @@ def _from_2(kind: str, state: State) -> State:
     if kind == "checkpoint":
         model, identity = state["state"]["fit"]["model"], state["identity"]
         _cascade_from_2(model)
+        # The same command asks for other settings now. The fit ends with the settings that it began with.
         if model["recipe"]["history"] and identity["trees"] and identity["stages"] == 3:
-            # The same command asks for 0 now. The fit ends with the stages that it began with.
             identity["stages"] = 0
+        if identity.get("go_on") == 0.03:
+            del identity["go_on"]  # it may have been the default, or have been asked for
     return _names_from_2(kind, state)
 
 

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from dist_cs import CascadeGNN
 from dist_cs.data.splits import resolve_split
+from dist_cs.gnn.training import Trainer
 from dist_cs.metrics import auroc
 from dist_cs.read.subsets import TEST
 from tests.graphs import real_graph, split_graph
@@ -30,6 +31,16 @@ def test_shuffled_labels_give_chance(method):
         found.append(auroc_on(TEST, shuffled, method=method, seed=seed, epochs=30)[0])
     # One AUROC over 200 test nodes has a standard error of 0.047, and the mean of five 0.021.
     assert np.mean(found) == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_network_that_adds_nothing_stops_after_its_trial_unless_a_patience_is_given(monkeypatch):
+    def always_improving(self, progress):
+        progress.best_epoch = progress.epoch  # its best weights stay the first ones
+
+    monkeypatch.setattr(Trainer, "_validate", always_improving)
+    graph, small = split_graph(300), {"epochs": 160, "stages": 1}
+    assert CascadeGNN(**small).fit(graph).stages_[-1]["epochs"] == 100
+    assert CascadeGNN(**small, patience=80).fit(graph).stages_[-1]["epochs"] == 160
 
 
 def test_links_add_to_features_on_a_directed_graph():
