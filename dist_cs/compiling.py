@@ -9,7 +9,7 @@ from typing import Any
 
 from numba import njit
 
-_KERNEL_SOURCE = re.compile(rb"^(from numba|@compiled|@kernel)", re.MULTILINE)
+_KERNEL_SOURCE = re.compile(rb"^(from numba|@compiled|@kernel|@inlined|kernel: )", re.MULTILINE)
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import datetime, time
 from typing import Any, SupportsIndex
 
 _LONGEST = 60  # characters of a quoted value
@@ -40,6 +41,19 @@ def listed(values: Iterable[Any], most: int = 5) -> str:
 
 def counted(count: SupportsIndex, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def written(value: Any, digits: int = 3) -> str:
+    """Write a cell for a person. A number keeps so many significant digits, and all those before its point."""
+    if value is None or value != value:
+        return "blank"
+    if isinstance(value, datetime):
+        return str(value.date() if value.time() == time() else value)
+    if isinstance(value, str):
+        return value
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value:,.{digits}g}"
 
 
 def _spelt(letter: str) -> str:

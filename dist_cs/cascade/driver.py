@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from dist_cs.cascade.features.leaks import derived_leaks
-from dist_cs.cascade.features.model_input import ModelInput
+from dist_cs.cascade.features.model_input import ModelInput, Replayed
 from dist_cs.cascade.fitting import FitState, Fitting
 from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import Settings
@@ -75,6 +75,7 @@ def fit_cascade(
     *,
     checkpoint: Place | None = None,
     resume: bool = False,
+    replayed: Replayed | None = None,
 ) -> FitResult:
     """Fit a cascade to a training set, unless an input that is derived from its links or edges gives the label away."""
     if resume and checkpoint is None:
@@ -89,9 +90,10 @@ def fit_cascade(
     saved = on_disk.load() if on_disk and resume else None
     if resume:
         log.info("Resuming from %s" if saved else "There is no checkpoint in %s, so the fit starts afresh", checkpoint)
-    model_input = (
-        from_state(FitState, saved["fit"]).model.model_input(graph) if saved else input_to_fit(graph, settings)
-    )
+    if saved:
+        model_input = from_state(FitState, saved["fit"]).model.model_input(graph, replayed)
+    else:
+        model_input = input_to_fit(graph, settings, replayed)
     latest: dict[str, Any] = saved["fit"] if saved else {}
 
     def attempt(group: Group) -> tuple[FitState, Array]:
@@ -115,6 +117,7 @@ def fit_cascade(
         state, margins = workers.run(attempt)
         state.model.cut = workers.kept_cut()
         state.model.keep_input(model_input)
+        state.model = state.model.narrowed()
         return FitResult(state, training, margins, workers.summary(), warnings)
 
 

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
 from dist_cs.cascade.driver import fit_cascade
+from dist_cs.cascade.features.model_input import Replayed
 from dist_cs.cascade.fitted import FittedCascade, check_graph
 from dist_cs.cascade.folds import FoldAssignment
 from dist_cs.cascade.scoring import Scorer
@@ -27,6 +28,7 @@ from dist_cs.decision.leads import Leads
 from dist_cs.decision.pu_calibration import PUCalibration
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.errors import silenced
+from dist_cs.features.links import FitHistory
 from dist_cs.gnn.network import Array
 from dist_cs.memory import release_freed_memory
 from dist_cs.read.subsets import NONE, TRAIN, VALID
@@ -128,9 +130,16 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         seed = whole_number("seed", self.seed, 0)
         training = self._training_set(graph, seed)
         self._warn(*training.warnings)
+        history = FitHistory(graph, training.rows) if graph.timed and not isinstance(graph, PreparedGraph) else None
         with threadpool_limits(1):
             state, training, margins, self.run_, warnings = fit_cascade(
-                training, settings, seed, resources, checkpoint=checkpoint, resume=resume
+                training,
+                settings,
+                seed,
+                resources,
+                checkpoint=checkpoint,
+                resume=resume,
+                replayed=history.of_past if history else None,
             )
             self._model, self.reliance_ = state.model, state.reliance
             self.margins_ = mix(margins, state.model.weights)
@@ -140,11 +149,11 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         self.classes_, self.past_scores_ = np.array(graph.classes or (0, 1)), None
         self.stages_ = [asdict(stage) for stage in state.stages]
         if graph.timed or graph.looks_ahead:
-            self._score_after(training, graph)
+            self._score_after(training, graph, history.of_all if history else None)
         self._warn(*warnings, *stage_warnings(state.stages, settings))
         return training
 
-    def _score_after(self, training: TrainingSet[Graph], graph: Graph) -> None:
+    def _score_after(self, training: TrainingSet[Graph], graph: Graph, replayed: Replayed | None) -> None:
         """Score what the fit was not allowed to see, just as a saved model would."""
         if not (graph.timed and graph.schema.positives_only):  # there the rows that trained may be queued
             # A row's score must not depend on whether it is recognised.
@@ -159,12 +168,11 @@ class CascadeGNN(FittedCascade, BaseEstimator):
                 tested = training.test.judged(self._scores(then, self._later_margins(then), None))
                 periods.append(tested.append_column("period", clock.column(np.full(len(tested), then.now))))
             self.past_scores_ = pa.concat_tables(periods)
-        self.margins_ = self._later_margins(graph)
+        self.margins_ = self._later_margins(graph, replayed)
 
-    def _later_margins(self, graph: Graph) -> Array:
-        margins, run = self._on_workers(
-            self._model.model_input(graph), MatchedSplit(graph.ids, None), Scorer.stage_margins
-        )
+    def _later_margins(self, graph: Graph, replayed: Replayed | None = None) -> Array:
+        model_input = self._model.model_input(graph, replayed)
+        margins, run = self._on_workers(model_input, MatchedSplit(graph.ids, None), Scorer.stage_margins)
         release_freed_memory()
         self.run_["restarts"] = max(self.run_["restarts"], run["restarts"])
         return mix(margins, self._model.weights)[: len(graph)]

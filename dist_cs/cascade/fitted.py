@@ -22,7 +22,6 @@ from dist_cs.cascade.scoring import Scorer
 from dist_cs.cascade.settings import whole_number
 from dist_cs.cascade.sizing import check_machine
 from dist_cs.cascade.stages.summary import capped_warning
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
 from dist_cs.data.saved_split import MatchedSplit
 from dist_cs.data.table import Table
@@ -36,6 +35,7 @@ from dist_cs.decision.scores import known_rows
 from dist_cs.engine.group import Group
 from dist_cs.engine.launch import Resources
 from dist_cs.errors import InputError, warn
+from dist_cs.features.encoding import FeatureEncoder
 from dist_cs.gnn.network import Array
 from dist_cs.gnn.runner import Tally
 from dist_cs.read.options import Label

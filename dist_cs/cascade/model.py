@@ -1,12 +1,13 @@
 """A cascade as far as it has been fitted, and where each of its inputs sits in the workers' table."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
 from dist_cs.cascade.features.inputs import Degrees, Features
-from dist_cs.cascade.features.model_input import FeatureSpec, ModelInput
+from dist_cs.cascade.features.model_input import FeatureSpec, ModelInput, Replayed
 from dist_cs.cascade.features.som import Map
 from dist_cs.cascade.folds import FoldAssignment
 from dist_cs.cascade.prepared.model_input import PreparedInput
@@ -60,11 +61,18 @@ class Cascade:
         most = self.settings.neighbourhood
         return min(most, max(_FEWEST_SUMMARISED, 2 * most // max(self.relations, 1)))
 
-    def model_input(self, graph: Graph) -> ModelInput:
+    def model_input(self, graph: Graph, replayed: Replayed | None = None) -> ModelInput:
         with keep_workers() as keeper:
-            return keeper.made_from(
-                (self, graph), lambda: _model_input(self.spec, graph, self.undirected, self.settings)
-            )
+            make = partial(_model_input, self.spec, graph, self.undirected, self.settings, replayed)
+            return keeper.made_from((self, graph), make)
+
+    def narrowed(self) -> Self:
+        """Return this finished model without the history that nothing reads, so that it is never computed again."""
+        if self.spec.history is None or self.trees is None or self.networks:
+            return self
+        features, stays = self.features.narrowed(self.trees.columns_read)
+        spec = replace(self.spec, history=self.spec.history.among(features.derived.is_text))
+        return replace(self, spec=spec, features=features, trees=self.trees.among(stays))
 
     def keep_input(self, model_input: ModelInput) -> None:
         """Let `model_input` return this for its graph, until the `keep_workers` block around the call ends."""
@@ -99,12 +107,14 @@ class Cascade:
         return Form(inputs, self.relations, s.encoder, s.hidden, s.state, s.readout, s.activation, offset)
 
 
-def input_to_fit(graph: Graph, settings: Settings) -> ModelInput:
+def input_to_fit(graph: Graph, settings: Settings, replayed: Replayed | None = None) -> ModelInput:
     """Return the model input of a graph under a feature spec that is learnt from it."""
     spec = FeatureSpec.fit(graph, settings)
-    return _model_input(spec, graph, graph.undirected, spec.in_force(settings))
+    return _model_input(spec, graph, graph.undirected, spec.in_force(settings), replayed)
 
 
-def _model_input(spec: FeatureSpec, graph: Graph, undirected: bool, settings: Settings) -> ModelInput:
-    model_input = spec.model_input(graph, undirected, settings)
+def _model_input(
+    spec: FeatureSpec, graph: Graph, undirected: bool, settings: Settings, replayed: Replayed | None
+) -> ModelInput:
+    model_input = spec.model_input(graph, undirected, settings, replayed)
     return PreparedInput.of(graph, model_input) if isinstance(graph, PreparedGraph) else model_input

@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
-from dist_cs.data.calendar import with_calendar
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
 from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.spans import Span
@@ -31,6 +29,8 @@ from dist_cs.decision.profile import Profile, drift_warnings, sample_warnings
 from dist_cs.decision.pu_calibration import bound_warnings, check_base_rate
 from dist_cs.decision.reliance import Reliance
 from dist_cs.errors import InputError, warn
+from dist_cs.features.calendar import with_calendar
+from dist_cs.features.encoding import FeatureEncoder
 from dist_cs.messages import counted, shown
 from dist_cs.read.options import Label, Schema
 from dist_cs.read.subsets import TEST, TRAIN, VALID

@@ -1,7 +1,6 @@
 """The reasons for a score: their table, and those of a model that scores each row by its own features."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime, time
 from numbers import Integral
 from typing import Any
 
@@ -9,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.table import Table
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.occlusion import feature_effects
 from dist_cs.decision.profile import Profile
 from dist_cs.errors import InputError
+from dist_cs.features.encoding import FeatureEncoder
+from dist_cs.messages import written
 from dist_cs.read.dates import DAY
 
 _ROUNDING = 1e-6
@@ -63,19 +63,6 @@ def beside_usual(name: str, own: Any, usual: Any) -> str:
         return f"{name} {written(own)}"
     digits = next((digits for digits in range(3, 10) if written(own, digits) != written(usual, digits)), 3)
     return f"{name} {written(own, digits)} (usual {written(usual, digits)})"
-
-
-def written(value: Any, digits: int = 3) -> str:
-    """Write a cell for a person. A number keeps so many significant digits, and all those before its point."""
-    if value is None or value != value:
-        return "blank"
-    if isinstance(value, datetime):
-        return str(value.date() if value.time() == time() else value)
-    if isinstance(value, str):
-        return value
-    if 10 ** (digits - 1) <= abs(value) < 1e15:
-        return f"{value:,.0f}"
-    return f"{value:,.{digits}g}"
 
 
 def _dates(days: pa.Array | pa.ChunkedArray, zone: str | None) -> pa.Array:

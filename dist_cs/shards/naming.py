@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dist_cs.data.digests import digest
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
+from dist_cs.features.encoding import FeatureEncoder
 from dist_cs.read.clock import Clock
 from dist_cs.read.ids import id_column
 from dist_cs.read.nodes import Fitted, NodeReader

@@ -6,7 +6,8 @@ default: an old model must keep meaning what it meant.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -178,7 +179,52 @@ def _cascade_from_2(model: State) -> None:
     model["roster"]["order_of_new"] = "row" if model["roster"].pop("turns_by_row") else "id"
     model["recipe"] |= {"amounts": {}, "calendar": False}
     if history := model["recipe"]["history"]:
-        history["ties_by_id"] = False
+        links, amounts = model["recipe"]["links"], history.pop("amounts")
+        declared = dict(_history_from_2(links, history["scales"], amounts))
+        read = [column["name"] for column in model["features"]["derived"]["columns"]]
+        history |= {"features": {name: declared[name] for name in read}, "links": {"": links}}
+        history |= {"order_of_ties": "row", "faded": 40.0}
+
+
+def _history_from_2(
+    links: dict[str, str], scales: list[float], amounts: dict[str, float]
+) -> Iterator[tuple[str, State]]:
+    """Yield the name of each column of history that format 2 may have had, and the declaration of that feature."""
+    every = list(enumerate([None, *scales]))
+
+    def feature(aggregate: str, scale: float | None = None, column: str = "", typical: float | None = None) -> State:
+        return {"aggregate": aggregate, "scale": scale, "column": column, "typical": typical, "category": None}
+
+    columns = {f"time since the {end}": feature(f"time_since_{end}") for end in ("first", "last")}
+    columns["fewer rows"] = feature("fewer_rows")
+    for place, scale in every:
+        columns[f"rows {place}"] = feature("rows", scale)
+        columns[f"balance of rows {place}"] = feature("balance", scale)
+        columns[f"known costly {place}"] = feature("known_costly", scale)
+        columns[f"known costly share {place}"] = feature("known_costly_share", scale)
+    for name, size in amounts.items():
+        columns[f"usual {name}"] = feature("usual", None, name, size)
+        columns[f"spread of {name}"] = feature("spread", None, name, size)
+        columns[f"{name} in spreads from the usual"] = feature("in_spreads", None, name, size)
+        columns |= {f"{name} against the usual {at}": feature("against_usual", one, name, size) for at, one in every}
+    for met in links:
+        columns[f"different {met}"] = feature("different", None, met)
+        columns |= {f"share of new {met} {at}": feature("share_of_new", one, met) for at, one in enumerate(scales)}
+        for when, scale in (("usual", None), ("recent", scales[1])):
+            columns[f"{when} rows of {met} met"] = feature("counterpart_rows", scale, met)
+            columns[f"{when} age of {met} met"] = feature("counterpart_age", scale, met, scales[-1])
+            columns[f"{when} pause of {met} met"] = feature("counterpart_pause", scale, met, scales[-1])
+            columns[f"{when} answer to {met} met"] = feature("counterpart_answered", scale, met)
+            for role in links:
+                columns[f"{when} rows of {met} as {role} met"] = feature("counterpart_rows_in_role", scale, met)
+
+    titles = {}
+    for one, other in product(links, repeat=2):
+        titles[f"{one} and {other}: "] = [[one], [other]], [[one], [other]]
+        titles[f"{one} and {other}: the other way, "] = [[one], [other]], [[other], [one]]
+        titles[f"{one}: " if one == other else f"{one} as {other}: "] = [[one]], [[other]]
+    for title, (keys, held) in titles.items():
+        yield from ((title + name, one | {"table": "", "keys": keys, "held": held}) for name, one in columns.items())
 
 
 def _layout_from_2(layout: State) -> None:

@@ -14,8 +14,6 @@ import scipy
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from dist_cs.data.calendar import with_calendar
-from dist_cs.data.encoding import FeatureEncoder, Scaling
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import TrainingSet
 from dist_cs.decision.costs import Cost, CostLike, optional_cost
@@ -27,6 +25,8 @@ from dist_cs.decision.reasons import feature_reasons
 from dist_cs.decision.reliance import Reliance, feature_reliance, sample_rows
 from dist_cs.engine.tasks import fan_out, one_thread, worker_count
 from dist_cs.errors import InputError, warn
+from dist_cs.features.calendar import with_calendar
+from dist_cs.features.encoding import FeatureEncoder, Scaling
 from dist_cs.metrics import Ranking, auroc
 from dist_cs.read.indexes import order_warnings
 from dist_cs.read.options import Label

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from dist_cs.data.encoding import Scaling
 from dist_cs.decision.costs import Cost, optional_cost
 from dist_cs.decision.estimator import Estimator
 from dist_cs.errors import InputError
+from dist_cs.features.encoding import Scaling
 from dist_cs.tabular.classifier import Fit, TableClassifier, calibrated, stage
 from dist_cs.tabular.default.ensemble import MEMBERS, Ensemble, blend, fitted_margins
 from dist_cs.tabular.published.cddl import CddlLearner

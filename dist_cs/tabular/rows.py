@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dist_cs.data.encoding import FeatureEncoder, Scaling
 from dist_cs.errors import InputError
+from dist_cs.features.encoding import FeatureEncoder, Scaling
 from dist_cs.metrics import Confusion
 from dist_cs.read.subsets import TRAIN, VALID
 

@@ -17,8 +17,9 @@ import numpy as np
 import pyarrow as pa
 
 from dist_cs import CascadeGNN, Graph
-from dist_cs.cascade.features.history import History
 from dist_cs.engine.runtime import local_cores
+from dist_cs.features.declarations import History
+from dist_cs.features.links import fit_history, replay_graph
 from ledger import markdown
 
 T = TypeVar("T")
@@ -27,6 +28,14 @@ LINKS = ("card", "merchant")
 YEAR = 365 * 86_400
 GB = 1e9
 _CHECKED = 100_000  # events on which the two must agree
+_WINDOWS = {
+    "rows": "count(*) {}",
+    "time_since_last": "ts - max(ts) {}",
+    "time_since_first": "ts - min(ts) {}",
+    "usual": "avg(size) {}",
+    "spread": "stddev_pop(size) {}",
+    "against_usual": "size - avg(size) {}",
+}
 
 
 class Cost(NamedTuple):
@@ -48,11 +57,11 @@ def events(count: int, crowded: bool = False) -> pa.Table:
     )
 
 
-def by_scans(table: pa.Table) -> tuple[dict[str, np.ndarray], History]:
+def by_replay(table: pa.Table) -> tuple[dict[str, np.ndarray], History]:
     """Return every column of history, from the same table that DuckDB is given. Reading it is part of the work."""
     graph = Graph.read(table, link=LINKS, time="ts")
-    history = History.fit(graph, labels=False)
-    return {column.name: column.values for column in history.columns(graph, graph.links)}, history
+    history = fit_history(graph, labels=False)
+    return replay_graph(history, graph, graph.links), history
 
 
 def by_windows(table: pa.Table, history: History, threads: int, ordered: bool = False) -> pa.Table:
@@ -60,20 +69,14 @@ def by_windows(table: pa.Table, history: History, threads: int, ordered: bool = 
 
     DuckDB is spared the columns about counterparts, and the return to the input's order unless `ordered`.
     """
-    starts = ["unbounded", *map(round, history.scales)]
-    columns: dict[str, str] = {}
-    for key, title in [*((link, link) for link in LINKS), (", ".join(LINKS), " and ".join(LINKS))]:
-        windows = [f"over (partition by {key} order by ts range between {s} preceding and 1 preceding)" for s in starts]
-        columns |= {f"{title}: rows {scale}": f"count(*) {window}" for scale, window in enumerate(windows)}
-        columns[f"{title}: time since the last"] = f"ts - max(ts) {windows[0]}"
-        if key in LINKS:
-            columns[f"{title}: time since the first"] = f"ts - min(ts) {windows[0]}"
-            columns[f"{title}: usual amount"] = f"avg(size) {windows[0]}"
-            columns[f"{title}: spread of amount"] = f"stddev_pop(size) {windows[0]}"
-            for scale, window in enumerate(windows):
-                columns[f"{title}: amount against the usual {scale}"] = f"size - avg(size) {window}"
+    columns = {}
+    for name, feature in history.features.items():
+        if feature.aggregate in _WINDOWS:
+            key, start = ", ".join(link for (link,) in feature.keys), round(feature.scale or 0) or "unbounded"
+            window = f"over (partition by {key} order by ts range between {start} preceding and 1 preceding)"
+            columns[name] = _WINDOWS[feature.aggregate].format(window)
     named = ", ".join(f'({column})::float as "{name}"' for name, column in columns.items())
-    source = f"select *, ln(1 + amount / {history.amounts['amount']}) as size from events"
+    source = f"select *, ln(1 + amount / {history.features['card: usual amount'].typical}) as size from events"
     with duckdb.connect(config={"threads": threads, "preserve_insertion_order": False}) as connection:
         connection.execute("set enable_progress_bar = false")
         connection.register("events", table.append_column("id", pa.array(np.arange(len(table)))))
@@ -83,24 +86,24 @@ def by_windows(table: pa.Table, history: History, threads: int, ordered: bool = 
 def check_agreement() -> int:
     """Compare the columns that have no decay, wherever DuckDB's is not null, and return their number."""
     table = events(_CHECKED)
-    ours, history = by_scans(table)
+    ours, history = by_replay(table)
     theirs = by_windows(table, history, 1, ordered=True)
-    names = [name for name in theirs.column_names[1:] if not name.endswith(("1", "2", "3"))]
+    names = [name for name in theirs.column_names[1:] if history.features[name].scale is None]
     for name in names:
         expected = theirs[name].to_numpy()
         given = ~np.isnan(expected)
         if not np.allclose(ours[name][given], expected[given], rtol=1e-4, atol=2e-3):
-            raise SystemExit(f'DuckDB and the scan disagree on "{name}".')
+            raise SystemExit(f'DuckDB and the replay disagree on "{name}".')
     return len(names)
 
 
 def history_cost(count: int, duckdb_threads: int) -> Cost:
-    """Measure DuckDB on this many threads or, given 0, the scans."""
+    """Measure DuckDB on this many threads or, given 0, the replay."""
     pa.set_cpu_count(duckdb_threads or 1)
-    history = by_scans(events(_CHECKED))[1]  # this also loads the compiled scan
+    history = by_replay(events(_CHECKED))[1]  # this also loads the compiled kernel
     table = events(count)
     began, used = time.perf_counter(), time.process_time()
-    width = by_windows(table, history, duckdb_threads).num_columns - 1 if duckdb_threads else len(by_scans(table)[0])
+    width = by_windows(table, history, duckdb_threads).num_columns - 1 if duckdb_threads else len(by_replay(table)[0])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / GB
     return Cost(width, time.perf_counter() - began, time.process_time() - used, peak)
 

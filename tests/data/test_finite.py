@@ -8,10 +8,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import training_set_of
 from dist_cs.decision.profile import Profile
+from dist_cs.features.encoding import FeatureEncoder
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

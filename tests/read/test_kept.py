@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
+from dist_cs.features.encoding import FeatureEncoder
 from dist_cs.read import values
 from dist_cs.read.options import Schema
 from dist_cs.store.records import from_state, to_state

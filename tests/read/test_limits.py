@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
+from dist_cs.features.encoding import FeatureEncoder
 from dist_cs.read import limits
 from dist_cs.read.formats import read_raw
 from dist_cs.read.raw_table import Expected

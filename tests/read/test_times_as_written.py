@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dist_cs import DistCSWarning, Graph, InputError, Table
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.decision.reasons import feature_values
+from dist_cs.features.encoding import FeatureEncoder
 from dist_cs.read import spellings, zones
 from dist_cs.read.options import Schema
 from dist_cs.store.migrations import migrate

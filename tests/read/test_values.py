@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.table import Table
 from dist_cs.errors import DistCSWarning, InputError
+from dist_cs.features.encoding import FeatureEncoder
 
 
 def read(write, cells, **options):

@@ -1,17 +1,18 @@
 """The edges' own columns and ages, summarised for each node by type and direction."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from dist_cs.cascade.features.derived import Derived, time_scales
-from dist_cs.cascade.features.scan import NEVER
-from dist_cs.data.encoding import FeatureEncoder
 from dist_cs.data.graph import Graph
 from dist_cs.errors import InputError
+from dist_cs.features.declarations import NEVER
+from dist_cs.features.descriptions import Derived, span_words
+from dist_cs.features.encoding import FeatureEncoder
+from dist_cs.features.links import numeric_time, time_scales
 from dist_cs.gnn.network import Array
 from dist_cs.read.columns import is_text
 from dist_cs.read.edge_sets import EdgeSet, to_arcs
@@ -52,28 +53,31 @@ class EdgeColumns:
                 directions.items(), _counterparts(edges, len(graph), self.undirected), strict=True
             ):
                 title = f"{edges.name} {direction}".strip()
-                yield Derived(f"{title}: count", f"number of {title}", np.bincount(nodes, minlength=len(graph)))
+                counts = np.bincount(nodes, minlength=len(graph))
+                yield Derived.of(title, "count", counts, subject=f"number of {title}", unit="count")
                 for what, summary in met.items():
-                    yield Derived(f"{title}: {what}", f"counterparts of {title}", summary)
+                    yield _summary(title, what, summary, "counterparts", unit="count")
                 for name, values in numbers.items():
                     for what, summary in _summaries(nodes, np.tile(values, repeats), len(graph)).items():
-                        yield Derived(f"{title}: {what} {name}", f"{name} of {title}", summary, name)
+                        yield _summary(title, f"{what} {name}", summary, name, columns=(name,), unit="value")
                 for name, source, values in zip(self.categories.names, self.categories.sources, shares, strict=True):
                     mean = _summaries(nodes, np.tile(values, repeats).astype(np.float64), len(graph))["mean"]
-                    yield Derived(f"{title}: share with {name}", f"{source} of {title}", mean, source)
+                    yield _summary(title, f"share with {name}", mean, source, columns=(source,))
                 if self.scales:
-                    for what, summary in self._ages(graph, edges, nodes, repeats).items():
-                        yield Derived(f"{title}: {what}", f"age of {title}", summary)
+                    yield from self._ages(graph, title, edges, nodes, repeats)
 
-    def _ages(self, graph: Graph, edges: EdgeSet, nodes: Array, repeats: int) -> dict[str, Array]:
+    def _ages(self, graph: Graph, title: str, edges: EdgeSet, nodes: Array, repeats: int) -> Iterator[Derived]:
         if edges.times is None:
             raise InputError("The model was fitted on timed edges, but these have no times. Name them with --time.")
-        ages = np.tile(np.minimum(graph.now - edges.times, NEVER), repeats)
+        ages, numeric = np.tile(np.minimum(graph.now - edges.times, NEVER), repeats), numeric_time(graph)
         found = _summaries(nodes, ages, len(graph), absent=NEVER)
-        columns = {f"{what} age": found[what] for what in ("mean", "least", "greatest", "spread of")}
+        for what in ("mean", "least", "greatest", "spread of"):
+            yield _summary(title, f"{what} age", found[what], "age", unit="duration", dated=numeric is None)
         for index, scale in enumerate(self.scales):
-            columns[f"recent count {index}"] = np.bincount(nodes, np.exp(-np.minimum(ages / scale, 40)), len(graph))
-        return columns
+            counts = np.bincount(nodes, np.exp(-np.minimum(ages / scale, 40)), len(graph))
+            column = _summary(title, f"recent count {index}", counts, "age", code="recent count", unit="count")
+            name = f"{title}: count in about the last {span_words(scale, numeric)}"
+            yield column._replace(about=replace(column.about, name=name))
 
 
 def case_columns(graph: Graph) -> Iterator[Derived]:
@@ -81,8 +85,15 @@ def case_columns(graph: Graph) -> Iterator[Derived]:
     labels, times = np.full(len(graph), -1), np.zeros(len(graph))
     if graph.verdicts is not None:
         labels, times = graph.verdicts.latest(len(graph))
-    yield Derived("confirmed", "confirmed", (labels == 1).astype(np.float32))
-    yield Derived("time since confirmed", "confirmed", np.where(labels == 1, graph.now - times, NEVER))
+    ages, dated = np.where(labels == 1, graph.now - times, NEVER), numeric_time(graph) is None
+    yield Derived.of("", "confirmed", (labels == 1).astype(np.float32))
+    yield Derived.of(
+        "", "time since confirmed", ages, family="confirmed", subject="confirmed", unit="duration", dated=dated
+    )
+
+
+def _summary(title: str, what: str, values: Array, family: str, **more: Any) -> Derived:
+    return Derived.of(title, what, values, family=family, subject=f"{family} of {title}", **more)
 
 
 def _counterparts(edges: EdgeSet, count: int, undirected: bool) -> list[dict[str, Array]]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_array
 
-from dist_cs.cascade.features.derived import Derived, pair_codes
+from dist_cs.features.descriptions import Derived
 from dist_cs.gnn.network import Array
 from dist_cs.read.edge_sets import to_arcs
 from dist_cs.read.links import Link
@@ -38,19 +39,35 @@ def link_columns(links: Sequence[Link]) -> Iterator[Derived]:
         for role in links:
             if role.kind == link.kind:
                 title = link.name if role is link else f"{link.name} as {role.name}"
-                yield Derived(f"{title}: rows", link.name, _sharing(role.codes, link.codes))
+                yield _counted(title, "rows", _sharing(role.codes, link.codes), link)
     for one, other in combinations(links, 2):
         both = f"{one.name} and {other.name}"
-        pairs, turned = pair_codes(one.codes, other.codes, turned=one.kind == other.kind)
-        yield Derived(f"{both}: rows", both, _sharing(pairs, pairs))
+        pairs, turned = _pair_codes(one.codes, other.codes, turned=one.kind == other.kind)
+        yield _counted(both, "rows", _sharing(pairs, pairs), one, other)
         if turned is not None:
-            yield Derived(f"{both}: the other way, rows", both, _sharing(pairs, turned))
+            yield _counted(both, "the other way, rows", _sharing(pairs, turned), one, other)
         codes, first = np.unique(pairs, return_index=True)
         first = first[codes >= 0]
         for link, counterpart in ((one, other), (other, one)):
-            yield Derived(
-                f"{link.name}: different {counterpart.name}", link.name, _sharing(link.codes[first], link.codes)
-            )
+            yield _counted(link.name, f"different {counterpart.name}", _sharing(link.codes[first], link.codes), link)
+
+
+def _counted(title: str, what: str, counts: Array, *links: Link) -> Derived:
+    names = tuple(link.name for link in links)
+    return Derived.of(title, what, counts, subject=" and ".join(names), links=names, unit="count")
+
+
+def _pair_codes(one: Array, other: Array, *, turned: bool) -> tuple[Array, Array | None]:
+    """Number the pairs of two links' values, with -1 where either is blank.
+
+    With `turned`, the second array numbers each pair the other way round, among the same numbers.
+    """
+    size = int(max(one.max(initial=0), other.max(initial=0))) + 1
+    ways = [(one, other), (other, one)] if turned else [(one, other)]
+    keys = np.concatenate([first.astype(np.int64) * size + second for first, second in ways])
+    codes = pa.array(keys).dictionary_encode().indices.to_numpy().reshape(len(ways), -1)
+    codes = np.where((one < 0) | (other < 0), -1, codes)
+    return codes[0], codes[1] if turned else None
 
 
 def _counts(codes: Array, size: int) -> Array:

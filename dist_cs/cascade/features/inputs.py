@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_cs.cascade.features.model_input import ModelInput
-from dist_cs.data.encoding import FeatureEncoder, Scaling
+from dist_cs.features.encoding import FeatureEncoder, Scaling
 from dist_cs.gnn.network import Array
 
 _DEGREES = ("arcs out", "arcs in", "weight of arcs out", "weight of arcs in")
@@ -34,9 +34,20 @@ class Features:
     def __len__(self) -> int:
         return len(self.kept)
 
+    def narrowed(self, read: Array) -> tuple[Self, Array]:
+        """Return these less the derived columns that are not among those `read`, and the columns that stay."""
+        own, sources = len(self.encoder.names), np.array([*self.encoder.sources, *self.derived.sources], "O")
+        stays = np.union1d(np.flatnonzero(self.kept < own), read)
+        derived = self.derived.among(set(sources[self.kept[stays][self.kept[stays] >= own]]))
+        outputs = np.append(np.arange(own), own + np.flatnonzero([name in derived.is_text for name in sources[own:]]))
+        return type(self)(self.encoder, derived, outputs.searchsorted(self.kept[stays])), stays
+
     def sources(self, model_input: ModelInput, shown: Callable[[str], str]) -> list[str]:
         """Return for each column the user's name for it or, if it is derived, its subject as that is `shown`."""
-        sources = [*self.encoder.sources, *(shown(model_input.derived[name].subject) for name in self.derived.sources)]
+        sources = [
+            *self.encoder.sources,
+            *(shown(model_input.derived[name].about.subject) for name in self.derived.sources),
+        ]
         return [sources[column] for column in self.kept]
 
     def of(self, model_input: ModelInput, nodes: Array) -> Array:

@@ -15,6 +15,7 @@ from dist_cs.data.leaks import (
     leaks_in_links,
     without_link,
 )
+from dist_cs.features.declarations import Feature
 from dist_cs.gnn.network import Array
 from dist_cs.messages import shown
 
@@ -26,7 +27,7 @@ _PLENTY = 50  # rows of each class. With fewer, one of many summaries of a stron
 def derived_leaks(model_input: ModelInput, split: Array) -> Iterator[Leak]:
     """Yield the links, edge columns and edges from which an input that tells the label was made."""
     spec, sample = model_input.spec, Sample(model_input.graph.labels, split)
-    certain, subjects = sample.beyond_luck(len(model_input.derived)), spec.link_subjects
+    certain = sample.beyond_luck(len(model_input.derived))
     plenty = min(sample.costly.sum(), (~sample.costly).sum()) >= _PLENTY
     linked = model_input.graph.with_link_values()
     for link in linked.links:
@@ -35,21 +36,18 @@ def derived_leaks(model_input: ModelInput, split: Array) -> Iterator[Leak]:
             yield Leak((link.name,), finding, without_link(link.name), certain)
     if not spec.history and not spec.looks_ahead:
         yield from leaks_in_links(linked, sample.seen_labels)
-    for column in model_input.derived.values():
-        if not (column.source or column.subject in subjects):
+    for _, about, values in model_input.derived.values():
+        # The links come first. What is made from a trusted amount is trusted too.
+        if not (names := (*about.links, *about.columns)):
             continue
-        auroc = sample.ranking(column.values)
+        auroc = sample.ranking(values)
         # The first rows of a value have no known labels to go by, which keeps the share below a perfect score.
-        if column.name == f"{column.subject}: known costly share 0" and auroc >= _NEARLY:
-            yield from (leak for leak in leaks_in_links(linked, sample.seen_labels) if column.subject in leak.names)
-        if auroc < GIVEAWAY:
-            continue
-        names = (column.source,) if column.source else subjects[column.subject]
-        # What is made from a trusted amount is trusted too.
-        names += tuple(name for name in spec.compared if name in column.name.partition(": ")[2])
-        finding = f"The input {shown(column.name)}, which is made from {shown(names[0])}, {gives_away(auroc)}."
-        sure = plenty and (not column.source or auroc >= _PERFECT or _is_mark(column.values[sample.rows], sample))
-        yield Leak(names, finding, WITHOUT_EDGE_COLUMN if column.source else without_link(names[0]), sure)
+        if about.feature == Feature.of_link("known_costly_share", names[0]) and auroc >= _NEARLY:
+            yield from (leak for leak in leaks_in_links(linked, sample.seen_labels) if names[0] in leak.names)
+        if auroc >= GIVEAWAY:
+            finding = f"The input {shown(about.name)}, which is made from {shown(names[0])}, {gives_away(auroc)}."
+            sure = plenty and (bool(about.links) or auroc >= _PERFECT or _is_mark(values[sample.rows], sample))
+            yield Leak(names, finding, without_link(names[0]) if about.links else WITHOUT_EDGE_COLUMN, sure)
     if not model_input.wiring.relations or not spec.edges:
         return
     # Many edges may be the very sign of a case. That only cases have any says how the edges were gathered.

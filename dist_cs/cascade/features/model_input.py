@@ -3,7 +3,7 @@
 Plain edges, edge types, links and time all end here, so that one cascade serves them all.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain, combinations
@@ -14,27 +14,32 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from dist_cs.cascade.features.amounts import against_usual, choose_amounts
-from dist_cs.cascade.features.derived import Derived
 from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
 from dist_cs.cascade.features.entities import entity_arcs, link_columns
-from dist_cs.cascade.features.history import History, recent_arcs
+from dist_cs.cascade.features.recent import recent_arcs
 from dist_cs.cascade.features.triangles import triangles
 from dist_cs.cascade.settings import Settings
 from dist_cs.cases.graph_view import GraphView
 from dist_cs.cases.in_memory import MemoryView
-from dist_cs.data.calendar import calendar
 from dist_cs.data.graph import Graph
 from dist_cs.engine import launch
 from dist_cs.engine.group import Group
 from dist_cs.engine.kept_cut import KeptCut
 from dist_cs.engine.wiring import ArcSet, Relation, Wiring, relations_of
 from dist_cs.errors import InputError
+from dist_cs.features.amounts import against_usual, choose_amounts
+from dist_cs.features.calendar import calendar_columns
+from dist_cs.features.declarations import History
+from dist_cs.features.descriptions import Derived
+from dist_cs.features.links import described, fit_history, replay_graph
 from dist_cs.gnn.network import Array
 from dist_cs.messages import listed
 from dist_cs.read.edge_sets import EdgeSet
 from dist_cs.read.links import Link
 from dist_cs.read.names import match
+
+Replayed = Callable[[History], dict[str, Array]]
+"""Gives the history of a graph's rows, where that has been computed with other rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +137,7 @@ class FeatureSpec:
             links={link.name: link.kind for link in graph.links},
             triangles=("undirected" if graph.undirected else "directed") if counts_triangles else None,
             edge_columns=EdgeColumns.fit(graph) if graph.edge_sets else None,
-            history=History.fit(graph, settings.label_inputs) if graph.timed else None,
+            history=fit_history(graph, settings.label_inputs) if graph.timed else None,
             looks_ahead=graph.looks_ahead,
             amounts=choose_amounts(graph) if graph.links and not graph.timed else {},
             calendar=graph.dated,
@@ -171,7 +176,9 @@ class FeatureSpec:
     def relations(self, undirected: bool, directions: str) -> tuple[Relation, ...]:
         return relations_of(self._symmetric(undirected), directions)
 
-    def model_input(self, graph: Graph, undirected: bool, settings: Settings) -> ModelInput:
+    def model_input(
+        self, graph: Graph, undirected: bool, settings: Settings, replayed: Replayed | None = None
+    ) -> ModelInput:
         """Build the model input of a graph. `undirected` is that of the fit, and `settings` are those in force."""
         links, typed = self._links_in(graph), self._types_in(graph)
         nodes, by_link = len(graph), {}
@@ -185,23 +192,24 @@ class FeatureSpec:
         if self.edges:
             everything = EdgeSet.merged(typed).arcs(len(graph), graph.undirected) if self.types else graph.arcs
             matrices = [everything, *(edges.arcs(len(graph), graph.undirected) for edges in typed if self._own_types)]
-        derived = [] if settings.directions == "none" else self._derived(graph, links, matrices)
+        derived = [] if settings.directions == "none" else self._derived(graph, links, matrices, replayed)
         matrices = [_widened(arcs, nodes) for arcs in matrices] + list(by_link.values())
         for kind in self._shared_kinds:
             matrices.append(reduce(add, (by_link[link.name] for link in links if link.kind == kind)))
         sets = tuple(map(ArcSet, matrices, self._symmetric(graph.undirected)))
         wiring = Wiring(sets, self.relations(undirected, settings.directions), self.history is not None)
-        return ModelInput(graph, self, wiring, {one.name: one for one in derived}, {link.name: link for link in links})
+        return ModelInput(graph, self, wiring, {one.key: one for one in derived}, {link.name: link for link in links})
 
-    def of_links(self, graph: Graph, links: list[Link], settled: dict[str, Array] | None = None) -> Iterator[Derived]:
+    def of_links(self, graph: Graph, links: list[Link], replayed: Replayed | None = None) -> Iterator[Derived]:
         if self.history:
-            return self.history.columns(graph, links, settled)
+            columns = replayed(self.history) if replayed else replay_graph(self.history, graph, links)
+            return described(self.history, columns, graph)
         return chain(link_columns(links), against_usual(graph, links, self.amounts))
 
     @property
     def compared(self) -> list[str]:
         """The user's columns from which those of the links are made."""
-        return list(self.history.amounts if self.history else self.amounts)
+        return self.history.columns if self.history else list(self.amounts)
 
     def of_edges(self, graph: Graph) -> Iterator[Derived]:
         if self.edge_columns:
@@ -267,14 +275,16 @@ class FeatureSpec:
         none = graph.edge_sets[0].chosen(np.zeros(len(graph.edge_sets[0]), bool))
         return [given[name] if name in given else replace(none, name=name) for name in self.types]
 
-    def _derived(self, graph: Graph, links: list[Link], edges: list[csr_array]) -> list[Derived]:
+    def _derived(
+        self, graph: Graph, links: list[Link], edges: list[csr_array], replayed: Replayed | None
+    ) -> list[Derived]:
         """The first of `edges` holds those of all types."""
-        derived = list(self.of_links(graph, links))
+        derived = list(self.of_links(graph, links, replayed))
         if self.calendar and graph.timeline is not None:
-            derived += [Derived(name, name, one) for name, one in calendar(graph.times, graph.timeline.clock).items()]
+            derived += calendar_columns(graph.times, graph.timeline.clock)
         if self.triangles:
             counts = triangles(edges[0], self.triangles == "undirected")
-            derived += [Derived(name, name, values) for name, values in counts.items()]
+            derived += [Derived.of("", name, values, unit="count") for name, values in counts.items()]
         derived += self.of_edges(graph)
         if self.looks_ahead:
             derived += case_columns(graph)

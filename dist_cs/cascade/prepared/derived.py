@@ -4,21 +4,24 @@ An edge's summaries need only the block's own edges. A link's columns need every
 are sent to one worker, which sends their columns back.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from dist_cs.cascade.features.history import reads_back
 from dist_cs.cascade.features.model_input import FeatureSpec
 from dist_cs.cascade.prepared.triangles import count_triangles
-from dist_cs.data.calendar import calendar
 from dist_cs.data.graph import Graph
 from dist_cs.engine.group import Group
 from dist_cs.engine.worker import KEPT, Block, PartitionWorker
+from dist_cs.features.calendar import calendar
+from dist_cs.features.declarations import Feature
+from dist_cs.features.links import replay_graph
+from dist_cs.features.plan import HistoryPlan
 from dist_cs.gnn.network import Array
 from dist_cs.read.clock import Clock
 from dist_cs.read.links import Link
@@ -30,6 +33,7 @@ from dist_cs.shards.rows import Dating
 PREFIX = KEPT + "derived/"
 """Starts the name of the workers' table of each column."""
 
+_SETTLED = "/settled/"
 _ROWS = 2**19  # that a worker describes at a time, unless one value has more
 
 _Reply = tuple[Array, dict[str, Array]]  # some positions, and their columns
@@ -44,7 +48,7 @@ class Deriving:
     """Of each of the feature spec's links among the graph's."""
     bounds: Array
     """The first position of each worker, then the node count."""
-    settled: Sequence[str] = ()
+    settled: Mapping[str, Feature] = field(default_factory=dict)
     """The columns that an earlier round has made, and that travel with the rows."""
 
     def run(self, group: Group, dtypes: dict[str, Any]) -> None:
@@ -57,10 +61,20 @@ class Deriving:
             group.submit(_read_calendar, self.graph, self.dating.line.clock)
         if self.spec.triangles:
             count_triangles(group, self.graph, self.spec.triangles == "undirected", PREFIX)
+        settled = self._settle_counterparts(group)
         if self.spec.links:
-            self._describe_links(group)
-        if self.spec.history and (settled := reads_back(self.spec.links)):
             replace(self, settled=settled)._describe_links(group)
+        group.drop(PREFIX + _SETTLED)
+
+    def _settle_counterparts(self, group: Group) -> dict[str, Feature]:
+        """A value's history says how its counterparts stood, whose rows are on other workers. Find that out first."""
+        history = self.spec.history
+        if history is None or not (read := HistoryPlan(history).read_by_events):
+            return {}
+        settled = {f"{_SETTLED}{place}": feature for place, feature in enumerate(read)}
+        group.submit(_allocate, dict.fromkeys(settled, "f4"))
+        replace(self, spec=replace(self.spec, history=replace(history, features=settled)))._describe_links(group)
+        return settled
 
     def _describe_links(self, group: Group) -> None:
         group.shuffle(_send_holders, _describe_values, self)
@@ -90,7 +104,7 @@ def _summarise_edges(worker: PartitionWorker, graph: Prepared, spec: FeatureSpec
         nodes = max(own, *(1 + int(ends.max(initial=0)) for edges in sets for ends in (edges.source, edges.target)))
         small = _bare_graph(nodes, timeline=line, undirected=graph.schema.undirected, edge_sets=sets)
         for column in spec.of_edges(small):
-            worker.tables[PREFIX + column.name][block.rows, 0] = column.values[:own]
+            worker.tables[PREFIX + column.key][block.rows, 0] = column.values[:own]
 
     worker.each_block(work)
 
@@ -114,7 +128,7 @@ def _send_holders(worker: PartitionWorker, how: Deriving) -> list[pa.Table]:
             columns |= {FEATURE + name: features[match(name, features.column_names)] for name in compared}
         if history is None or how.dating is None:
             return pa.table(columns)
-        columns |= {PREFIX + name: worker.tables[PREFIX + name][block.rows][: len(ids), 0] for name in how.settled}
+        columns |= {FEATURE + name: worker.tables[PREFIX + name][block.rows][: len(ids), 0] for name in how.settled}
         return pa.table({**columns, TIME: ids[TIME]}).filter(ids[TIME].to_numpy() < how.dating.line.now)
 
     rows, workers = pa.concat_tables(worker.each_block(work)), len(how.bounds) - 1
@@ -148,11 +162,11 @@ def _columns(how: Deriving, rows: pa.Table, codes: Array, mine: Array) -> Iterat
     links = [Link(*link, places[:, at].copy(), pa.nulls(len(values))) for at, link in enumerate(spec.links.items())]
     line = how.dating.at(positions, rows[TIME].to_numpy()) if spec.history and how.dating else None
     small = _bare_graph(len(rows), features=prefixed(rows, FEATURE), timeline=line)
-    names, subjects = list(spec.links), spec.link_subjects
-    by_link: list[dict[str, Array]] = [{} for _ in names]
-    for column in spec.of_links(small, links, {name: rows[PREFIX + name].to_numpy() for name in how.settled}):
-        link = names.index(subjects[column.subject][0])
-        by_link[link][column.name] = column.values[mine[:, link]]
+    replayed = partial(replay_graph, graph=small, links=links, supplied=how.settled)
+    by_link: list[dict[str, Array]] = [{} for _ in links]
+    for key, about, column in spec.of_links(small, links, replayed):
+        link = list(spec.links).index(about.links[0])
+        by_link[link][key] = column[mine[:, link]]
     return ((positions[mine[:, link]], columns) for link, columns in enumerate(by_link))
 
 

@@ -80,7 +80,7 @@ class PreparedInput(ModelInput):
             group.memo["derived"] = terms
         found = group.collect(group.submit(_read_derived, list(self.derived), held.rows))
         columns = zip(self.derived.values(), zip(*found, strict=True), strict=True)
-        derived = {one.name: one._replace(values=held.join(pieces)) for one, pieces in columns}
+        derived = {one.key: one._replace(values=held.join(pieces)) for one, pieces in columns}
         degrees = held.join(group.per_block(group.submit(_read_degrees, held.rows)))
         return replace(self, derived=derived, held_degrees=np.ascontiguousarray(degrees.T))
 

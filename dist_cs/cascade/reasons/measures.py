@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_cs.cascade.features.derived import Derived
 from dist_cs.cascade.features.model_input import ModelInput
-from dist_cs.cascade.features.scan import NEVER
 from dist_cs.cascade.model import Cascade
 from dist_cs.decision.profile import SAMPLE
-from dist_cs.decision.reasons import written
+from dist_cs.features.declarations import NEVER
+from dist_cs.features.descriptions import Description
 from dist_cs.gnn.network import Array
-from dist_cs.read.clock import UNITS
 
 
 class Measure(NamedTuple):
@@ -32,7 +30,7 @@ class Measures:
 
     def __init__(self, model: Cascade, model_input: ModelInput) -> None:
         self._model, self._model_input, self._shown = model, model_input, shown_names(model, model_input)
-        self._derived = [one for one in model_input.derived.values() if one.name in model.features.derived.is_text]
+        self._derived = [one for one in model_input.derived.values() if one.key in model.features.derived.is_text]
         rows = np.linspace(0, len(model_input.graph) - 1, min(SAMPLE, len(model_input.graph))).astype(np.int64)
         self._samples = [np.sort(one.values[rows]) for one in self._derived]
 
@@ -44,31 +42,22 @@ class Measures:
         for name, value, usual in zip(names, values, np.expm1(degrees.centre), strict=True):
             measures[name] = Measure(name, abs(round(float(value), 3)), round(float(usual), 3))
         oddest: dict[str, float] = {}
-        for column, sample in zip(self._derived, self._samples, strict=True):
-            value, middle = column.values[node], len(sample) // 2
+        for (_, about, values), sample in zip(self._derived, self._samples, strict=True):
+            value, middle = values[node], len(sample) // 2
             # It counts the rows that lie between this value and the median.
             oddness = max(sample.searchsorted(value, "left") - middle, middle - sample.searchsorted(value, "right"))
-            if NEVER not in (value, sample[middle]) and oddness > oddest.get(column.subject, -np.inf):
-                measure = self._readable(column, float(value), float(sample[middle]))
+            if NEVER not in (value, sample[middle]) and oddness > oddest.get(about.subject, -np.inf):
+                measure = _measure(about, float(value), float(sample[middle]))
                 if measure.value != measure.usual:  # as they are written
-                    oddest[column.subject], measures[column.subject] = oddness, measure
-                measures.setdefault(column.subject, measure)
+                    oddest[about.subject], measures[about.subject] = oddness, measure
+                measures.setdefault(about.subject, measure)
         return {self._shown(key): one._replace(name=self._shown(one.name)) for key, one in measures.items()}
 
-    def _readable(self, column: Derived, value: float, usual: float) -> Measure:
-        """Give the ages of timed edges their unit, and a count of recent edges its span."""
-        edges, timeline = self._model.spec.edge_columns, self._model_input.graph.timeline
-        if edges is not None and edges.scales and timeline is not None:
-            span = _duration if timeline.clock.dated else written
-            title, _, index = column.name.rpartition(" recent count ")
-            if column.subject.startswith("age of ") and title and index.isdigit():
-                name = f"{title} count over about {span(edges.scales[int(index)])},"
-                return Measure(name, round(value, 2), round(usual, 2))
-            if column.subject.startswith("age of ") or column.name == "time since confirmed":
-                return Measure(column.name, span(value), span(usual))
-        return Measure(column.name, value, usual)
 
-
-def _duration(seconds: float) -> str:
-    unit = next((unit for unit in ("day", "hour", "minute") if seconds >= 2 * UNITS[unit]), "second")
-    return f"{written(round(seconds / UNITS[unit], 3), 2)} {unit}s"
+def _measure(about: Description, value: float, usual: float) -> Measure:
+    """Plain numbers stay numbers, to be written with as many digits as tell them apart."""
+    if about.unit == "duration":
+        return Measure(about.name, about.words(value), about.words(usual))
+    if about.unit == "count":
+        return Measure(about.name, round(value, 2), round(usual, 2))
+    return Measure(about.name, value, usual)

@@ -58,6 +58,11 @@ class Forest:
         trees, width = trees.cut_between(examples.rows), examples.rows.shape[1]
         return cls(trees, width, trees.rounds, base, Probe.of(trees.margins, width))
 
+    def among(self, columns: Array) -> Self:
+        """Return this forest for rows that have only these columns, which are in order and hold all that it reads."""
+        trees = self.trees.reading(columns.searchsorted(np.arange(self.width)))
+        return replace(self, trees=trees, width=len(columns), probe=Probe.of(trees.margins, len(columns)))
+
     def check(self) -> None:
         if not self.probe.holds(self.trees.margins):
             raise misread("The model's trees do", "Numba")

@@ -64,6 +64,15 @@ class TreeStages:
             self, forests=[one.refitted(train, every, rows.sampling.seed, threads, by_time) for one in self.forests]
         )
 
+    @property
+    def columns_read(self) -> Array:
+        return np.unique(np.concatenate([forest.trees.columns.ravel() // 2 for forest in self.forests]))
+
+    def among(self, columns: Array) -> Self:
+        """Return these trees, which read no neighbours, for rows that have only these of their columns."""
+        forests = [forest.among(columns) for forest in self.forests]
+        return replace(self, neighbourhood=replace(self.neighbourhood, width=len(columns)), forests=forests)
+
     def keep_margins(self, group: Group, known: Known, folds: Array, tables: list[str]) -> None:
         """Leave each forest's margins in a table of the workers. `folds` says which model, if any, held a node out."""
         self.neighbourhood.spread(group, known)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-from dist_cs.data.encoding import Scaling
 from dist_cs.decision.costs import Cost
 from dist_cs.errors import InputError
 from dist_cs.evaluate.study import baselines
 from dist_cs.evaluate.study.baselines import Flags
+from dist_cs.features.encoding import Scaling
 from dist_cs.tabular.classifier import calibrated
 from dist_cs.tabular.default.ensemble import MEMBERS, Ensemble, blend
 from dist_cs.tabular.published.cddl import CddlLearner

@@ -16,7 +16,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dist_cs.data.encoding import Scaling
 from dist_cs.data.leaks import judge, leaks_in
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
@@ -25,6 +24,7 @@ from dist_cs.engine.tasks import fan_out, worker_count
 from dist_cs.errors import InputError, warn
 from dist_cs.evaluate.study.entrants import FAMILIES, NAMES, Contest
 from dist_cs.evaluate.study.outcomes import Outcomes
+from dist_cs.features.encoding import Scaling
 from dist_cs.read.columns import is_text
 from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
 from dist_cs.store.location import Location, reading, writing

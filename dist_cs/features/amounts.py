@@ -1,19 +1,20 @@
 """Numeric columns that are compared with the usual values of a link, as sums of money are."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
 
-from dist_cs.cascade.features.derived import Derived
 from dist_cs.data.graph import Graph
-from dist_cs.gnn.network import Array
+from dist_cs.features.aggregates import LEAST_SPREAD
+from dist_cs.features.descriptions import Derived
+from dist_cs.features.kernel.code import Array
 from dist_cs.read.columns import is_text
 from dist_cs.read.links import Link
 from dist_cs.read.names import match
 
-LEAST_SPREAD = 0.1  # of log amounts, so that one other amount does not make every other infinitely unusual
 _MOST = 3
 
 
@@ -30,7 +31,7 @@ def choose_amounts(graph: Graph) -> dict[str, float]:
     return {name: size for _, name, size in sorted(found)[:_MOST]}
 
 
-def log_amounts(graph: Graph, name: str, size: float) -> Array:
+def _log_amounts(graph: Graph, name: str, size: float) -> Array:
     """Return log(1 + |value| / size) with the value's sign, in a way that cannot overflow."""
     values = _numbers(graph, name)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -43,18 +44,21 @@ def against_usual(graph: Graph, links: Sequence[Link], amounts: Mapping[str, flo
     A ratio is there for unit prices: a sale is odd when its value is, given its quantity. The usual value is the
     median, which the odd rows themselves hardly move.
     """
-    measures = {name: log_amounts(graph, name, size) for name, size in amounts.items()}
+    measures: dict[tuple[str, ...], Array] = {
+        (name,): _log_amounts(graph, name, size) for name, size in amounts.items()
+    }
     for one, other in combinations(amounts, 2):
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.log(_numbers(graph, one)) - np.log(_numbers(graph, other))
-        measures[f"{one} per {other}"] = np.where(np.isfinite(ratios), ratios, np.nan).astype(np.float32)
+        measures[one, other] = np.where(np.isfinite(ratios), ratios, np.nan).astype(np.float32)
     for link in links:
-        for name, values in measures.items():
-            low, usual, high = _quartiles(link.codes, values)
+        for columns, values in measures.items():
+            name, (low, usual, high) = " per ".join(columns), _quartiles(link.codes, values)
             excess = np.nan_to_num(values - usual)
-            yield Derived(f"{link.name}: {name} against the usual", link.name, excess)
             spreads = np.abs(excess) / (np.nan_to_num(high - low) + np.float32(LEAST_SPREAD))
-            yield Derived(f"{link.name}: {name} in spreads from the usual", link.name, spreads)
+            like = partial(Derived.of, link.name, family=f"{name} vs usual", links=(link.name,), columns=columns)
+            yield like(f"{name} against the usual", excess, code=f"{name} vs usual")
+            yield like(f"{name} in spreads from the usual", spreads, code=f"{name} spreads")
 
 
 def _quartiles(codes: Array, values: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -13,9 +14,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from dist_cs.data.calendar import CALENDAR
-from dist_cs.data.curves import interpolated
 from dist_cs.errors import InputError
+from dist_cs.features.calendar import CALENDAR
+from dist_cs.features.curves import interpolated
 from dist_cs.messages import listed, shown
 from dist_cs.read import limits
 from dist_cs.read.columns import is_text
@@ -97,7 +98,7 @@ class _Categories:
 
     @classmethod
     def fit(cls, name: str, column: pa.ChunkedArray) -> _Categories:
-        counts = pa.Table.from_struct_array(pc.value_counts(_folded(column).drop_null()))
+        counts = pa.Table.from_struct_array(pc.value_counts(folded(column).drop_null()))
         common = counts.filter(pc.field("counts") > 1).sort_by([("counts", "descending"), ("values", "ascending")])
         common = common.slice(0, limits.INDICATORS)
         sizes = common["counts"].to_pylist()
@@ -110,7 +111,7 @@ class _Categories:
 
     def encode(self, column: pa.ChunkedArray, out: NDArray[np.float32]) -> None:
         if is_text(column):
-            found = pc.index_in(_folded(column), pa.array(self.values, pa.string()))
+            found = pc.index_in(folded(column), pa.array(self.values, pa.string()))
         else:  # later data in which every category happens to look like a number
             kind = column.type if pa.types.is_floating(column.type) else pa.float64()
             numbers = pa.array([_number(value) for value in self.values], kind)
@@ -155,6 +156,10 @@ class FeatureEncoder:
                 f"{limits.ENCODED:,}. Leave out some text columns with --drop."
             )
         return encoder
+
+    def among(self, sources: Collection[str]) -> FeatureEncoder:
+        """Return the encoder of these columns alone."""
+        return FeatureEncoder([column for column in self.columns if column.name in sources])
 
     def check(self, features: pa.Table, source: str = "The data") -> None:
         """Refuse a file's columns unless each that is used is there and of its kind. The calendar is made later."""
@@ -237,11 +242,11 @@ def _indicator(share: float) -> Floats:
     return centred / max(np.sqrt(share * (1 - share)), np.abs(centred).max() / PEAK)
 
 
-def _folded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def folded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return one spelling for each category, so that UK is uk and 2.0 is 2."""
     values = column.unique()
-    folded = pa.array([value and fold(value) for value in values.to_pylist()], pa.string())
-    return pc.replace_substring_regex(folded, r"^(-?\d+)\.0$", r"\1").take(pc.index_in(column, values))
+    spelt = pa.array([value and fold(value) for value in values.to_pylist()], pa.string())
+    return pc.replace_substring_regex(spelt, r"^(-?\d+)\.0$", r"\1").take(pc.index_in(column, values))
 
 
 def _number(text: str) -> float | None:

@@ -5,6 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dist_cs.data.table import Table
+from dist_cs.features.descriptions import Derived
 from dist_cs.read.clock import Clock, Times
 from dist_cs.read.dates import DAY
 from dist_cs.read.names import match
@@ -17,6 +18,10 @@ def calendar(times: Times, clock: Clock) -> dict[str, NDArray[np.float32]]:
     """Return the hour of day and the day of the week, from 0 for Monday, in the clock's zone."""
     days, seconds = np.divmod(clock.local(times), DAY)
     return {HOUR: (seconds // 3_600).astype(np.float32), WEEKDAY: ((days + _THURSDAY) % 7).astype(np.float32)}
+
+
+def calendar_columns(times: Times, clock: Clock) -> list[Derived]:
+    return [Derived.of("", name, values) for name, values in calendar(times, clock).items()]
 
 
 def with_calendar(table: Table) -> pa.Table:

@@ -5,11 +5,11 @@ import pyarrow as pa
 import pytest
 
 from dist_cs import Graph
-from dist_cs.cascade.features.history import RECENT
-from dist_cs.cascade.features.scan import NEVER, numbered
 from dist_cs.cascade.features.triangles import triangles
 from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import DEFAULT
+from dist_cs.features.declarations import NEVER
+from dist_cs.read.links import RECENT
 from tests.graphs import random_arcs
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.DistCSWarning")
@@ -28,13 +28,17 @@ def payments(seed):
     return columns, pa.table({name: pa.array(values, mask=values == -1) for name, values in columns.items()})
 
 
+def mean(values):
+    return values.mean() if len(values) else -1
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_history_is_that_of_the_strictly_earlier_rows(seed):
     columns, table = payments(seed)
     payer, payee, ts, amount, fraud = columns.values()
     model_input = input_to_fit(Graph.read(table, link=LINKS, time="ts", label="fraud", label_delay=DELAY), DEFAULT)
     history = model_input.spec.history
-    size = np.log1p(amount / history.amounts["amount"])
+    size = np.log1p(amount / history.features["payer: usual amount"].typical)
     earlier = ts[None, :] < ts[:, None]
     payee_rows = (earlier & (payee[None, :] == payee[:, None])).sum(axis=1)
     answers = (earlier & (payer[None, :] == payee[:, None]) & (payee[None, :] == payer[:, None])).any(axis=1)
@@ -43,20 +47,22 @@ def test_history_is_that_of_the_strictly_earlier_rows(seed):
         own = linked & (payer == payer[row]) & (age > 0)
         known = own & (age > DELAY) & (fraud == 1)
         expected = {
-            "payer: rows 0": own.sum(),
-            "payer: rows 1": np.exp(-age[own] / history.scales[0]).sum(),
-            "payer: time since the last": age[own].min() if own.any() else NEVER,
-            "payer: time since the first": age[own].max(initial=0),
-            "payer: different payee": len(set(payee[own])),
+            "payer: rows so far": own.sum(),
+            "payer: rows in about the last 5 of ts": np.exp(-age[own] / history.scales[0]).sum(),
+            "payer: time since the last row": age[own].min() if own.any() else NEVER,
+            "payer: time since the first row": age[own].max(initial=0),
+            "payer: different values of payee": len(set(payee[own])),
             "payer: usual amount": size[own].mean() if own.any() else 0,
-            "payer: amount against the usual 0": size[row] - size[own].mean() if own.any() else 0,
-            "payer: usual rows of payee met": np.log1p(payee_rows[own]).mean() if own.any() else -1,
-            "payer: usual answer to payee met": answers[own].mean() if own.any() else -1,
-            "payer: known costly 0": known.sum(),
-            "payer: known costly 1": np.exp(-(age[known] - DELAY) / history.scales[0]).sum(),
-            "payer as payee: rows 0": (linked & (payee == payer[row]) & (age > 0)).sum(),
-            "payer and payee: rows 0": (own & (payee == payee[row])).sum(),
-            "payer and payee: the other way, rows 0": ((payer == payee[row]) & (payee == payer[row]) & (age > 0)).sum(),
+            "payer: amount against its usual so far": size[row] - size[own].mean() if own.any() else 0,
+            "payer: how busy each payee was, over its rows so far": mean(np.log1p(payee_rows[own])),
+            "payer: how often payee was answered, over its rows so far": mean(answers[own]),
+            "payer: cases confirmed so far": known.sum(),
+            "payer: cases confirmed in about the last 5 of ts": np.exp(-(age[known] - DELAY) / history.scales[0]).sum(),
+            "payer as payee: rows so far": (linked & (payee == payer[row]) & (age > 0)).sum(),
+            "payer and payee: rows so far": (own & (payee == payee[row])).sum(),
+            "payer and payee, the other way: rows so far": (
+                earlier[row] & (payer == payee[row]) & (payee == payer[row])
+            ).sum(),
         }
         assert {name: model_input.derived[name].values[row] for name in expected} == pytest.approx(expected, 1e-4, 1e-5)
     for arcs, _ in model_input.wiring.sets:
@@ -65,17 +71,11 @@ def test_history_is_that_of_the_strictly_earlier_rows(seed):
         assert (ts[source] < ts[target]).all()
 
 
-@pytest.mark.parametrize(("count", "span"), [(0, 1), (1, 1), (5_000, 3), (5_000, 4_000), (5_000, 2**62)])
-def test_keys_are_numbered_as_arrow_numbers_them(count, span):
-    keys = np.random.default_rng(0).integers(-span, span, count)
-    np.testing.assert_array_equal(numbered(keys), pa.array(keys).dictionary_encode().indices)
-
-
 def test_the_latest_known_label_of_a_row_is_the_one_that_counts():
     rows = {"id": list("abcde"), "card": [1, 1, 1, 1, 2], "ts": [0, 10, 20, 30, 40]}
     labels = {"id": ["a", "a", "e"], "fraud": [1, 0, 0], "confirmed": [15, 25, 40]}
     graph = Graph.read(rows, labels=labels, link="card", time="ts", label="fraud", label_time="confirmed")
-    assert input_to_fit(graph, DEFAULT).derived["card: known costly 0"].values.tolist() == [0, 0, 1, 0, 0]
+    assert input_to_fit(graph, DEFAULT).derived["card: cases confirmed so far"].values.tolist() == [0, 0, 1, 0, 0]
 
 
 def test_links_without_time_count_the_rows_that_share_a_value():

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dist_cs import InputError
-from dist_cs.data.curves import interpolated
+from dist_cs.features.curves import interpolated
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 
