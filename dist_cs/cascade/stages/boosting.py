@@ -76,7 +76,8 @@ def pace(train: "Examples", by_time: bool) -> dict[str, float]:
     """
     if by_time:
         return {"learning_rate": _RATE, "subsample": 0.6, "gamma": min(_LEAST_GAIN, _costly(train) / 100)}
-    return {"learning_rate": float(np.clip(_RATE * np.sqrt(_costly(train) / _COSTLY_AT_RATE), _RATE, _MOST_RATE))}
+    rate = float(np.clip(_RATE * np.sqrt(_costly(train) / _COSTLY_AT_RATE), _RATE, _MOST_RATE))
+    return {"learning_rate": rate, "colsample_bytree": 0.5}  # a graph's many summaries of one column are much alike
 
 
 def _costly(examples: "Examples") -> float:
