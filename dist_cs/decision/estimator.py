@@ -315,13 +315,12 @@ class Estimator:
         known, label = self._saved_split.labelled(table), table.schema.label or "label"
         expected = (profile.costly_share or 0) * known.sum()
         found = np.count_nonzero(known & (table.labels == 1))
-        # Only if nearly all the fit's rows are here is it known how many cases they hold.
+        # Only if nearly all the fit's rows are here is it known how many cases they hold. A verdict that was
+        # overturned is not lost, so only rows that have none can have held the missing cases.
         whole = isinstance(self._saved_split, SavedSplit) and known.sum() > 0.9 * len(self._saved_split.labelled_ids)
-        if (
-            expected >= _FEWEST_CASES
-            and found < (0.5 if whole else _LOST) * expected
-            and not table.schema.trusts(label)
-        ):
+        undecided = np.count_nonzero(known if table.verdicts is None else np.delete(known, table.verdicts.rows))
+        lost = found < _LOST * expected or (whole and 2 * min(undecided, expected - found) > expected)
+        if lost and expected >= _FEWEST_CASES and not table.schema.trusts(label):
             raise InputError(
                 f"The fit knew about {expected:,.0f} cases among these {'rows' if table.timed else 'nodes'}, but "
                 f"{found:,} are labelled so now, and the scores rest on them. Give all the labels so far with "
