@@ -16,14 +16,13 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Return a decorator that compiles a function with these options of Numba's."""
 
     def decorate(function: Callable[..., Any]) -> Any:
+        # Numba watches only the file that defines a kernel, but a kernel takes in code from other files too. Its
+        # cache is filed under the function's name, so a name that follows all those files never finds stale code.
+        function.__qualname__ += f"_{_sources_digest()}"
         try:
-            kernel: Any = njit(cache=True, **options)(function)
+            return njit(cache=True, **options)(function)
         except RuntimeError:  # neither the package's folder nor the user's home is writable
             return njit(**options)(function)
-        # Numba watches only the file that defines a kernel, but a kernel takes in code from other files too.
-        index = kernel._cache._cache_file
-        index._source_stamp = (index._source_stamp, _sources_digest())
-        return kernel
 
     return decorate
 
@@ -36,4 +35,4 @@ def _sources_digest() -> str:
         source = file.read_bytes()
         if _KERNEL_SOURCE.search(source):
             digest.update(source)
-    return digest.hexdigest()
+    return digest.hexdigest()[:12]

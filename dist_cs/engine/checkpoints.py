@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dist_cs.errors import InputError, RunError
-from dist_cs.store.archive import check_replaceable, is_archive, read_state, remove_archive, write_state
+from dist_cs.store.archive import DamagedArchive, check_replaceable, is_archive, read_state, remove_archive, write_state
 from dist_cs.store.claims import check_writable
 from dist_cs.store.location import Location, Place, reading, writing
 
@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 TIME_SHARE = 0.02  # of the run, at most, goes into writing
 _KIND = "checkpoint"
 _SLOTS = ("even", "odd")
+_AFRESH = "start again without --resume, which on the command line takes `--overwrite`"
 
 
 class Checkpoints:
@@ -42,12 +43,10 @@ class Checkpoints:
         for slot in _written_slots(self._folder):
             try:
                 whole.append(_read(slot))
-            except InputError as error:
-                if isinstance(error.__cause__, OSError):  # a store that does not answer has damaged nothing
-                    raise
-                damage.append(str(error).partition(". ")[0])
+            except DamagedArchive as error:
+                damage.append(error.problem)
         if damage and not whole:
-            raise InputError(f"No checkpoint can be read: {'; '.join(damage)}. Start again with --overwrite alone.")
+            raise InputError(f"No checkpoint can be read: {'; '.join(damage)}. To go on, {_AFRESH}.")
         if not whole:
             return None
         newest = max(whole, key=lambda saved: saved["number"])
@@ -86,7 +85,7 @@ class Checkpoints:
             more = f"; and {len(differences) - 4} more differences" if len(differences) > 4 else ""
             raise InputError(
                 f"Cannot resume: {self._folder} was written with {'; '.join(differences[:4])}{more}. Give the same "
-                "files and settings, or start again with --overwrite alone."
+                f"files and settings, or {_AFRESH}."
             )
 
 
@@ -121,7 +120,7 @@ def _written_slots(folder: Location) -> list[Location]:
 def _read(slot: Location) -> Any:
     kind, saved = read_state(slot)
     if kind != _KIND:
-        raise InputError(f"{slot} holds a {kind}, not a checkpoint")
+        raise DamagedArchive(f"{slot} holds a {kind}, not a checkpoint")
     return saved
 
 

@@ -25,6 +25,17 @@ _OWN_FILE = re.compile(rf"arrays-[0-9a-f]{{16}}\.npz|{PARTIAL_NAME.pattern}")
 ARCHIVE_FILE = re.compile(f"{re.escape(MANIFEST)}|{_OWN_FILE.pattern}")
 
 
+class DamagedArchive(InputError):
+    """An archive is not as it was written. `problem` says how, without the remedy."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.problem}. Restore it from a copy, or fit again."
+
+
 def write_state(location: Place, kind: str, state: Any, *, compressed: bool = True) -> None:
     """Save `state`, replacing an earlier archive. Tuples come back as lists, NumPy scalars as Python's."""
     arrays: list[np.ndarray] = []
@@ -110,7 +121,7 @@ def _tidy(folder: Location, keep: str | None) -> None:
 
 def _verified(folder: Location) -> tuple[dict[str, Any], bytes]:
     def damaged(problem: str) -> InputError:
-        return InputError(f"{folder} is damaged: {problem}. Restore it from a copy, or fit again.")
+        return DamagedArchive(f"{folder} is damaged: {problem}")
 
     with reading(folder):
         if not folder.exists():

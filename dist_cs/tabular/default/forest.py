@@ -1,7 +1,7 @@
 """Extremely randomised trees on merged rows, with out-of-bag scores.
 
-They are grown here and not by scikit-learn because on tables of a few hundred rows its overhead per tree is ten
-times the work, because merged rows must be left out one copy at a time, and because the result is plain arrays.
+They are grown here because scikit-learn takes 7 times as long on 500 rows and 1.5 times on 50,000, and because merged
+rows must be left out one copy at a time.
 """
 
 from dataclasses import dataclass
