@@ -8,17 +8,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
+from dist_cs.wording import worded
+
 # Every warning is also logged here, where a job listens. Python shows it already, so it goes no further.
 WARNINGS = logging.getLogger("dist_cs.warnings")
 WARNINGS.propagate = False
 WARNINGS.addHandler(logging.NullHandler())
 
 
-class InputError(ValueError):
+class _Worded(Exception):
+    """Its message is written with flags, and read as `worded` gives it."""
+
+    def __str__(self) -> str:
+        return worded(super().__str__())
+
+
+class InputError(_Worded, ValueError):
     """The input or a setting is at fault. The message names the place, the value and the remedy."""
 
 
-class RunError(RuntimeError):
+class RunError(_Worded, RuntimeError):
     """A run could not finish although its input was sound: a lost cluster, a full disk, diverging states."""
 
 
@@ -31,7 +40,7 @@ def warn(message: str) -> None:
     WARNINGS.warning("%s", message)
     frames = traceback.walk_stack(sys._getframe())
     ours = takewhile(lambda pair: pair[0].f_globals.get("__name__", "").partition(".")[0] == "dist_cs", frames)
-    warnings.warn(message, DistCSWarning, stacklevel=len(list(ours)) + 1)  # noqa: TID251
+    warnings.warn(worded(message), DistCSWarning, stacklevel=len(list(ours)) + 1)  # noqa: TID251
 
 
 @contextmanager

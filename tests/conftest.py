@@ -2,7 +2,16 @@ from pathlib import Path
 
 import pytest
 
+from dist_cs.wording import with_flags
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def messages_as_written():
+    """Tests match messages as the source spells them, with flags. test_wording.py has what Python users read."""
+    with with_flags():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -39,11 +39,38 @@ from dist_cs.store.location import Place
 class CascadeGNN(FittedCascade, BaseEstimator):
     """Boosted trees and fixed-point graph networks in stages, each building on the ones before.
 
-    `method` is "cascade", "layered", "gnn" or "mlp", and `preset` is "default" or "paper". `cost` is what a miss
-    costs in false alarms, a number or a (low, high) pair. It, `threshold`, `budget`, `cost_column` and `base_rate`
-    only turn scores into decisions, so they can be changed after the fit (docs/costs.md).
-    `workers`, `threads` and `address` say where the work runs, and never change a score.
-    The other keywords are listed in docs/methods.md; None takes the preset's value.
+    A setting that is left at None takes the preset's value. docs/methods.md lists those values.
+
+    Args:
+        method: "cascade", or one of its simpler forms: "layered", "gnn" or "mlp".
+        preset: "default", or "paper" for the method as published.
+        threads: The threads of each worker. It never changes a score.
+        stages, go_on: The most networks, and the share of the loss that one must save for another to follow.
+        stop_on, blend: Which rows decide whether a stage is kept, and whether to blend the stages or use the last.
+        pass_on: What a network hands to the next: "states" or "probability".
+        trees, neighbourhood: Whether trees come first, and the most columns that they summarise over neighbours.
+        scaling: How numeric features are scaled: "quantile" or "standard".
+        l1, l1_count: Whether a lasso selects the features, and how many.
+        som, som_side: Whether a self-organising map adds features, and its cells along one side.
+        degrees, triangles: Whether these counts are features of each node.
+        label_inputs, hide: Whether known labels are inputs, and the share of them that a training step hides.
+        directions, aggregate: Whether messages go "along" arcs, "both" ways or "none", and their "mean" or "sum".
+        encoder, hidden, state, readout: The widths of a network's layers.
+        activation, init: "relu" or "tanh", and "scaled" or "small" starting weights.
+        contraction, bound: Whether a "bound" or a "penalty" makes the states converge, and the bound's factor.
+        penalty_threshold, penalty_weight: Where the penalty starts, and its strength.
+        tol, train_tol, max_sweeps: The relative change that ends a solve in scoring and in training, and its cap.
+        half_precision: Whether training rounds its tables to 16 bits.
+        loss, optimiser: "log" or "squared", and "adamw" or "rprop".
+        learning_rate, weight_decay, dropout, averaging: AdamW's settings, dropout, and the weights' running average.
+        epochs, patience, first_patience: The most epochs of a network, and how many may pass without a gain.
+        balance, reweight, PC, NC: The paper's class weights at first, its weights after that, and their factors.
+
+    Example:
+        >>> import networkx as nx
+        >>> graph = Graph.from_networkx(nx.karate_club_graph(), label="club", positive="Officer")
+        >>> CascadeGNN(cost=(5, 20), stages=0).fit(graph).predict_proba(graph).shape
+        (34, 2)
     """
 
     def __init__(

@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 
 from dist_cs.errors import InputError, RunError
 from dist_cs.messages import printable, without_keys
+from dist_cs.wording import with_flags
 
 Show = Callable[[str, bool], None]  # a line, and whether it is a warning
 _UsageError: Any = typer.BadParameter.__base__  # Typer does not export it, and some releases bring their own Click
@@ -38,7 +39,7 @@ class Program(TyperGroup):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
-        with _printable_complaints():
+        with _printable_complaints(), with_flags():
             return super().invoke(ctx)
 
 

@@ -30,6 +30,8 @@ _WEIGHED = 1_000_000  # arcs whose weights are compared with the labels
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Graph(Table):
+    """A table of nodes, with the arcs between them. Make one with `Graph.read` or one of the `from_` methods."""
+
     arcs: sparse.csr_array  # canonical, float32, a row for each source; symmetric if undirected
     undirected: bool = False
     counted: bool = False  # the edges had no weights, so an arc's weight only counts its repeats
@@ -44,11 +46,17 @@ class Graph(Table):
     def read(  # type: ignore[override]
         cls, nodes: Source | None, edges: Source | None = None, *, like: Fitted | None = None, **options: Any
     ) -> Graph:
-        """Read and check a graph. Each file may be a path, a URI, or a pandas, Polars or Arrow table.
+        """Read and check a graph. Each file may be given as in `Table.read`.
 
-        The options are those of `Table.read` and the command's edge flags. With None for `nodes` there are no
-        features, and the nodes are those that the edges and `labels` name, sorted by id. With `link=` the edges may
-        be left out. Edges of several types are a dict of sources by type, or a list of texts such as "pays=tx.csv".
+        Args:
+            nodes: The nodes and their features. With None, they are those that the edges and `labels` name.
+            edges: The edges, or a dict of them by type. With `link` they may be left out.
+            like: A fitted model. Options that are left out are then its own, and the labels may be absent.
+
+        Example:
+            >>> graph = Graph.read({"id": ["a", "b"], "y": [0, 1]}, {"source": ["a"], "target": ["b"]}, label="y")
+            >>> graph.arcs.toarray().tolist()
+            [[0.0, 1.0], [0.0, 0.0]]
         """
         reader = NodeReader.of(like, options, graph=True)
         fields = graph_fields(reader, nodes, edges)
@@ -81,11 +89,18 @@ class Graph(Table):
 
     @classmethod
     def from_scipy(cls, adjacency: Any, features: Any = None, labels: Any = None, **options: Any) -> Graph:
-        """A graph from a square sparse matrix whose entry (i, j) is the weight of the arc from node i to node j.
+        """Make a graph from a sparse matrix.
 
-        `features` is a matrix or a data frame, and `labels` has a class, None or NaN for each node, both in the
-        matrix's order. A pandas Series that labels only some nodes is matched by its index. `ids=` names the nodes;
-        the other options are those of `read`.
+        Args:
+            adjacency: A square matrix whose entry (i, j) is the weight of the arc from node i to node j.
+            features: A matrix or a data frame, in the order of `adjacency`.
+            labels: A class, None or NaN for each node. A pandas Series of only some nodes is matched by its index.
+            options: `ids`, which names the nodes, and the keywords of `read`.
+
+        Example:
+            >>> from scipy import sparse
+            >>> Graph.from_scipy(sparse.eye_array(3, k=1), labels=[1, 0, None], ids=["a", "b", "c"]).arcs.nnz
+            2
         """
         return cls._from_positions(*objects.from_scipy(adjacency), features, labels, **options)
 
@@ -93,12 +108,31 @@ class Graph(Table):
     def from_edge_index(
         cls, edge_index: Any, features: Any = None, labels: Any = None, *, edge_weight: Any = None, **options: Any
     ) -> Graph:
-        """A graph from PyG's 2 x arcs array of node positions. The rest is as in `from_scipy`."""
+        """Make a graph from the arrays that PyG holds.
+
+        Args:
+            edge_index, edge_weight: A 2 x arcs array of node positions, and a weight for each arc.
+            features, labels, options: As in `from_scipy`.
+
+        Example:
+            >>> len(Graph.from_edge_index([[0, 1], [1, 2]], labels=[1, 0, None]))
+            3
+        """
         return cls._from_positions(None, objects.from_edge_index(edge_index, edge_weight), features, labels, **options)
 
     @classmethod
     def from_networkx(cls, graph: Any, **options: Any) -> Graph:
-        """A graph whose node attributes are the columns, one of which `label=` may name. Options are as in `read`."""
+        """Make a graph from one of NetworkX.
+
+        Args:
+            graph: Its node attributes are the columns, one of which `label` may name.
+            options: The keywords of `read`.
+
+        Example:
+            >>> import networkx as nx
+            >>> len(Graph.from_networkx(nx.karate_club_graph(), label="club", positive="Officer"))
+            34
+        """
         schema = Schema() if options.get("like") is None else options["like"].schema_
         nodes, edges, id = objects.from_networkx(graph, schema.updated(weight=options.get("weight")))
         undirected = options.get("undirected") or not graph.is_directed()

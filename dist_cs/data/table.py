@@ -28,7 +28,7 @@ from dist_cs.read.timing import late_labels
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Table:
-    """One row per item, in input order."""
+    """Checked rows, one for each item, in input order. Make one with `Table.read`."""
 
     ids: pa.Array
     features: pa.Table  # numeric or string columns, null or NaN for a gap; there may be none
@@ -64,10 +64,16 @@ class Table:
     @classmethod
     @takes_options(graph=False)
     def read(cls, path: Source, *, like: Fitted | None = None, **options: Any) -> Table:
-        """Read and check a table. Each file may be a path, a URI, or a pandas, Polars or Arrow table.
+        """Read and check a table.
 
-        The options are the command's input flags. With `like`, a fitted model, those left out are the model's, the
-        labels may be absent or of one class, and the features must be the ones that the model uses.
+        Args:
+            path: A path, a URI, a dict of columns, or a pandas, Polars or Arrow table. So may any other file be.
+            like: A fitted model. Options that are left out are then its own, and the labels may be absent.
+
+        Example:
+            >>> table = Table.read({"id": ["a", "b", "c"], "amount": [5, 9, 700], "y": [0, None, 1]}, label="y")
+            >>> table.features.column_names, table.labels.tolist()
+            (['amount'], [0, -1, 1])
         """
         reader = NodeReader.of(like, options, graph=False)
         fields = reader.fields(reader.open(path, "the table"))

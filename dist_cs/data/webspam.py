@@ -83,7 +83,7 @@ class Collection:
         name, paths = find_files(folder)
         if missing := [names[0] for part, names in FILES[name].items() if part not in paths]:
             raise InputError(
-                f"{folder} lacks {listed(missing, 7)}. Fetch the rest with: dist-cs download {name} --out {folder}"
+                f"{folder} lacks {listed(missing, 7)}. Fetch the rest with `dist-cs download {name} --out {folder}`."
             )
         hosts = read_hosts(paths["hosts"])
         labels, split = read_labels(paths["train"], paths["test"], hosts)
@@ -125,7 +125,7 @@ def find_files(folder: str | os.PathLike[str]) -> tuple[str, dict[str, Path]]:
         if (paths := {part: there[file] for part, files in parts.items() for file in reversed(files) if file in there})
     }
     if not found:
-        raise InputError(f"{folder} holds no WEBSPAM files. Fetch them with: dist-cs download uk2007 --out {folder}")
+        raise InputError(f"{folder} holds no WEBSPAM files. Fetch them with `dist-cs download uk2007 --out {folder}`.")
     if len(found) > 1:
         raise InputError(f"{folder} holds files of both UK2006 and UK2007. Give each a folder of its own.")
     return found.popitem()

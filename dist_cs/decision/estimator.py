@@ -7,6 +7,7 @@ user asks for now. Together they give the `Cutoff` and the flags.
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -37,6 +38,7 @@ from dist_cs.read.subsets import TEST, TRAIN, VALID
 from dist_cs.store.archive import write_state
 from dist_cs.store.location import Place
 from dist_cs.store.records import from_state, to_state
+from dist_cs.wording import worded
 
 _FEWEST_CASES = 5
 _LOST = 0.1  # with a smaller share of the fit's cases, the labels are taken to be missing, and not to be overturned
@@ -63,7 +65,17 @@ def new_run() -> dict[str, Any]:
 
 
 class Estimator:
-    """The five settings of the policy are read at each use, so `set_params` changes the decisions with no refit."""
+    """The five settings of the policy are read at each use, so `set_params` changes the decisions with no refit.
+
+    Attributes:
+        classes_, costly_class_: The two classes, and the costly one.
+        threshold_, threshold_source_: The probability above which rows are flagged, and where it came from.
+        stages_: What each stage scored on the validation rows, and its weight.
+        reliance_, feature_importances_: How far each input moves the scores, by name, and for the features in order.
+        warnings_: The warnings of the fit.
+        scores_: The score table of the fit's own rows. A loaded model lacks it.
+        against_: The comparison with the model that `fit` was given as `against`.
+    """
 
     cost: CostLike | None
     threshold: float | None
@@ -82,6 +94,15 @@ class Estimator:
     _saved_split: SavedSplit
     _model: Any  # a dataclass that turns rows into margins
     _KIND: ClassVar[str]  # of its archive
+    _SHARED_KEYWORDS = """Keyword Args:
+    cost: What a miss costs in false alarms, as a number or a (low, high) pair.
+    threshold: Flag the rows above this probability, whatever the cost.
+    budget: Queue this many leads, whatever the cost.
+    cost_column: The column that holds each row's own cost of a miss.
+    base_rate: The costly class's share of all rows, if its share of the labels is another.
+    seed: The seed of every random draw.
+    workers: How many processes work. It never changes a score.
+    address: The Ray cluster to work on. It never changes a score."""
 
     # These are about the rows of the fit, so a loaded model lacks them.
     split_: np.ndarray
@@ -105,6 +126,11 @@ class Estimator:
         def fit(self, rows: Any, /) -> Self: ...
         def get_params(self, deep: bool = True) -> dict[str, Any]: ...
         def set_params(self, **params: Any) -> Self: ...
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if cls.__doc__ and "Args:" in cls.__doc__:  # a public class, whose help must list all that it takes
+            cls.__doc__ = f"{cleandoc(cls.__doc__)}\n\n{cls._SHARED_KEYWORDS}"
 
     @abstractmethod
     def margins(self, rows: Any, /) -> np.ndarray: ...
@@ -158,14 +184,14 @@ class Estimator:
         if baseline is not None:
             table = baseline.fenced(table)
         self._check_policy(table)
-        self.warnings_ = list(table.warnings)
+        self.warnings_ = list(map(worded, table.warnings))
         self._warn(*self._remember(table, learn(table)))
         self.against_ = None if baseline is None else baseline.compared(self, table)
         return self
 
     def _warn(self, *messages: str) -> None:
         for message in messages:
-            self.warnings_.append(message)
+            self.warnings_.append(worded(message))
             warn(message)
 
     @property

@@ -58,7 +58,15 @@ _open_block: ContextVar[Keeper | None] = ContextVar("keep_workers", default=None
 
 @contextmanager
 def keep_workers() -> Iterator[Keeper]:
-    """Inside the block, fits, scores and explanations of one graph share their blocks, their workers and their Ray."""
+    """Inside the block, fits, scores and explanations of one graph share their blocks, their workers and their Ray.
+
+    Example:
+        >>> import networkx as nx
+        >>> from dist_cs import CascadeGNN, Graph
+        >>> graph = Graph.from_networkx(nx.karate_club_graph(), label="club", positive="Officer")
+        >>> with keep_workers():
+        ...     models = [CascadeGNN(stages=0, seed=seed).fit(graph) for seed in (0, 1)]
+    """
     if (outer := _open_block.get()) is not None:
         yield outer
         return

@@ -15,6 +15,7 @@ from dist_cs.engine.faults import WorkerLost, raise_for
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.engine.runtime import WAIT_VARIABLE, check_own_node, local_cores, on_cluster, ray_session, wait_seconds
 from dist_cs.errors import RunError
+from dist_cs.wording import with_flags
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,8 @@ def _apply(function: Callable[[Shared, Item], Result], shared: Shared, items: li
 def _task(function: Callable[[Shared, Item], Result], shared: Shared, items: list[Item]) -> list[Result]:
     token = _in_task.set(True)
     try:
-        return _apply(function, shared, items)
+        with with_flags():
+            return _apply(function, shared, items)
     finally:
         _in_task.reset(token)
 

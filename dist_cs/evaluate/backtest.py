@@ -25,6 +25,7 @@ from dist_cs.evaluate.backtest_figures import outcome_of, periods_table
 from dist_cs.evaluate.backtest_outcome import PeriodMetrics
 from dist_cs.messages import counted
 from dist_cs.read.timeline import Timeline
+from dist_cs.wording import worded
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +60,21 @@ class _PeriodScores(NamedTuple):
 
 
 def backtest(model: Estimator, data: Table, *, periods: int) -> Backtest:
-    """Fit a copy of `model` at the start of each of the last `periods` periods, and score that period with it.
+    """Fit a copy of a model at the start of each past period, and score that period with it.
 
-    `data` is a Table or a Graph that was read with `time=` and `horizon=`, which is the length of a period.
-    The model's `workers` and `address` say where the periods run, and never change a score.
+    The result's `periods` and `scores` are Arrow tables, with the columns of periods.parquet and scores.parquet.
+
+    Args:
+        model: An estimator, which is left unfitted. Its `workers` and `address` say where the periods run.
+        data: A Table or a Graph that was read with `time`, and with `horizon` as the length of a period.
+        periods: How many of the last periods to score.
+
+    Example:
+        >>> from dist_cs import CIHL, Table
+        >>> rows = {"day": list(range(400)), "x": [0, 1, 2, 3, 2] * 80, "y": [0, 0, 1, 0, 0] * 80}
+        >>> data = Table.read(rows, label="y", time="day", label_delay=0, horizon=50)
+        >>> len(backtest(CIHL(budget=5, trees=10), data, periods=2).periods)
+        2
     """
     result = run_periods(model, data, periods)
     for message in result.warnings:
@@ -102,7 +114,7 @@ def run_periods(model: Estimator, data: Table, count: int) -> Backtest:
         figures.append({"start": clock.words(period.start), "end": clock.words(period.end), **outcome})
     table = periods_table(clock.column(np.array([period.start for period in periods])), figures)
     notes = _once_each({clock.words(period.start): scored[period].warnings for period in busy})
-    return Backtest(table, scores, figures, notes + expectation_warnings(scores), workers, restarts)
+    return Backtest(table, scores, figures, list(map(worded, notes + expectation_warnings(scores))), workers, restarts)
 
 
 def _plan(data: Table, count: int, seed: int) -> list[_Period]:

@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
-from inspect import Parameter, signature
+from inspect import Parameter, cleandoc, signature
 from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 from dist_cs.errors import InputError
 from dist_cs.read.names import fold
 from dist_cs.read.spellings import UNIX, column_and_format
+from dist_cs.wording import in_keywords
 
 Label = str | int | float | bool
 Classes = tuple[Label, Label]  # the other class, then the costly one
@@ -80,7 +81,9 @@ class Schema:
     label_time: str | None = option("COL", "The column beside the label that says when it became known.")
     label_delay: str | float | None = option("D", "How long after its row a label is known, such as 7d.")
     unlabelled: str | None = option("unknown|innocent", "What a timed row with no label is once its delay has passed.")
-    horizon: str | float | None = option("D", "With timed edges: find the nodes that will be confirmed within D.")
+    horizon: str | float | None = option(
+        "D", "With timed edges: find the nodes that will be confirmed within this time."
+    )
 
     time_of_day: str | None = None  # the second column of --time
 
@@ -219,7 +222,13 @@ def takes_options(*, graph: bool) -> Callable[[Function], Function]:
         for name, one in OPTIONS.items()
         if graph or not one.graph
     ]
-    return lambda function: with_keywords(function, keywords)
+    described = "".join(f"\n    {one.name}: {in_keywords(OPTIONS[one.name].help)}" for one in keywords)
+
+    def decorate(function: Function) -> Function:
+        function.__doc__ = f"{cleandoc(function.__doc__ or '')}\n\nKeyword Args:{described}"
+        return with_keywords(function, keywords)
+
+    return decorate
 
 
 def with_keywords(function: Function, keywords: list[Parameter]) -> Function:

@@ -18,7 +18,19 @@ TABLE_METHODS = ("cihl", "cshl", "hypergraph", "cisvm", "cisldm", "nsglp", "cddl
 
 
 def load(location: Place) -> Estimator:
-    """Load a fitted model from the folder that `save` wrote, or from the output folder of `dist-cs fit`."""
+    """Load a fitted model.
+
+    Args:
+        location: The folder that `save` wrote or the output folder of `dist-cs fit`, as a path or a URI.
+
+    Example:
+        >>> import tempfile
+        >>> from dist_cs import CIHL
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     CIHL(cost=5, trees=10).fit([[x] for x in range(60)], [0] * 40 + [1] * 20).save(folder)
+        ...     load(folder).cost
+        5
+    """
     return load_with_kind(location)[1]
 
 

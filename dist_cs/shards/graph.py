@@ -69,7 +69,13 @@ class PreparedGraph(Graph):
         address: str | None = None,
         **options: Any,
     ) -> "PreparedGraph":
-        """Open a prepared folder. The options are those of `Graph.read` about labels, splits and the queue."""
+        """Open a prepared folder. Of the keywords of `Graph.read`, it takes those about labels, splits and the queue.
+
+        Args:
+            folder: The `out` of `prepare`, whose example opens one.
+            like: A fitted model. Options that are left out are then its own, and the labels may be absent.
+            workers, address: How many processes look through the blocks, and on which Ray cluster.
+        """
         return cls.of(Prepared.open(folder), options, like, workers, address)._warned()
 
     @classmethod

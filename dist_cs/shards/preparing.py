@@ -38,10 +38,22 @@ def prepare(
     overwrite: bool = False,
     **options: Any,
 ) -> PreparedGraph:
-    """Write a graph as a folder of blocks that workers load for themselves, and return it as `PreparedGraph.open` does.
+    r"""Write a graph as a folder of blocks that workers load for themselves, and open it.
 
-    The files are Parquet or text, or folders of such parts, where every worker can reach them. The options are those
-    of `Graph.read`. With `resume`, the phases that an earlier call finished are not run again.
+    Args:
+        nodes, edges: Parquet or text files, or folders of such parts, where every worker can reach them.
+        out: The folder to write, as a path or a URI.
+        workers, address: How many processes work, and on which Ray cluster.
+        resume: Skip the phases that an earlier call finished.
+        overwrite: Replace a graph that `out` holds already.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = pathlib.Path(folder, "edges.csv").write_text("source,target\na,b\nb,c\n")
+        ...     _ = prepare(None, f"{folder}/edges.csv", out=f"{folder}/blocks", workers=1)
+        ...     PreparedGraph.open(f"{folder}/blocks").has_edges
+        True
     """
     schema, read_options = divide(options, Schema(), graph=True)
     _check_options(schema, read_options, nodes, edges)

@@ -48,7 +48,8 @@ class Location:
         return cls(filesystem, path.rstrip("/") or "/", without_keys(text))
 
     def __str__(self) -> str:
-        return self.shown
+        looks_like_a_flag = re.search(r"(?<![^\s(])--", self.shown)
+        return f'"{self.shown}"' if looks_like_a_flag else self.shown
 
     def __truediv__(self, name: str) -> "Location":
         head, query = _split_query(self.shown)

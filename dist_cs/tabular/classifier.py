@@ -92,6 +92,9 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
     uses_labels_: ClassVar[bool] = False
 
     _KIND = "table"
+    _SHARED_KEYWORDS = (
+        f"{Estimator._SHARED_KEYWORDS}\n    positive: The costly class of `y`, if it is not 1, true or yes."
+    )
 
     if TYPE_CHECKING:  # `fit` sets it, so it is no field of the dataclass
         _model: TableModel = field(init=False)

@@ -81,7 +81,7 @@ def _table(X: Any, names: Sequence[str] | None, like: Fitted | None) -> Table:
     except InputError as error:
         raise InputError(
             f"{error} For a data frame, change the column's type or leave it out, or pass the frame through "
-            "Table.read, which takes the flags as keywords."
+            "Table.read, which takes these keywords."
         ) from None
     features = typed.features
     for name, column in verbatim.items():

@@ -1,9 +1,4 @@
-"""The table methods, as scikit-learn classifiers.
-
-A setting left at None takes the method's usual value. `lam`, `mu`, `C`, `width` and `spread` take one value or a
-list to choose from. All of them share the keywords `cost`, `threshold`, `budget`, `cost_column`, `base_rate`,
-`positive`, `seed`, `workers` and `address`.
-"""
+"""The table methods, as scikit-learn classifiers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,17 +34,25 @@ class _Hypergraph(TableClassifier):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CIHL(_Hypergraph):
-    """Hypergraph learning for a cost that is known as an interval.
+    """Hypergraph learning for a cost that is known as an interval. This is the default method for tables.
 
     The default preset blends hypergraph-regularised logistic models with two kinds of trees, and flags where the
-    calibrated probability is above 1 / (1 + the interval's midpoint). `preset="paper"` is the method of Zhao et al.
-    (2018).
+    calibrated probability is above 1 / (1 + the interval's midpoint).
 
-    >>> from sklearn.datasets import load_breast_cancer
-    >>> X, y = load_breast_cancer(return_X_y=True)
-    >>> model = CIHL(cost=(5, 20), positive=0).fit(X[:400], y[:400])
-    >>> model.predict(X[400:403]).tolist()
-    [0, 1, 1]
+    Args:
+        preset: "default", or "paper" for the method of Zhao et al. (2018), which trains on the cost.
+        trees: The size of the default preset's forest.
+        K: The neighbours in each row's hyperedge.
+        alpha: The width of a hyperedge, as a share of the squared mean distance between rows.
+        lam: The strength of the penalty on the weights, or a list to choose from.
+        mu: The strength of the hypergraph term, or a list to choose from.
+
+    Example:
+        >>> from sklearn.datasets import load_breast_cancer
+        >>> X, y = load_breast_cancer(return_X_y=True)
+        >>> model = CIHL(cost=(5, 20), positive=0).fit(X[:400], y[:400])
+        >>> model.predict(X[400:403]).tolist()
+        [0, 1, 1]
     """
 
     preset: str = "default"
@@ -87,7 +90,17 @@ class CIHL(_Hypergraph):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CSHL(_Hypergraph):
-    """The published hypergraph learner at one cost: of an interval, its "min", "mean" or "max", as `at` says."""
+    """The published hypergraph learner, trained at one cost.
+
+    Args:
+        at: Which cost of an interval it trains at: "min", "mean" or "max".
+        K, alpha, lam, mu: As in `CIHL`.
+
+    Example:
+        >>> model = CSHL(cost=(2, 5), at="max").fit([[x] for x in range(60)], [0] * 40 + [1] * 20)
+        >>> model.predict([[5], [55]]).tolist()
+        [0, 1]
+    """
 
     at: str = "mean"
 
@@ -99,7 +112,16 @@ class CSHL(_Hypergraph):
 
 
 class HypergraphClassifier(_Hypergraph):
-    """The published hypergraph learner, blind to costs. A cost serves only for reporting."""
+    """The published hypergraph learner, blind to costs. A cost serves only for reporting.
+
+    Args:
+        K, alpha, lam, mu: As in `CIHL`.
+
+    Example:
+        >>> model = HypergraphClassifier(K=5).fit([[x] for x in range(60)], [0] * 40 + [1] * 20)
+        >>> model.predict([[5], [55]]).tolist()
+        [0, 1]
+    """
 
     method = "hypergraph"
     preset: ClassVar[str] = "paper"
@@ -110,7 +132,17 @@ class HypergraphClassifier(_Hypergraph):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CISVM(TableClassifier):
-    """The cost-interval support vector machine of Liu and Zhou (2010), with a reconstructed loss."""
+    """The cost-interval support vector machine of Liu and Zhou (2010), with a reconstructed loss.
+
+    Args:
+        lam: The weight of the loss against the margin, or a list to choose from.
+        width: The width of the Gaussian kernel, in mean distances between rows, or a list to choose from.
+
+    Example:
+        >>> model = CISVM(cost=(2, 5)).fit([[x] for x in range(60)], [0] * 40 + [1] * 20)
+        >>> model.predict([[5], [55]]).tolist()
+        [0, 1]
+    """
 
     lam: Grid = None
     width: Grid = None
@@ -124,7 +156,17 @@ class CISVM(TableClassifier):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CISLDM(TableClassifier):
-    """A reconstruction of cisLDM (Zhou and Zhou 2016), which learns the margins' distribution."""
+    """A reconstruction of cisLDM (Zhou and Zhou 2016), which learns the margins' distribution.
+
+    Args:
+        C: The weight of the loss, or a list to choose from.
+        lam: The weight of the margins' mean and variance, or a list to choose from.
+
+    Example:
+        >>> model = CISLDM(cost=(2, 5)).fit([[x] for x in range(60)], [0] * 40 + [1] * 20)
+        >>> model.predict([[5], [55]]).tolist()
+        [0, 1]
+    """
 
     C: Grid = None
     lam: Grid = None
@@ -138,7 +180,17 @@ class CISLDM(TableClassifier):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class NSGLP(TableClassifier):
-    """A reconstruction of label propagation on a non-negative sparse graph (Zhang et al. 2017). Blind to costs."""
+    """A reconstruction of label propagation on a non-negative sparse graph (Zhang et al. 2017). It is blind to costs.
+
+    Args:
+        K: The neighbours from which each row is rebuilt.
+        spread: The share of a row's score that comes from its neighbours, or a list to choose from.
+
+    Example:
+        >>> model = NSGLP(K=5).fit([[x] for x in range(60)], [0] * 40 + [1] * 20)
+        >>> model.predict([[5], [55]]).tolist()
+        [0, 1]
+    """
 
     K: int | None = None
     spread: Grid = None
@@ -155,7 +207,17 @@ class NSGLP(TableClassifier):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CDDL(TableClassifier):
-    """A reconstruction of cost-sensitive discriminative dictionary learning (Jing et al. 2014)."""
+    """A reconstruction of cost-sensitive discriminative dictionary learning (Jing et al. 2014).
+
+    Args:
+        atoms: The size of each class's dictionary.
+        lam: The strength of the penalty that keeps the codes sparse, or a list to choose from.
+
+    Example:
+        >>> X = [[1, 0, x / 60] for x in range(40)] + [[0, 1, x / 60] for x in range(20)]
+        >>> CDDL(cost=3, atoms=2).fit(X, [0] * 40 + [1] * 20).predict([X[5], X[55]]).tolist()
+        [0, 1]
+    """
 
     atoms: int | None = None
     lam: Grid = None

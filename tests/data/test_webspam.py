@@ -109,7 +109,7 @@ def test_a_missing_or_cut_file_is_named(folder, tmp_path):
     with pytest.raises(InputError, match=f"Cannot read .*{graph.name}"):
         Collection.read(tmp_path)
     graph.unlink()
-    with pytest.raises(InputError, match=f"lacks .*hostgraph.* dist-cs download {folder.name}"):
+    with pytest.raises(InputError, match=f"lacks .*hostgraph.*`dist-cs download {folder.name}"):
         Collection.read(tmp_path)
 
 

@@ -30,7 +30,7 @@ class CisvmLearner(Learner):
         if size > MOST_ROWS:
             raise InputError(
                 f"cisvm holds a kernel matrix, so it takes at most {MOST_ROWS:,} distinct training rows and as many "
-                f"validation rows; {size:,} would need {8e-9 * size**2:.1f} GB. Use --method cihl, or fewer rows."
+                f"validation rows; {size:,} would need {8e-9 * size**2:.1f} GB. Use the default, CIHL, or fewer rows."
             )
         self.rows = rows
         self.grid = grid_of(width=width, lam=lam)
