@@ -157,7 +157,11 @@ def test_the_ages_of_timed_edges_have_their_unit():
     said = [reason["words"] for reason in reasons if reason["name"].startswith("age of")]
     span = r"[\d.,]+ (day|hour|minute|second)s"
     ages = [one for one in said if re.fullmatch(rf"edges \w+: [a-z ]+ age {span} \(usual {span}\)", one)]
-    counts = [one for one in said if re.match(rf"edges \w+: count over about {span}, \d", one)]
+    counts = [
+        one
+        for one in said
+        if re.match(rf"edges \w+: count in about the last (?:[\d.,]+ )?(day|week|month|hour|minute|second)s?,? \d", one)
+    ]
     assert ages
     assert counts
     assert sorted(set(said) - {*ages, *counts}) == []

@@ -137,4 +137,4 @@ def test_kernels_are_right_on_a_cpu_with_neither_avx512_nor_fused_multiply_add(t
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", "numpy and not 5"]
     done = subprocess.run(command, env=os.environ | plain, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
-    assert list(tmp_path.rglob("kernels.pull-*.nbc")), "the kernels were not compiled afresh"
+    assert list(tmp_path.rglob("kernels.pull_*.nbc")), "the kernels were not compiled afresh"
