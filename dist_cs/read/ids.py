@@ -20,7 +20,6 @@ from dist_cs.read.columns import blank, first_true, is_text
 from dist_cs.read.raw_table import RawTable
 
 INTEGER = r"^(0|-?[1-9]\d{0,17})$"
-MANY = 1_000_000  # rows from which the compiled look-up repays the time it takes to load
 
 
 def read_ids(raw: RawTable, name: str) -> pa.Array:
@@ -125,10 +124,6 @@ def skip_unknown(raw: RawTable, names: Sequence[str], ids: pa.Array, home: str) 
 
 def _exact(columns: Sequence[pa.ChunkedArray], ids: pa.Array) -> list[NDArray[np.int32]]:
     """Return the position of each id as it is spelled, or -1."""
-    if len(columns[0]) >= MANY and all(map(is_text, columns)):
-        from dist_cs.read.lookup import IdIndex
-
-        return list(map(IdIndex(ids).positions, columns))
 
     def find(column: pa.ChunkedArray) -> NDArray[np.int32]:
         whole = all(pa.types.is_signed_integer(part.type) for part in (column, ids))

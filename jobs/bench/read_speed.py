@@ -40,7 +40,7 @@ def speed(folder: Path, nodes: int, edges: int, repeats: int) -> str:
         table = pa.table({"source": ids.take(ends[0]), "target": ids.take(ends[1])})
         pyarrow.csv.write_csv(table, edge_file, pyarrow.csv.WriteOptions(quoting_style=quoting))
         del table
-        arcs = Graph.read(node_file, edge_file).arcs  # also warms the page cache and the compiled look-up
+        arcs = Graph.read(node_file, edge_file).arcs  # also warms the page cache
         if arcs.sum(dtype=np.float64) != edges or not arcs[ends[0, :100_000], ends[1, :100_000]].all():
             raise SystemExit("The arcs that were read are not those that were written.")
         del arcs

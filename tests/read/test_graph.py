@@ -13,8 +13,6 @@ from scipy import io, sparse
 from dist_cs.data.generate import web_graph, write_graph
 from dist_cs.data.graph import Graph
 from dist_cs.errors import DistCSWarning, InputError
-from dist_cs.read import ids as id_module
-from dist_cs.read.lookup import IdIndex
 from dist_cs.shards import preparing
 from dist_cs.shards.preparing import prepare
 
@@ -24,10 +22,8 @@ ARCS = [[0, 0, 1, 0], [2, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]]
 QUICK = settings(max_examples=50, derandomize=True, deadline=None)
 
 
-@pytest.fixture(params=[1_000_000, 1], ids=["few edges", "many edges"])
-def read(request, write, monkeypatch):
-    monkeypatch.setattr(id_module, "MANY", request.param)
-
+@pytest.fixture
+def read(write):
     def read(nodes=NODES, edges=EDGES, **options):
         return Graph.read(nodes and write("nodes.csv", nodes), write("edges.csv", edges), label="spam", **options)
 
@@ -176,23 +172,6 @@ def test_arcs_are_the_sums_of_their_edges(data, ids, undirected):
         assert np.array_equal(arcs.toarray(), expected)
         assert (arcs.dtype, arcs.indices.dtype, arcs.nnz) == (np.float32, np.int32, np.count_nonzero(expected))
         assert arcs.has_canonical_format
-
-
-TEXT = st.builds(str.__add__, st.sampled_from(["", "1234567", "x" * 16]), st.text("a\0é", max_size=3))
-
-
-@QUICK
-@given(st.lists(TEXT, min_size=1, unique=True), st.lists(st.lists(st.none() | TEXT), max_size=3))
-def test_the_compiled_look_up_finds_what_a_dict_does(ids, chunks):
-    column = pa.chunked_array([pa.array(["cut", *chunk], pa.string())[1:] for chunk in chunks], pa.string())
-    places = {id: place for place, id in enumerate(ids)}
-    assert IdIndex(pa.array(ids)).positions(column).tolist() == [places.get(id, -1) for id in column.to_pylist()]
-
-
-def test_the_compiled_look_up_among_many_ids():
-    wanted = np.random.default_rng(0).integers(0, 120_000, 300_000)
-    found = IdIndex(pa.array(np.arange(100_000))).positions(pa.chunked_array(np.split(wanted, 3)).cast(pa.string()))
-    assert np.array_equal(found, np.where(wanted < 100_000, wanted, -1))
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])
