@@ -160,7 +160,7 @@ def test_the_ages_of_timed_edges_have_their_unit():
     counts = [
         one
         for one in said
-        if re.match(rf"edges \w+: count in about the last (?:[\d.,]+ )?(day|week|month|hour|minute|second)s?,? \d", one)
+        if re.match(r"edges \w+: count in about the last (?:[\d.,]+ )?(day|week|month|hour|minute|second)s?,? \d", one)
     ]
     assert ages
     assert counts
