@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from markupsafe import Markup
 
 from dist_cs.messages import counted
 from dist_cs.report.backtest_record import BacktestMetrics, findings, period_cells
@@ -60,7 +61,7 @@ def _finding(metrics: BacktestMetrics, title: str) -> Element:
     )
 
 
-def _charts(metrics: BacktestMetrics) -> list[Element]:
+def _charts(metrics: BacktestMetrics) -> list[Markup]:
     periods = metrics["periods"]
     numbers = np.arange(1, len(periods) + 1)
     caught = np.array([period["caught"] for period in periods])
@@ -70,9 +71,8 @@ def _charts(metrics: BacktestMetrics) -> list[Element]:
     each = [
         Series("at random", numbers, chance, "c2 dots"),
         Series("expected", numbers, promised, "c3 dots"),
-        Series(
-            "caught", numbers, caught, "c0 dots", spans=(np.minimum(caught, promised), np.maximum(caught, promised))
-        ),
+        Series("caught", numbers, caught, "c0 dots"),
+        Series.bars("", numbers, caught, promised, "c0"),
     ]
     steps = np.append(0, numbers)
     so_far = [
@@ -110,7 +110,7 @@ def _charts(metrics: BacktestMetrics) -> list[Element]:
 
 
 def _catches(series: list[Series]) -> Axis:
-    return Axis("Catches", 0, 1.05 * max(1.0, *(float(np.max(one.y)) for one in series)), whole=True)
+    return Axis("Catches", 0, 1.05 * max(1.0, *(float(np.nanmax(one.y)) for one in series)), whole=True)
 
 
 def _repeat(metrics: BacktestMetrics) -> Element:

@@ -1,8 +1,7 @@
 """The report's four plots."""
 
-from xml.etree.ElementTree import Element
-
 import numpy as np
+from markupsafe import Markup
 from scipy.special import expit, logit
 
 from dist_cs.metrics import Ranking
@@ -13,20 +12,15 @@ from dist_cs.report.record import Metrics, given_cost
 POINTS = 300  # at most, on one curve
 
 
-def cost_chart(metrics: Metrics, evidence: Evidence) -> Element:
-    band = given_cost(metrics)
+def cost_chart(metrics: Metrics, evidence: Evidence) -> Markup:
+    given = given_cost(metrics)
     unit: np.ndarray | float = 1.0
     if metrics["cost_column"] is not None and evidence.costs is not None:
-        unit, band = evidence.costs, (1.0, 1.0)
-        x = Axis("Each row's cost, multiplied by", 0.2, 5, log=True)
+        unit, given = evidence.costs, (1.0, 1.0)
+        x = Axis("Each row's cost, multiplied by", 0, 3)
     else:
-        start, end = 1.0, 100.0
-        if band is not None:
-            low, high = band
-            room = 2 if high > 2 * low else 4
-            start, end = low / room, high * room
-        x = Axis("Cost of a miss, in false alarms", start, end, log=True)
-    steps = np.geomspace(x.low, x.high, 41)
+        x = Axis("Cost of a miss, in false alarms", 0, 50 if given is None else 2 * given[1], form=",.4g")
+    steps = np.linspace(x.low, x.high, 41)
     rules: dict[tuple[str, str], list[np.ndarray | bool]] = {
         ("these flags", "c0"): [evidence.flags] * len(steps),
         ("cut-off set for each cost", "c1 dashed"): [evidence.probabilities * (1 + step * unit) > 1 for step in steps],
@@ -37,13 +31,14 @@ def cost_chart(metrics: Metrics, evidence: Evidence) -> Element:
         [[evidence.cost(one, step * unit) for one, step in zip(flags, steps, strict=True)] for flags in rules.values()]
     ) / len(evidence)
     series = [Series(name, steps, line, style) for (name, style), line in zip(rules, costs, strict=True)]
-    y = Axis("Cost per row", 0, max(1.15 * max(costs[0].max(), costs[2:].min(axis=0).max()), 1e-6))
+    y = Axis("Cost per row", 0, max(1.15 * max(costs[0].max(), costs[2:].min(axis=0).max()), 1e-6), form=",.4g")
     caption = "Measured on the test rows." if evidence.measured else "Expected from the probabilities, not measured."
-    caption += " Lower is better." + (" The shading marks the given cost." if band else "")
-    return plot("Cost of mistakes", caption, x, y, series, band)
+    if given:
+        series.append(Series.bars("the given cost", given, 0, y.high, "c4 dashed"))
+    return plot("Cost of mistakes", f"{caption} Lower is better.", x, y, series)
 
 
-def precision_chart(metrics: Metrics, evidence: Evidence) -> Element:
+def precision_chart(metrics: Metrics, evidence: Evidence) -> Markup:
     cuts = Ranking.of(evidence.probabilities, evidence.costly).cuts
     recall, precision = cuts.recall, cuts.precision
     # Precision falls between one catch and the next, so each level of recall needs its first point and its last.
@@ -62,7 +57,7 @@ def precision_chart(metrics: Metrics, evidence: Evidence) -> Element:
     )
 
 
-def calibration_chart(metrics: Metrics, evidence: Evidence) -> Element:
+def calibration_chart(metrics: Metrics, evidence: Evidence) -> Markup:
     probabilities = evidence.probabilities
     caption = "Test rows in groups of like probability, with 95% Wilson intervals."
     if metrics["base_rate"] is not None:
@@ -80,20 +75,22 @@ def calibration_chart(metrics: Metrics, evidence: Evidence) -> Element:
     centre, half = (found + z2 / 2) / (1 + z2), np.sqrt(z2 * found * (1 - found) + z2**2 / 4) / (1 + z2)
     series = [
         Series("perfect", [0, 1], [0, 1], "c2 dashed"),
-        Series("this model", said, found, "c0 dots", (centre - half, centre + half)),
+        Series("this model", said, found, "c0 dots"),
+        Series.bars("", said, np.maximum(centre - half, 0), np.minimum(centre + half, 1), "c0"),
     ]
     return plot("Calibration", caption, Axis("Probability given", 0, 1), Axis("Share found costly", 0, 1), series)
 
 
-def convergence_chart(metrics: Metrics) -> Element | None:
+def convergence_chart(metrics: Metrics) -> Markup | None:
     series: list[Series] = []
     for stage in metrics["stages"]:
         points = np.array([point for point in stage.get("residuals") or () if point[1]], dtype=np.float64)
         if len(points) > 1:
             points = points[np.unique(np.linspace(0, len(points) - 1, POINTS).round().astype(int))]
-            series.append(Series(stage["name"], points[:, 0], points[:, 1], f"c{len(series) % 5}"))
+            series.append(Series(stage["name"], points[:, 0], np.log10(points[:, 1]), f"c{len(series) % 5}"))
     if not series:
         return None
     sweeps, residuals = np.concatenate([one.x for one in series]), np.concatenate([one.y for one in series])
-    x, y = Axis("Sweep", 0, max(sweeps.max(), 5)), Axis("Residual", residuals.min() / 4, residuals.max() * 4, log=True)
+    x = Axis("Sweep", 0, max(sweeps.max(), 5), whole=True)
+    y = Axis("Residual, as a power of ten", np.floor(residuals.min()), np.floor(residuals.max()) + 1, whole=True)
     return plot("Convergence", "How much the node states still changed, in each network's last solve.", x, y, series)

@@ -1,19 +1,34 @@
-"""Build HTML as a tree. Every string becomes a text node or an attribute value, so users' text is never markup."""
+"""Fill the templates in templates/. They escape every value, so users' text is never markup."""
 
+from base64 import b64encode
 from collections.abc import Collection, Iterable, Sequence
+from hashlib import sha256
 from importlib.resources import files
-from xml.etree.ElementTree import Element, tostring
+from typing import Any
+from xml.etree.ElementTree import Element, fromstring, tostring
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from dist_cs.messages import counted
 
 Child = Element | str | None
 
 LONGEST = 300  # characters of a user's text
 
 
+def render(template: str, /, **values: Any) -> Markup:
+    """Return a page, or a piece that another template takes as it is."""
+    return Markup(_TEMPLATES.get_template(template).render(values))
+
+
 def tag(name: str, /, *children: Child, **attributes: object) -> Element:
     """Make an element. In the name of an attribute a trailing underscore is dropped, and any other is a hyphen."""
     element = Element(name, {key.rstrip("_").replace("_", "-"): str(value) for key, value in attributes.items()})
     for child in children:
-        if isinstance(child, Element):
+        if isinstance(child, Markup) and child:
+            element.append(fromstring(child))
+        elif isinstance(child, Element):
             element.append(child)
         elif child is not None and len(element):
             element[-1].tail = (element[-1].tail or "") + child
@@ -30,7 +45,7 @@ def document(title: str, *pieces: Child) -> str:
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="Content-Security-Policy", content="default-src 'none'; style-src 'unsafe-inline'"),
         tag("title", title),
-        tag("style", files(__package__).joinpath("style.css").read_text(encoding="utf-8")),
+        tag("style", str(_asset("style.css"))),
     )
     page = tag("html", head, tag("body", tag("main", *pieces)), lang="en")
     return "<!doctype html>\n" + tostring(page, "unicode", "html") + "\n"
@@ -62,3 +77,29 @@ def yes_or_no(value: bool) -> str:
 def shortened(value: object, longest: int = LONGEST) -> str:
     text = str(value)
     return text if len(text) <= longest else text[:longest] + "…"
+
+
+def _asset(name: str) -> Markup:
+    """Return one of our own style sheets or scripts."""
+    return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
+
+
+def _digest(script: str) -> str:
+    """Name a script as a content security policy does, so that a browser runs no other."""
+    return "sha256-" + b64encode(sha256(script.encode()).digest()).decode()
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("dist_cs.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals["asset"] = _asset
+_TEMPLATES.filters |= {
+    "counted": counted,
+    "digest": _digest,
+    "number": lambda value, form=",": format(value, form),
+    "shortened": shortened,
+}

@@ -1,100 +1,105 @@
-"""Line plots as inline SVG. Importing a plotting library would take longer than the rest of the report."""
+"""Plots as inline SVG. They are drawn by leather, since importing matplotlib takes longer than a whole report."""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from xml.etree.ElementTree import Element
+from typing import Any, Self
+from xml.etree.ElementTree import Element, tostring
 
+import leather
 import numpy as np
+from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from dist_cs.report.markup import tag
+from dist_cs.report.markup import render
 
-WIDTH, HEIGHT = 380, 250  # about a phone's width, so that the text is never scaled far
-LEFT, RIGHT, TOP, BOTTOM = 54, 366, 10, 208
+WIDTH, HEIGHT = 440, 310  # at a phone's width the text is still legible
+_ROOM = 40  # letters of tick labels that fit side by side
+_LONG_NUMBER = re.compile(r"(?<=\d\.\d)\d+")
 
 
 @dataclass(frozen=True)
 class Axis:
+    """The drawn axis runs on to a round number at each end. Values beyond `low` and `high` are left out."""
+
     title: str
     low: float
     high: float
-    log: bool = False
-    whole: bool = False  # it counts things, so no tick falls between two numbers
+    form: str = ",.10g"  # of its numbers
+    whole: bool = False  # it counts things, so no label falls between two numbers
+    labels: Mapping[float, str] | None = None  # in place of round numbers
 
-    def share(self, values: ArrayLike) -> np.ndarray:
-        """Say how far along the axis each value lies, from 0 to 1."""
-        scale: Callable[..., np.ndarray] = np.log if self.log else np.asarray
-        values = np.maximum(values, self.low) if self.log else values
-        return np.asarray((scale(values) - scale(self.low)) / (scale(self.high) - scale(self.low)))
+    @classmethod
+    def labelled(cls, title: str, low: float, high: float, labels: Mapping[float, str]) -> Self:
+        """Return an axis of dates or other words, with as many of them as fit side by side."""
+        fitting = max(2, _ROOM // (2 + max(map(len, labels.values()))))
+        return cls(title, low, high, labels=dict(list(labels.items())[:: math.ceil(len(labels) / fitting)]))
 
-    def ticks(self) -> list[float]:
-        """Choose three to seven round values."""
-        if self.log and self.high / self.low >= 10:
-            powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-            steps = (1, 2, 5) if self.high / self.low <= 100 else (1,)
-            stride = 1 + len(powers) // 8
-            ticks = [step * 10.0**power for power in range(powers.start, powers.stop, stride) for step in steps]
-        else:
-            unit = 10.0 ** math.floor(math.log10((self.high - self.low) / 6))
-            gap = next(step * unit for step in (1, 2, 5, 10) if (self.high - self.low) / (step * unit) <= 6)
-            gap = max(gap, 1) if self.whole else gap
-            ticks = [gap * count for count in range(math.floor(self.low / gap), math.ceil(self.high / gap) + 1)]
-        return [tick for tick in ticks if self.low * (1 - 1e-9) <= tick <= self.high * (1 + 1e-9)]
+    def label(self, value: Any, *_: int) -> str:
+        if self.labels is not None:
+            return self.labels[value]
+        return "" if self.whole and value % 1 else format(float(value), self.form)
 
 
 @dataclass(frozen=True)
 class Series:
-    """`style` holds classes of the style sheet: a colour from c0 to c4, and perhaps dashed or dots."""
+    """`style` holds classes of the style sheet: a colour from c0 to c4, and perhaps dashed, dots or hollow dots.
+
+    A line breaks at NaN. A series with no name is not in the legend.
+    """
 
     name: str
     x: ArrayLike
     y: ArrayLike
     style: str
-    spans: tuple[np.ndarray, np.ndarray] | None = None  # a vertical bar through each point
+
+    @classmethod
+    def bars(cls, name: str, x: ArrayLike, low: ArrayLike, high: ArrayLike, style: str) -> Self:
+        """Return a vertical line at each x."""
+        ends = np.column_stack(np.broadcast_arrays(low, high, np.full(np.shape(x), np.nan)))
+        return cls(name, np.repeat(x, 3), ends.ravel(), style)
 
 
-def plot(
-    title: str, caption: str, x: Axis, y: Axis, series: Sequence[Series], band: tuple[float, float] | None = None
-) -> Element:
-    """Draw a figure with its title, legend and caption. `band` shades a stretch of the x axis."""
+class _Styled(leather.Shape):
+    """One of leather's shapes, which takes its look from the style sheet and has its legend in the page's text."""
 
-    def across(values: ArrayLike) -> np.ndarray:
-        return np.round(LEFT + x.share(values) * (RIGHT - LEFT), 1)
+    def __init__(self, style: str) -> None:
+        self._style = style
+        self._shape = leather.Dots("currentColor", 5) if "dots" in style else leather.Line("currentColor")
 
-    def up(values: ArrayLike) -> np.ndarray:
-        return np.round(BOTTOM - np.minimum(y.share(values), 1e3) * (BOTTOM - TOP), 1)
+    def validate_series(self, series: leather.Series) -> None:
+        self._shape.validate_series(series)
 
-    pieces = []
-    if band:
-        start, end = across(band)
-        pieces.append(
-            tag("rect", x=start - 1, y=TOP, width=round(end - start + 2, 1), height=BOTTOM - TOP, class_="band")
-        )
-    for tick in x.ticks():
-        pieces.append(tag("path", d=f"M{across(tick)} {TOP}V{BOTTOM}", class_="grid"))
-        pieces.append(tag("text", f"{tick:g}", x=across(tick), y=BOTTOM + 16, text_anchor="middle"))
-    for tick in y.ticks():
-        pieces.append(tag("path", d=f"M{LEFT} {up(tick)}H{RIGHT}", class_="grid"))
-        pieces.append(tag("text", f"{tick:g}", x=LEFT - 6, y=up(tick) + 4, text_anchor="end"))
-    pieces.append(tag("text", x.title, x=(LEFT + RIGHT) / 2, y=HEIGHT - 6, text_anchor="middle"))
-    pieces.append(
-        tag("text", y.title, transform=f"translate(11 {(TOP + BOTTOM) / 2}) rotate(-90)", text_anchor="middle")
-    )
+    def to_svg(self, *arguments: Any) -> Element:
+        group: Element = self._shape.to_svg(*arguments)
+        group.set("class", f"marks {self._style}")
+        return group
 
-    shapes = []
+    def legend_to_svg(self, *_: Any) -> list[Element]:
+        return []
+
+
+def plot(title: str, caption: str, x: Axis, y: Axis, series: Sequence[Series]) -> Markup:
+    """Draw a figure with its title, legend and caption. With no point inside the axes, there is no figure."""
+    chart, drawn = leather.Chart(), []
+    _add(x, chart.add_x_scale, chart.add_x_axis)
+    _add(y, chart.add_y_scale, chart.add_y_axis)
     for one in series:
-        xs, ys = across(one.x), up(one.y)
-        if one.spans:
-            bars = "".join(f"M{at} {low}V{high}" for at, low, high in zip(xs, *map(up, one.spans), strict=True))
-            shapes.append(tag("path", d=bars, class_=f"{one.style} span"))
-        points = [f"{at} {height}" for at, height in zip(xs, ys, strict=True)]
-        line = "".join(f"M{point}h0" for point in points) if "dots" in one.style else "M" + "L".join(points)
-        shapes.append(tag("path", d=line, class_=one.style))
-    # An inner viewport cuts off the lines that leave the plot.
-    box = {"x": LEFT - 6, "y": TOP - 6, "width": RIGHT - LEFT + 12, "height": BOTTOM - TOP + 12}
-    pieces.append(tag("svg", *shapes, viewBox=" ".join(map(str, box.values())), class_="marks", **box))
+        points = zip(np.asarray(one.x, float).tolist(), np.asarray(one.y, float).tolist(), strict=True)
+        inside = [(a, b) if x.low <= a <= x.high and y.low <= b <= y.high else (None, None) for a, b in points]
+        if any(a is not None for a, _ in inside):
+            chart.add_series(leather.Series(inside), _Styled(one.style))
+            drawn.append(one)
+    if not drawn:
+        return Markup()
+    group = chart.to_svg_group(WIDTH, HEIGHT)
+    for element in group.iter():  # leather writes each coordinate with 28 digits
+        element.attrib = {name: _LONG_NUMBER.sub("", value) for name, value in element.items() if value}
+    drawing = Markup(tostring(group, "unicode"))
+    return render("plot.html", title=title, caption=caption, drawing=drawing, series=drawn, width=WIDTH, height=HEIGHT)
 
-    picture = tag("svg", *pieces, viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img", aria_label=f"{title}. {caption}")
-    legend = tag("ul", *(tag("li", tag("i", class_=one.style), one.name) for one in series), class_="legend")
-    return tag("figure", tag("h3", title), picture, legend, tag("figcaption", caption))
+
+def _add(axis: Axis, add_scale: Callable[..., None], add_axis: Callable[..., None]) -> None:
+    add_scale(float(axis.low), float(axis.high))
+    add_axis(None if axis.labels is None else list(axis.labels), axis.label, axis.title or None)

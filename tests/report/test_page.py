@@ -17,7 +17,6 @@ from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator
 from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
 from dist_cs.report.page import render
-from dist_cs.report.plot import Axis
 from dist_cs.run.queue import reasoned_queue
 from dist_cs.run.results import About, run_metrics
 from tests.report.support import HOSTILE, overflow, words
@@ -119,15 +118,6 @@ def test_every_name_stays_text():
 def test_no_run_puts_an_undefined_number_on_the_page(rows, cost, rule, base_rate):
     page = report(*zip(*rows, strict=True), cost=cost, base_rate=base_rate, **rule)
     assert not re.search(r"(?<![a-z])(nan|inf|None(?!\.))(?![a-z])", page)
-
-
-@settings(derandomize=True)
-@given(st.floats(1e-9, 1e9), st.floats(1.5, 1e12), st.booleans())
-def test_an_axis_has_a_few_ticks_within_its_ends(low, ratio, log):
-    axis = Axis("", low if log else 0, low * ratio, log)
-    shares = axis.share(axis.ticks())
-    assert 2 <= len(shares) <= 9
-    assert (np.abs(shares - 0.5) <= 0.5 + 1e-6).all()
 
 
 @pytest.mark.slow
