@@ -1,3 +1,5 @@
+import secrets
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,34 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real data sets (../shared/data) are not beside this checkout")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def postgres_address():
+    from tests.databases import postgres_server
+
+    with postgres_server() as address:
+        yield address
+
+
+@pytest.fixture
+def postgres(postgres_address, monkeypatch):
+    """The address of an empty database on a real server, whose password is in the environment."""
+    from tests.databases import PASSWORD, to_postgres
+
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    name = f"bank_{secrets.token_hex(4)}"
+    to_postgres(f"{postgres_address}/postgres", {}, f"CREATE DATABASE {name}")
+    return f"{postgres_address}/{name}"
+
+
+@pytest.fixture(params=["sqlite", "duckdb", pytest.param("postgres", marks=pytest.mark.slow)])
+def database(request, tmp_path):
+    """Runs a script in each kind of database, puts some Arrow tables into it, and returns its path or address."""
+    from tests import databases
+
+    place = request.getfixturevalue("postgres") if request.param == "postgres" else tmp_path / "bank.db"
+    return partial(getattr(databases, f"to_{request.param}"), place)
 
 
 @pytest.fixture

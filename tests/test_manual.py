@@ -1,8 +1,8 @@
 """The manual's examples run, and its links lead somewhere.
 
 A page's `python` blocks and the `dist-cs` lines of its `sh` blocks run in order, in a folder with the files of
-`write_examples` and a finished run/. `<!-- not run -->` on the line before a block skips it. The README's run on the
-demo's files.
+`write_examples` and a finished run/. `<!-- not run -->` on the line before a block skips it, and `<!-- NAME.toml -->`
+saves it under that name. The README's run on the demo's files.
 """
 
 import re
@@ -21,6 +21,7 @@ from tests.cli.support import GRAPH, QUICK, read_metrics, read_queue, succeed, w
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _BLOCK = re.compile(r"^(?P<skip><!-- not run -->\n)?```(?P<language>\w*)\n(?P<code>.*?)^```", re.MULTILINE | re.DOTALL)
+_FILE = re.compile(r"^<!-- (\w+\.toml) -->\n```toml\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def examples(text):
@@ -83,6 +84,8 @@ def test_the_readme_gives_honest_figures_and_real_queues_on_the_demos_files(tmp_
 
 def run_examples(page):
     names, fitted_here = {"__name__": "__manual__"}, False
+    for name, text in _FILE.findall(page.read_text(encoding="utf-8")):
+        Path(name).write_text(text, encoding="utf-8")
     for example in examples(page.read_text(encoding="utf-8")):
         if isinstance(example, str):
             exec(compile(example, str(page), "exec"), names)

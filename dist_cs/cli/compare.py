@@ -17,7 +17,9 @@ _COSTS = "What a miss costs, in false alarms. Repeat for more.  [default: the pa
 @options.reads_input(graph=False)
 def compare(
     context: Context,
-    tables: Annotated[list[str], Argument(metavar="TABLE...", help="Files that share the name of their label.")],
+    files: Annotated[
+        list[str], Argument(metavar="TABLE...", help="Files that share the name of their label, or one job file.")
+    ],
     *,
     label: options.Label,
     out: options.Out,
@@ -39,7 +41,7 @@ def compare(
         from dist_cs.run.inputs import Inputs
 
         outcomes = compare_job(
-            [Inputs(table, options=options.input_options(context.params)) for table in tables],
+            [Inputs(table, options=options.input_options(context.params)) for table in context.params["files"]],
             out,
             methods=method or (),
             preset=preset,

@@ -9,7 +9,7 @@ from dist_cs.read.options import OPTIONS, flag
 _LISTS = {flag(name) for name, option in OPTIONS.items() if option.is_list}
 _SPELT_AS_A_FILE = re.compile(
     r"://|/$|\.(csv|tsv|txt|parquet|parq|pq|feather|arrows?|ipc|jsonl?|ndjson|xls[xmb]?|ods|arff|mtx"
-    r"|gz|bz2|zst|xz|zip)$",
+    r"|toml|sqlite3?|duckdb|gz|bz2|zst|xz|zip)$",
     re.IGNORECASE,
 )
 

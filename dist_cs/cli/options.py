@@ -24,7 +24,10 @@ Nodes = Annotated[
     str | None,
     Argument(
         metavar="NODES",
-        help="A file with a row per node, a plain table, or a prepared folder. A graph with no features needs none.",
+        help=(
+            "A file with a row per node, a plain table, a prepared folder, or a job file (.toml) that names the rows "
+            "and gives any flags. A graph with no features needs none."
+        ),
     ),
 ]
 Out = Annotated[str, _text("--out", "DIR", "The folder for the results: a path or a URI.")]

@@ -20,6 +20,7 @@ from dist_cs.read import objects
 from dist_cs.read.clock import Times
 from dist_cs.read.edge_sets import EdgeSet, Roles, roles_in
 from dist_cs.read.graphs import graph_fields
+from dist_cs.read.job_file import with_job
 from dist_cs.read.links import Link, check_links
 from dist_cs.read.nodes import Fitted, NodeReader
 from dist_cs.read.options import Schema, Source, takes_options
@@ -49,7 +50,8 @@ class Graph(Table):
         """Read and check a graph. Each file may be given as in `Table.read`.
 
         Args:
-            nodes: The nodes and their features. With None, they are those that the edges and `labels` name.
+            nodes: The nodes and their features. With None, they are those that the edges and `labels` name. Or a job
+                file, such as "job.toml", whose keys stand in for the arguments that are left out.
             edges: The edges, or a dict of them by type. With `link` they may be left out.
             like: A fitted model. Options that are left out are then its own, and the labels may be absent.
 
@@ -58,6 +60,7 @@ class Graph(Table):
             >>> graph.arcs.toarray().tolist()
             [[0.0, 1.0], [0.0, 0.0]]
         """
+        nodes, edges, options = with_job(nodes, edges, options)
         reader = NodeReader.of(like, options, graph=True)
         fields = graph_fields(reader, nodes, edges)
         roles = fields.pop("roles")

@@ -17,6 +17,7 @@ from dist_cs.messages import counted, listed, shown
 from dist_cs.read import subsets
 from dist_cs.read.clock import Times
 from dist_cs.read.columns import is_text, no_columns
+from dist_cs.read.job_file import with_job
 from dist_cs.read.links import link_names
 from dist_cs.read.names import fold
 from dist_cs.read.nodes import Fitted, NodeReader
@@ -67,7 +68,8 @@ class Table:
         """Read and check a table.
 
         Args:
-            path: A path, a URI, a dict of columns, or a pandas, Polars or Arrow table. So may any other file be.
+            path: A path, a URI, a dict of columns, or a pandas, Polars or Arrow table. So may any other file be,
+                or a database's table: `{"source": "bank.sqlite", "table": "payments"}`. This one may be a job file.
             like: A fitted model. Options that are left out are then its own, and the labels may be absent.
 
         Example:
@@ -75,6 +77,7 @@ class Table:
             >>> table.features.column_names, table.labels.tolist()
             (['amount'], [0, -1, 1])
         """
+        path, _, options = with_job(path, None, options, graph=False)
         reader = NodeReader.of(like, options, graph=False)
         fields = reader.fields(reader.open(path, "the table"))
         table = Table(**fields, **reader.timing(fields["labels"]), warnings=tuple(reader.warnings))

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+IN_UTC = "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'"
+
 
 def connect() -> DuckDBPyConnection:
     return _database().cursor()
@@ -37,8 +40,6 @@ def in_zone(local: pa.Array, letters: str) -> NDArray[np.float64] | None:
 def _database() -> DuckDBPyConnection:
     import duckdb
 
-    database = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-    )
-    database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
+    database = duckdb.connect(config={**NO_DOWNLOADS, "threads": 1})
+    database.execute(IN_UTC)
     return database

@@ -28,6 +28,7 @@ from dist_cs.read.names import fold
 from dist_cs.read.options import Schema, Source
 from dist_cs.read.outlier_times import Outline, check_times
 from dist_cs.read.rounded import check_unrounded
+from dist_cs.read.sources import DatabaseTable, as_source
 from dist_cs.read.time_columns import read_times
 from dist_cs.read.timing import Timed
 from dist_cs.read.values import TypeInference
@@ -42,8 +43,9 @@ def edge_sources(edges: Any) -> list[tuple[str, Source]]:
 
     `edges` is a source, the text TYPE=FILE, a list of those, or a dict of sources by type.
     """
+    edges = as_source(edges)
     if isinstance(edges, Mapping) and edges and all(map(_is_source, edges.values())):
-        return [(fold(str(name)), source) for name, source in edges.items()]
+        return [(fold(str(name)), as_source(source)) for name, source in edges.items()]
     if isinstance(edges, list | tuple) and edges and all(map(_is_source, edges)):
         return [pair for one in edges for pair in edge_sources(one)]
     if isinstance(edges, str) and (typed := _TYPED.fullmatch(edges)) and not os.path.exists(edges):
@@ -66,7 +68,10 @@ def check_sources(sources: Sequence[tuple[str, Source]], schema: Schema) -> None
 
 def _is_source(value: Any) -> bool:
     """Tell a file or a table from a column."""
-    return isinstance(value, str | os.PathLike | Location | Mapping | Part) or len(getattr(value, "columns", ())) > 0
+    return (
+        isinstance(value, str | os.PathLike | Location | Mapping | Part | DatabaseTable)
+        or len(getattr(value, "columns", ())) > 0
+    )
 
 
 class Edges(NamedTuple):

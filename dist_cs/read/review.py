@@ -23,6 +23,7 @@ from dist_cs.read.options import ReadOptions, Schema, Several, Source
 from dist_cs.read.raw_table import Expected, RawTable
 from dist_cs.read.rounded import check_unrounded
 from dist_cs.read.several import joined_column, sources_of
+from dist_cs.read.sources import DatabaseTable
 from dist_cs.store.location import Location, Place, file_name, reading
 
 FLAGGED = "flagged.csv"
@@ -161,7 +162,7 @@ class ReviewReader:
         if isinstance(source, str | os.PathLike | Location):
             if file_name(str(source)) == FLAGGED:
                 own, encoding = "id", None  # as dist-cs writes it, whatever the input was like
-        elif not isinstance(source, Mapping) and not hasattr(source, "columns"):
+        elif not isinstance(source, Mapping | DatabaseTable) and not hasattr(source, "columns"):
             source = {own: list(source) if isinstance(source, set | frozenset) else source}
         # A list of ids may be empty, as one of edges may.
         raw = read_raw(source, "the table of ids", Expected([own, "id"], self.ids, edges=True, encoding=encoding))

@@ -16,6 +16,7 @@ from dist_cs.read.ids import id_column
 from dist_cs.read.indexes import is_series
 from dist_cs.read.options import Several, Source
 from dist_cs.read.raw_table import RawTable, joined_rows
+from dist_cs.read.sources import DatabaseTable
 from dist_cs.store.location import Location
 
 _TABLE = re.compile(
@@ -76,4 +77,8 @@ def joined_column(pieces: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArr
 def _is_source(value: Any) -> bool:
     if isinstance(value, str):
         return _TABLE.fullmatch(value) is not None
-    return isinstance(value, os.PathLike | Location | Mapping) or hasattr(value, "columns") or is_series(value)
+    return (
+        isinstance(value, os.PathLike | Location | Mapping | DatabaseTable)
+        or hasattr(value, "columns")
+        or is_series(value)
+    )

@@ -22,7 +22,7 @@ from dist_cs.run.contents import KEPT, STUDY
 from dist_cs.run.folder import OutputFolder
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.notices import gathering
-from dist_cs.store.location import Place, file_name, reading
+from dist_cs.store.location import Place, reading
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def compare_job(
         raise InputError(f"A given split cannot be drawn {repeats} times. Leave out --repeats, or the split.")
     intervals = tuple(dict.fromkeys(map(Cost.parse, costs))) or INTERVALS
     protocol = Protocol(chosen_names(methods, preset), intervals, repeats or (1 if own_split else REPEATS), seed)
-    names = _table_names([str(one.nodes) for one in inputs])
+    names = _table_names(inputs)
     files = [file for one in inputs for file in one.files]
     results = (CELLS, *PICTURES, TEXT, STUDY)
     folder = OutputFolder.claim(out, results, overwrite=overwrite or resume, inputs=files, beside=[KEPT])
@@ -95,12 +95,13 @@ def compare_job(
     return outcomes
 
 
-def _table_names(files: Sequence[str]) -> list[str]:
+def _table_names(inputs: Sequence[Inputs]) -> list[str]:
     """Name each table by its file's stem. If two share a stem, all keep the names that were given."""
+    files = [str(one.nodes) for one in inputs]
     for file in files:
         if files.count(file) > 1:
             raise InputError(f"The table {without_keys(file)} was given twice, so it would count twice. Give it once.")
-    stems = [PurePath(file_name(file)).stem for file in files]
+    stems = [PurePath(one.subject).stem for one in inputs]
     return stems if len(set(stems)) == len(stems) else list(map(without_keys, files))
 
 

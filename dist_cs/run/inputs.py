@@ -15,6 +15,7 @@ from dist_cs.read.edge_files import edge_sources
 from dist_cs.read.names import match
 from dist_cs.read.options import OPTIONS, flag
 from dist_cs.read.several import sources_of
+from dist_cs.read.sources import DatabaseTable, as_source, is_server
 from dist_cs.read.subsets import NONE
 from dist_cs.shards.folder import is_prepared
 from dist_cs.store.location import file_name
@@ -24,13 +25,14 @@ from dist_cs.store.location import file_name
 class Inputs:
     """`options` holds the keywords of `Graph.read` that were given."""
 
-    nodes: str | None
+    nodes: str | DatabaseTable | None
     edges: str | Sequence[str] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     workers: int | None = None  # these two say where a prepared graph is looked through
     address: str | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "nodes", as_source(self.nodes))
         if self.edges is not None and self.prepared:
             raise InputError(f"{self.nodes} is a prepared graph, which has its edges. Leave out --edges.")
         if self.edges is None and not self.prepared:
@@ -55,7 +57,7 @@ class Inputs:
         return self.has_edges or "link" in self.options
 
     @property
-    def main_files(self) -> list[str]:
+    def main_files(self) -> list[str | DatabaseTable]:
         edges = [] if self.edges is None else [source for _, source in edge_sources(self.edges)]
         return [name for name in (self.nodes, *edges) if name]
 
@@ -67,7 +69,8 @@ class Inputs:
             if OPTIONS[name].metavar == "FILE"
             for file in sources_of(value)
         ]
-        return [name for name in (*self.main_files, *beside) if name]
+        places = [one.source if isinstance(one, DatabaseTable) else one for one in (*self.main_files, *beside)]
+        return [place for place in places if place and not is_server(place)]
 
     @property
     def drop(self) -> Sequence[str]:
@@ -76,13 +79,13 @@ class Inputs:
     @property
     def subject(self) -> str:
         """The names of the main files, without their folders."""
-        return " and ".join(file_name(name) for name in self.main_files)
+        return " and ".join(one.name if isinstance(one, DatabaseTable) else file_name(one) for one in self.main_files)
 
     def keeping(self, column: str | None) -> "Inputs":
         return replace(self, options={**self.options, "drop": without(self.drop, column)})
 
     def read(self, like: Estimator | None = None) -> Table:
-        if self.prepared and self.nodes:
+        if self.prepared and isinstance(self.nodes, str):
             from dist_cs.shards.graph import PreparedGraph
 
             return PreparedGraph.open(self.nodes, like=like, workers=self.workers, address=self.address, **self.options)

@@ -11,7 +11,9 @@ from dist_cs.engine.tasks import worker_count
 from dist_cs.errors import InputError, warn
 from dist_cs.read.edge_files import check_sources, edge_sources
 from dist_cs.read.formats.parts import parts_of
+from dist_cs.read.job_file import with_job
 from dist_cs.read.options import ReadOptions, Schema, divide, flag, takes_options
+from dist_cs.read.sources import DatabaseTable
 from dist_cs.shards.annotations import Annotations
 from dist_cs.shards.claim import claimed
 from dist_cs.shards.folder import write_table
@@ -28,7 +30,7 @@ _LARGE_BYTES = 2**25  # of input, from which the work repays starting Ray
 
 @takes_options(graph=True)
 def prepare(
-    nodes: Place | None,
+    nodes: Place | DatabaseTable | None,
     edges: Any = None,
     *,
     out: Place,
@@ -41,7 +43,8 @@ def prepare(
     r"""Write a graph as a folder of blocks that workers load for themselves, and open it.
 
     Args:
-        nodes, edges: Parquet or text files, or folders of such parts, where every worker can reach them.
+        nodes, edges: Parquet or text files, or folders of such parts, where every worker can reach them. Or a
+            table of a database, or a job file, as in `Graph.read`.
         out: The folder to write, as a path or a URI.
         workers, address: How many processes work, and on which Ray cluster.
         resume: Skip the phases that an earlier call finished.
@@ -55,12 +58,13 @@ def prepare(
         ...     PreparedGraph.open(f"{folder}/blocks").has_edges
         True
     """
+    nodes, edges, options = with_job(nodes, edges, options)
     schema, read_options = divide(options, Schema(), graph=True)
     _check_options(schema, read_options, nodes, edges)
     sources = Sources(
         [] if nodes is None else parts_of(nodes),
         [] if edges is None else [(kind, part) for kind, source in edge_sources(edges) for part in parts_of(source)],
-        "" if nodes is None else str(Location.of(nodes)),
+        "" if nodes is None else str(nodes if isinstance(nodes, DatabaseTable) else Location.of(nodes)),
     )
     annotations, folder = Annotations.of(schema, read_options, has_nodes=nodes is not None), Location.of(out)
     workers = worker_count(workers, address, large=sources.size > _LARGE_BYTES)
@@ -86,7 +90,7 @@ def prepare(
 def _stamp(sources: Sources, annotations: Annotations, as_of: object) -> str:
     """Return a digest of all that the blocks depend on. Files count by their names, sizes and times."""
     parts = [*(("", part) for part in sources.nodes), *sources.edges]
-    files = [(kind, part.file.path, part.size, part.changed) for kind, part in parts]
+    files = [(kind, part.place, part.size, part.changed) for kind, part in parts]
     terms = [
         files,
         len(sources.nodes),
@@ -98,7 +102,7 @@ def _stamp(sources: Sources, annotations: Annotations, as_of: object) -> str:
     return hashlib.sha256(json.dumps(terms, default=str).encode()).hexdigest()[:16]
 
 
-def _check_options(schema: Schema, read_options: ReadOptions, nodes: Place | None, edges: Any) -> None:
+def _check_options(schema: Schema, read_options: ReadOptions, nodes: Any, edges: Any) -> None:
     if edges is None and not schema.link:
         raise InputError("`dist-cs prepare` is for a graph. Give its edges with --edges, or connect rows with --link.")
     if nodes is None and schema.link:
@@ -113,7 +117,8 @@ def _check_options(schema: Schema, read_options: ReadOptions, nodes: Place | Non
         raise InputError("--as-of needs times. Name their column with --time.")
     sources = [] if edges is None else edge_sources(edges)
     if not all(
-        isinstance(one, str | os.PathLike | Location) for one in (nodes or "", *(source for _, source in sources))
+        isinstance(one, str | os.PathLike | Location | DatabaseTable)
+        for one in (nodes or "", *(source for _, source in sources))
     ):
         raise InputError("`prepare` takes files and folders that its workers can read, and no tables in memory.")
     check_sources(sources, schema)

@@ -23,14 +23,14 @@ from tests.cli.support import dist_cs
         ("fit --edges e.csv --category a absent.csv", {"nodes": "absent.csv", "category": ["a"]}),
         ("predict run --drop a absent.csv", {"model": "run", "nodes": "absent.csv", "drop": ["a"]}),
         ("predict run --edges e.csv --edge-features a b", {"nodes": None, "edge_features": ["a", "b"]}),
-        ("compare --drop a one.csv two.csv", {"tables": ["one.csv", "two.csv"], "drop": ["a"]}),
+        ("compare --drop a one.csv two.csv", {"files": ["one.csv", "two.csv"], "drop": ["a"]}),
         ("fit --time day --time hour absent.csv", {"nodes": "absent.csv", "time": ["day", "hour"]}),
         ("fit --date-format a=%d%m%y unix-s rows.csv", {"nodes": "rows.csv", "date_format": ["a=%d%m%y", "unix-s"]}),
         ("predict run --exclude a.csv --exclude=b.csv rows.csv", {"nodes": "rows.csv", "exclude": ["a.csv", "b.csv"]}),
         ("fit --drop a b parts/", {"nodes": "parts/", "drop": ["a", "b"]}),
         ("fit --edges e.csv --edge-features a tx.sum", {"nodes": None, "edge_features": ["a", "tx.sum"]}),
         ("fit rows.csv --drop a b.csv", {"nodes": "rows.csv", "drop": ["a", "b.csv"]}),
-        ("compare one.csv --drop a b", {"tables": ["one.csv"], "drop": ["a", "b"]}),
+        ("compare one.csv --drop a b", {"files": ["one.csv"], "drop": ["a", "b"]}),
     ],
 )
 def test_each_word_goes_where_it_was_meant_to(write, line, expected):

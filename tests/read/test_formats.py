@@ -176,7 +176,7 @@ def test_a_workbooks_numbers_and_dates_keep_their_values(tmp_path):
         ("t.csv", CSV.replace("city", "amount"), 'more than one column named "amount"'),
         ("t.csv", CSV + "Total,-1998.75,,\n", 'row 5: the last row is marked "Total"'),
         ("t.csv", bytes(range(256)), "is not text"),
-        ("t.db", b"SQLite format 3\0", r"is not text.*\.parquet, \.feather"),
+        ("t.db", b"Some other format\0", r"is not text.*\.parquet, \.feather"),
         ("t.zip", zipped({"a.csv": CSV, "b.csv": CSV}), 'holds 2 files ."a.csv", "b.csv"'),
         ("t.zip", CSV, "Cannot read t.zip"),
         ("t.csv.xz", lzma.compress(CSV.encode())[:-12], "Cannot read t.csv.xz"),
@@ -351,7 +351,7 @@ def test_a_table_with_a_log_is_refused_by_name(tmp_path, log, kind):
     pq.write_table(ARROW, tmp_path / "t/data/month=1/0.parquet")
     (tmp_path / "t" / log).parent.mkdir()
     (tmp_path / "t" / log).write_text("{}")
-    for folder in ("", "t", "t/data", "t/data/month=1"):
+    for folder in ("", "t", "t/data", "t/data/month=1"):  # Delta's own library is given "t", and finds the log broken
         with pytest.raises(InputError, match=kind):
             Table.read(tmp_path / folder)
 

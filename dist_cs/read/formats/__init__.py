@@ -1,4 +1,4 @@
-"""A file of any supported format, a folder of parts or a data frame, into a raw table."""
+"""A file of any supported format, a folder of parts, a database's table or a data frame, into a raw table."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from dist_cs.errors import InputError
 from dist_cs.read import limits, text
 from dist_cs.read.formats.arff import read_arff
 from dist_cs.read.formats.arrow import PARQUET, read_feather, read_json_lines, read_parquet
+from dist_cs.read.formats.databases import is_database, read_database
 from dist_cs.read.formats.delimited import read_delimited
+from dist_cs.read.formats.delta import is_delta, read_delta
 from dist_cs.read.formats.folder import read_folder
 from dist_cs.read.formats.frames import as_column, read_frame, spread_vectors
 from dist_cs.read.formats.matrix_market import read_matrix_market
@@ -22,9 +24,10 @@ from dist_cs.read.formats.workbook import read_workbook
 from dist_cs.read.junk_rows import check_junk_rows
 from dist_cs.read.options import Source
 from dist_cs.read.raw_table import Expected, RawTable
+from dist_cs.read.sources import DatabaseTable, as_source
 from dist_cs.store.location import Location, is_store_fault, reason
 
-__all__ = ["as_column", "read_sheet"]
+__all__ = ["as_column", "read_raw"]
 
 READERS = {
     **dict.fromkeys(PARQUET, read_parquet),
@@ -38,8 +41,11 @@ READERS = {
 
 def read_raw(source: Source, role: str, expected: Expected) -> RawTable:
     """Read a source. `role` is what messages call one that has no file name."""
+    source = as_source(source)
     if isinstance(source, Part):
         raw = read_part(source, expected, _read_file)
+    elif isinstance(source, DatabaseTable):
+        raw = read_database(source, expected)
     elif not isinstance(source, str | os.PathLike | Location):
         raw = read_frame(source, role, expected)
     elif str(source):
@@ -55,6 +61,8 @@ def read_raw(source: Source, role: str, expected: Expected) -> RawTable:
     if not expected.edges:
         limits.check_rows(raw.name, len(raw))
         if not len(raw) and not isinstance(source, Part):
+            if isinstance(source, DatabaseTable):
+                raise InputError(f"{raw.name} has no rows.")
             fault = "has a header but no rows" if raw.columns else "is empty"
             raise InputError(f"{raw.name} {fault}. Check the export that made it.")
     return raw
@@ -65,7 +73,7 @@ def _read_file(file: Location, expected: Expected) -> RawTable:
         if not file.exists():
             raise InputError(f"{file} does not exist. Check the path.")
         if file.is_folder():
-            return read_folder(file, expected, _read_file)
+            return read_delta(file, expected) if is_delta(file) else read_folder(file, expected, _read_file)
         reader = READERS.get(text.inner_extension(file))
         # In a name such as t.parquet.gz, the compression is Parquet's own.
         if text.extension(file) in (text.COMPRESSIONS if reader is not read_parquet else (".zip",)):
@@ -85,6 +93,8 @@ def _read_unknown(file: Location, expected: Expected) -> RawTable:
         start = stream.read(16)
     if start.startswith(b"PAR1\x15"):
         return read_parquet(file, expected)
+    if is_database(start) and text.extension(file) not in text.COMPRESSIONS:
+        return read_database(DatabaseTable(file.shown), expected)
     if start.lower().startswith((b"%%matrixmarket", b"%matrixmarket")):  # or its line of sizes would become an edge
         return read_matrix_market(file, expected)
     return read_delimited(file, expected)

@@ -85,9 +85,12 @@ def _refuse_logged_table(folder: Location, paths: list[str]) -> None:
                 nearby += [f"{log}/{name}" for name in (root / log).names()]
     for kind, pattern in LOGS.items():
         if any(re.search(pattern, path) for path in nearby):
+            remedy = "Export the table to plain Parquet, or read it with its own library and pass the frame."
+            if kind == "Delta Lake":
+                remedy = "Give the table's own folder, which is the one that holds _delta_log."
             raise InputError(
                 f"{folder} holds files of a table in the {kind} format, which keeps deleted and replaced rows among "
-                "them. Export the table to plain Parquet, or read it with its own library and pass the frame."
+                f"them. {remedy}"
             )
 
 
