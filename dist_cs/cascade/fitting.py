@@ -139,6 +139,7 @@ class Fitting:
         # The latest rows are the most like those to come. The margins above, which calibrate, have not seen them.
         if model.trees and (graph.looks_ahead or (graph.timed and not graph.schema.positives_only)):
             model.trees = model.trees.refitted(scorer.group, self._tree_rows, self._threads, graph.timed)
+        if graph.looks_ahead or graph.timed:  # they are scored again, and timed rows exactly
             scorer.forget()
 
     def _worth_another(self) -> bool:

@@ -118,7 +118,9 @@ class Scorer:
     def network_margins(self, networks: Sequence[Network], *, out_of_fold: bool = True) -> Array:
         """Solve the networks from zero. If `out_of_fold`, a known node is scored with its own fold's labels hidden."""
         self.group.memo[_MEMO], stages = None, range(self._forests, self._forests + len(networks))
-        for stage, _ in zip(stages, self.solve_each(networks, np.ones(len(self.known.nodes), bool)), strict=True):
+        exact = self.model.finished and self.model.spec.history is not None
+        solves = self.solve_each(networks, np.ones(len(self.known.nodes), bool), in_order=exact)
+        for stage, _ in zip(stages, solves, strict=True):
             self.group.submit(keep_margins, _kept(stage))
         margins = self.kept_margins(stages)
         if out_of_fold:
@@ -132,14 +134,17 @@ class Scorer:
             self.runner.solve(network, f"{slot}/{stage}", tol)
             self._pass_on(stage)
 
-    def solve_each(self, networks: Sequence[Network], shown: Array) -> Iterator[Solve]:
+    def solve_each(self, networks: Sequence[Network], shown: Array, *, in_order: bool = False) -> Iterator[Solve]:
         """Solve the networks in turn, from zero. At each yield the workers hold that network's tables."""
         self._show_labels(shown)
         for stage, network in enumerate(networks):
             if stage:
                 self._pass_on(stage - 1)
             self.runner.forget()
-            self.last_solve = self.runner.solve(network, "cold", self.model.settings.tol)
+            if in_order:
+                self.last_solve = self.runner.solve_in_order(network)
+            else:
+                self.last_solve = self.runner.solve(network, "cold", self.model.settings.tol)
             yield self.last_solve
 
     @property

@@ -104,6 +104,8 @@ class Pass:
     """The states again, with the boundary's. The adjoint reuses the table."""
     pulled: Notes | None = None
     """Only a solve that a gradient may follow takes these."""
+    margins: Array | None = None
+    """Of the own rows. A solve in order of time leaves these."""
 
     def encoded_rows(self, rows: slice | Array) -> Array:
         return self.encoded[rows, : len(self.w["Gl"])]
@@ -272,6 +274,8 @@ def pass_on(worker: PartitionWorker, column: int, with_states: bool) -> None:
 
 def _margins(worker: PartitionWorker, rows: slice | Array) -> Array:
     run = current(worker)
+    if run.margins is not None:
+        return run.margins[rows]
     scores = run.readout_units(rows) @ run.w["o"] + run.w["o0"]
     offset = run.network.form.offset
     return scores if offset is None else scores + worker.tables[INPUTS][rows, offset]

@@ -78,6 +78,10 @@ class Network:
     weights: Array
     """Flat. Its type is the type of every table computed from it."""
 
+    @cached_property
+    def views(self) -> dict[str, Array]:
+        return self.form.views(np.require(self.weights, requirements="W"))
+
 
 def small_weights(form: Form, rng: np.random.Generator) -> Array:
     """The start that Scarselli's toolbox uses."""

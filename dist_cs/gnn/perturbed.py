@@ -22,8 +22,7 @@ def outputs(
 
     In each relation, copy i has the arcs of row `view[i]`, and those end in the table of `messages`, which is P.
     """
-    form, w = network.form, network.form.views(network.weights)
-    encoded = activate(_affine(inputs, w["E"], w["e"]), form.smooth) if form.encoder else inputs
+    form, w, encoded = network.form, network.views, encode(network, inputs)
     x, masses = np.zeros((len(inputs), form.state), np.float32), np.empty((len(inputs), 1), np.float32)
     for r, (some, P) in enumerate(zip(arcs, messages, strict=True)):
         units = _affine(encoded, w["C"][r], w["b"][r])
@@ -31,16 +30,28 @@ def outputs(
             kernels.exponentiate(units, units, 0, len(units), lanes(form.hidden))
         _pull(*some, view, P, units, masses, lanes(form.hidden), form.smooth, average)
         x = _affine(units, w["V"][r], x + masses * w["v"][r])
+    return read_out(network, inputs, encoded, x), x
+
+
+def encode(network: Network, inputs: Array) -> Array:
+    """Return l: the encoder's units, or with no encoder the inputs."""
+    form, w = network.form, network.views
+    return activate(_affine(inputs, w["E"], w["e"]), form.smooth) if form.encoder else inputs
+
+
+def read_out(network: Network, inputs: Array, encoded: Array, x: Array) -> Array:
+    """Return the margins of rows with these states."""
+    form, w = network.form, network.views
     units = activate(_affine(x, w["Gx"], _affine(encoded, w["Gl"], w["g"][None])), form.smooth)
     margins = (units * w["o"]).sum(axis=1) + w["o0"]
-    return margins if form.offset is None else margins + inputs[:, form.offset], x
+    return margins if form.offset is None else margins + inputs[:, form.offset]
 
 
 def passed_on(network: Network, margins: Array, states: Array, with_states: bool) -> Array:
     """Return the columns that the next network reads."""
     if not with_states:
         return expit(margins)[:, None]
-    return np.column_stack([margins - network.form.views(network.weights)["o0"], states])
+    return np.column_stack([margins - network.views["o0"], states])
 
 
 def _affine(rows: Array, weights: Array, base: Array) -> Array:

@@ -1,13 +1,14 @@
 """The driver's side of a network: it queues the workers' steps and sees only norms, margins and gradients."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from dist_cs.engine.group import Group, Selection, Step
 from dist_cs.errors import RunError
-from dist_cs.gnn import backward, forward, penalty
+from dist_cs.gnn import backward, forward, in_order, penalty
 from dist_cs.gnn.forward import ENCODED, SHARED, Dropout, relation_table
 from dist_cs.gnn.network import Array, Network
 from dist_cs.gnn.solver import Solve, Status, iterate
@@ -31,6 +32,7 @@ class Runner:
     ) -> None:
         self.group = group
         self.relations = relations
+        self.average = average
         self.max_sweeps = max_sweeps
         self.tally = Tally()
         self.half = False
@@ -63,6 +65,16 @@ class Runner:
         self.group.submit(forward.prepare, both_ways, share=[*terms, SHARED])
         return self._iterate(forward.sweep, slot, tol)
 
+    def solve_in_order(self, network: Network) -> Solve:
+        """Find the exact states where no arc leads back in time. Workers repeat their passes until nothing changes."""
+        self.forget()
+        self.group.submit(forward.start, network, "cold", True, None, False)
+        if self.relations:
+            self.group.submit(in_order.allocate)
+        solve = self._iterate(partial(in_order.sweep, average=self.average), "cold", 0.0, in_order.SENT)
+        self.group.submit(in_order.finish)
+        return solve
+
     def margins(self, selection: Selection) -> Array:
         ticket = self.group.submit(forward.margins, selection.rows)
         return selection.join(self.group.per_block(ticket)).astype(np.float64)
@@ -82,11 +94,11 @@ class Runner:
         self._iterate(backward.sweep, "adjoint", tol)
         return self.group.total(self.group.submit(backward.gradient))
 
-    def _iterate(self, step: Step, slot: str, tol: float) -> Solve:
+    def _iterate(self, step: Step, slot: str, tol: float, shared: str = SHARED) -> Solve:
         if not self.relations:
             return Solve(Status.CONVERGED, [], 0)
         solve = iterate(
-            lambda: self.group.submit(step, share=[SHARED]),
+            lambda: self.group.submit(step, share=[shared]),
             lambda ticket: tuple(self.group.total(ticket).tolist()),
             tol=tol,
             max_sweeps=self.max_sweeps,
