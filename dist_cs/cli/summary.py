@@ -54,6 +54,8 @@ def run_summary(metrics: Metrics, out: str) -> list[str]:
             lines.append("* These rows fitted or tuned the model, so their figures flatter it.")
     if comparison := words.comparison(metrics):
         lines += ["", *comparison]
+    if monitored := words.monitored(metrics):
+        lines += ["", *map(str.rstrip, aligned(monitored))]
     folder = out.rstrip("/")
     lines += ["", f"Open {folder}/report.html. The review queue is {folder}/flagged.csv."]
     if count := len(metrics["warnings"]):

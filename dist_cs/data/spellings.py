@@ -1,6 +1,7 @@
 """Link values that are written in two ways. A card that has lost its zeros would lose its history too."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -33,43 +34,66 @@ def twin_counts(graph: Graph) -> dict[str, int]:
 
 
 def _check_twins(graph: Graph, link: Link, new: NDArray[np.bool_], fitted: int) -> None:
-    """Refuse values that match those of the other rows only when they are spelt loosely."""
-    if not is_text(link.values):
-        return
-    old = _held_by_kind(graph, link, ~new)
-    unseen, old_values = link.values.filter(_held(link, new) & ~old), link.values.filter(old)
+    if is_text(link.values):
+        old = _held_by_kind(graph, link, ~new)
+        check_twins(link.name, link.values.filter(_held(link, new) & ~old), link.values.filter(old), fitted=fitted)
+
+
+def check_twins(link: str, unseen: pa.Array, old_values: pa.Array, *, fitted: int) -> None:
+    """Refuse a link's new values if they match the old ones when spelt loosely, and the fit had fewer such twins."""
     if not len(unseen) or not len(old_values):
         return
     loose = _loosely(old_values)
-    twins = pc.index_in(_loosely(unseen), loose)
+    new = _loosely(unseen)
+    twins = pc.index_in(new, loose)
     count = len(twins) - twins.null_count
     # Where the old values have twins among themselves, as short codes in both cases do, some are to be expected.
     chance = 1 - len(loose.unique()) / len(loose)
-    if count > (3 + 6 * chance * len(unseen) if chance else 0) and len(_twins(graph, link)[0]) > fitted:
+    if (
+        count > (3 + 6 * chance * len(unseen) if chance else 0)
+        and len(loose) + len(new) - len(pa.concat_arrays([loose, new]).unique()) > fitted
+    ):
         place = pc.index(twins.is_valid(), True).as_py()
         raise InputError(
-            f"The link {shown(link.name)} is spelt in another way in the new rows: {shown(unseen[place].as_py())} "
+            f"The link {shown(link)} is spelt in another way in the new rows: {shown(unseen[place].as_py())} "
             f"was {shown(old_values[twins[place].as_py()].as_py())} ({counted(count, 'such value')} in all), so "
-            f"they would lose their history. Write them alike, or if they differ, give --trust {shown(link.name)}."
+            f"they would lose their history. Write them alike, or if they differ, give --trust {shown(link)}."
         )
 
 
 def _check_recurrence(graph: Graph, link: Link, new: NDArray[np.bool_]) -> None:
-    """Refuse new rows that share no values with the others, though the latest of those shared most of theirs."""
+    """Refuse new rows that suddenly share no values with the others, because theirs are blank or have another prefix.
+
+    Values that are simply all new are no fault of the file. `monitoring.compare` warns of those.
+    """
     old = ~new & (graph.times < graph.times[new].min())
     if not (count := min(np.count_nonzero(new), np.count_nonzero(old) // 2)):
         return
     latest = old & (graph.times >= np.partition(graph.times[old], -count)[-count])
     before = np.count_nonzero(_held(link, latest) & _held_by_kind(graph, link, old & ~latest))
     now = np.count_nonzero(_held(link, new) & _held_by_kind(graph, link, old))
-    if before >= max(_FEWEST, np.count_nonzero(_held(link, latest)) / 2) and now < _MANY * before:
-        examples = [link.values.filter(_held(link, rows))[:1].to_pylist() for rows in (new, latest)]
-        held = f"hold values such as {listed(examples[0])}" if examples[0] else "are blank"
+    if before < max(_FEWEST, np.count_nonzero(_held(link, latest)) / 2) or now >= _MANY * before:
+        return
+    values, earlier = (link.values.filter(_held(link, rows)).cast(pa.string()).to_pylist() for rows in (new, old))
+    if not values or max(_met_when_bare(values, earlier), _met_when_bare(earlier, values)) > len(values) / 2:
+        held = f"hold values such as {listed(values[:1])}" if values else "are blank"
         raise InputError(
             f"In the link {shown(link.name)}, the new rows {held}, and hardly any that the earlier rows hold, such as "
-            f"{listed(examples[1])}, so they would lose their history. Write them alike, or if they are all new, give "
+            f"{listed(earlier[:1])}, so they would lose their history. Write them alike, or if they are all new, give "
             f"--trust {shown(link.name)}."
         )
+
+
+def _met_when_bare(values: list[str], others: list[str]) -> int:
+    """Count the values that are among the others without the start and the end that they all have, and those lack."""
+    start, end = (max(_shared(values, step) - _shared(others, step), 0) for step in (1, -1))
+    return len({value[start : len(value) - end] for value in values}.intersection(others))
+
+
+def _shared(values: list[str], step: int) -> int:
+    """Count the characters that all the values have at their start, or with a step of -1 at their end."""
+    places = zip(*(value[::step] for value in values), strict=False)
+    return len(list(takewhile(lambda characters: len(set(characters)) == 1, places)))
 
 
 def spelling_warnings(graph: Graph) -> list[str]:

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from dist_cs.data.table import Table
 from dist_cs.decision.calibration import Calibration
 from dist_cs.decision.cutoffs import Cutoff, choose_cutoff, f1_cutoff
+from dist_cs.decision.monitoring import Usual
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.profile import Profile
 from dist_cs.decision.pu_calibration import PUCalibration
@@ -29,6 +30,7 @@ class Decider:
     tuned_on: str = "validation"  # which rows chose the stages and the settings
     pu_calibration: PUCalibration | None = None
     """It is set under --positives-only, where `calibration` gives the chance of being confirmed."""
+    usual: Usual | None = None  # of the fit's latest rows. Older models hold no such record.
 
     @classmethod
     def fit(
@@ -78,6 +80,14 @@ class Decider:
         learnt = float(self._corrected(np.asarray(self.fallback.threshold), policy.base_rate))
         fallback = replace(self.fallback, threshold=learnt)
         return choose_cutoff(policy.cost, policy.threshold, fallback, cost_decides=self.cost_decides)
+
+    def row_cutoff(self, policy: Policy) -> Cutoff | None:
+        """Return what settles one row's flag by itself. Under a budget that is the fit's last lead, if it is known."""
+        if policy.budget is None:
+            return self.cutoff(policy)
+        if self.usual is None or (last := self.usual.last_lead_under(policy)) is None:
+            return None
+        return Cutoff(last, f"the probability of the last lead within the fit's budget of {policy.budget:,}")
 
     def decide(
         self,

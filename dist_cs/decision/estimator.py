@@ -25,10 +25,12 @@ from dist_cs.decision.costs import CostLike, optional_cost
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.expectations import expectation_warnings
 from dist_cs.decision.leads import Leads, Rehearsal, ranked_rows
+from dist_cs.decision.monitoring import Usual, later_than_fit
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.profile import Profile, drift_warnings, sample_warnings
 from dist_cs.decision.pu_calibration import bound_warnings, check_base_rate
 from dist_cs.decision.reliance import Reliance
+from dist_cs.decision.scores import score_table
 from dist_cs.errors import InputError, warn
 from dist_cs.features.calendar import with_calendar
 from dist_cs.features.encoding import FeatureEncoder
@@ -290,7 +292,7 @@ class Estimator:
         share = float(np.mean(table.labels[table.labels >= 0])) if (table.labels >= 0).any() else 0.0
         twins = twin_counts(table.with_link_values()) if isinstance(table, Graph) else {}
         profile = replace(profile, span=Span.of(table), costly_share=share, twins=twins)
-        self.decider_ = replace(self.decider_, profile=profile)
+        self.decider_ = replace(self.decider_, profile=profile, usual=Usual.of(table, leads, self.policy()))
         if table.schema.positives_only:  # its labels are no sample of the rows, and do not count the catches
             return bound_warnings(self.base_rate)
         if table.looks_ahead:
@@ -310,9 +312,7 @@ class Estimator:
         Times, links and labels that would give the model other inputs than the fit's are refused.
         """
         bounds, profile = bound_warnings(self.base_rate) if self.decider_.pu_calibration else [], self.decider_.profile
-        new = ranked_rows(table)
-        if profile.span is not None and table.timed and (later := new & (table.times > profile.span.last)).any():
-            new = later
+        new = self.new_rows(table)
         self.check_times(table)
         if self.reads_others_ and profile.span is not None:
             profile.span.check_history(table)
@@ -323,6 +323,11 @@ class Estimator:
         if self.reads_others_ and profile.weights and isinstance(table, Graph) and len(table.weights):
             bounds += profile.weights.warnings(table)
         return bounds + drift_warnings(profile, table, np.flatnonzero(new))
+
+    def new_rows(self, table: Table) -> np.ndarray:
+        """Mark the rows that are compared with the fit's: the scored ones and, if any of those are later, only they."""
+        ranked = ranked_rows(table)
+        return later_than_fit(table.times, self.decider_.profile, ranked) if table.timed else ranked
 
     def check_times(self, table: Table) -> None:
         """Refuse times that are not written as those of the fit were."""
@@ -393,6 +398,14 @@ class Estimator:
         return self.decider_.decide(
             self._with_memory(table).among(ranked), margins[ranked], split, self.policy(), rehearsal=rehearsal
         )
+
+    def scores_with(self, table: Table, margins: np.ndarray, probabilities: np.ndarray) -> pa.Table:
+        """Return the columns of scores.parquet for rows that have their margins and probabilities already."""
+        self._check_known(table)
+        ranked, split = ranked_rows(table), self._saved_split.match(table).split
+        found = margins[ranked], probabilities[ranked], None if split is None else split[ranked]
+        rows, rehearsal = self._with_memory(table).among(ranked), self._rehearsal(table) is not None
+        return score_table(rows, *found, self.policy(), self.threshold_, rehearsal=rehearsal)
 
     def _check_tests(self, table: Table) -> None:
         """Warn if rows that are given as test rows are ones that the fit learnt from."""

@@ -131,6 +131,13 @@ class Profile:
             (name for name in distances if distances[name] > LARGE_SHIFT + noise), key=lambda n: -distances[n]
         )
 
+    def drift(self, features: pa.Table) -> dict[str, tuple[float, bool]]:
+        """Return the share of some rows that have moved in each column, and whether that is marked."""
+        sample = features.take(np.arange(0, len(features), 1 + len(features) // SAMPLE))
+        found = {name: one.distance(sample[name]) for name, one in self.features.items() if name in sample.column_names}
+        bound = LARGE_SHIFT + _noise(len(found), len(sample), self.rows) if found else 0.0
+        return {name: (distance, distance > bound) for name, distance in found.items()}
+
     def typical(self, name: str) -> Any:
         """A feature's median or commonest value; None if it has neither."""
         column = self.features[name]

@@ -15,7 +15,7 @@ from dist_cs.report.markup import Child, document, note, shortened, table, tag, 
 from dist_cs.report.queue import cases_section, queue_section
 from dist_cs.report.record import Figure, Metrics, given_cost
 from dist_cs.report.reliance import reliance_section
-from dist_cs.report.words import BOUNDS, FEW, calibration, comparison, cutoff, expected, queue_notes
+from dist_cs.report.words import BOUNDS, FEW, calibration, comparison, cutoff, expected, monitored, queue_notes
 from dist_cs.report.words import rows as _rows
 
 _FIGURES: dict[Figure, tuple[str, str]] = {
@@ -45,6 +45,7 @@ def render(metrics: Metrics, scores: pa.Table, queue: pa.Table, cases: Sequence[
         queue_section(queue, kept, grouped=bool(cases)),
         reliance_section(metrics["reliance"]),
         _stages(metrics),
+        _monitoring(metrics),
         _warnings(metrics),
         _repeat(metrics),
     )
@@ -171,6 +172,12 @@ def _stages(metrics: Metrics) -> Element | None:
             "little. No test label took part in any choice."
         ),
     )
+
+
+def _monitoring(metrics: Metrics) -> Element | None:
+    if not (lines := monitored(metrics)):
+        return None
+    return tag("section", tag("h2", "These rows beside the fit's"), table(lines[0], lines[1:], text=(0, 3)))
 
 
 def _warnings(metrics: Metrics) -> Element:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, NotRequired, Required, Ty
 
 if TYPE_CHECKING:
     from dist_cs.decision.comparison import Against
+    from dist_cs.decision.monitoring import Check
 
 Figure = Literal["auroc", "auprc", "f1", "precision", "recall", "mean_cost"]
 
@@ -105,6 +106,7 @@ class Metrics(TypedDict):
     since: Since | None
     splits: dict[str, SplitMetrics]
     against: NotRequired["Against"]
+    monitoring: NotRequired[list["Check"]]  # of `predict`: its rows beside the fit's
     stages: list[StageMetrics]
     reliance: list[RelianceMetrics] | None  # None for a model that was saved without it
     run: RunFacts

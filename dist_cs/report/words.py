@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dist_cs.decision.comparison import Paired
 
 EXPLAINED = 200  # rows at the head of the queue that get reasons, unless --reasons says otherwise
+_DRIFTING = 3  # columns
 FEW = 20  # costly rows, below which whatever is worked out from them is rough
 BOUNDS = (
     "The test figures count each unconfirmed row as innocent, so AUROC, AUPRC and precision are lower bounds, and the "
@@ -72,6 +73,15 @@ def _paired(paired: "Paired", which: str) -> str:
         f"{start}, AUPRC went from {auprc['old']:.3f} to {auprc['new']:.3f}: {auprc['difference']:+.3f}, with a 95% "
         f"interval of {low:+.3f} to {high:+.3f}."
     )
+
+
+def monitored(metrics: Metrics) -> list[list[str]]:
+    """Return a table that sets the new rows beside the fit's. Of the columns, it has those that moved most."""
+    checks = metrics.get("monitoring", [])
+    drift = sorted((one for one in checks if one["kind"] == "drift"), key=lambda one: -one["value"])
+    shown = [*(one for one in checks if one["kind"] != "drift"), *drift[:_DRIFTING]]
+    lines = [[*one["words"], "unusual" if one["alarm"] else ""] for one in shown]
+    return [["", "New rows", "At the fit", ""], *lines] if lines else []
 
 
 def cutoff(metrics: Metrics) -> str:

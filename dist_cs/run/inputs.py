@@ -30,13 +30,14 @@ class Inputs:
     options: Mapping[str, Any] = field(default_factory=dict)
     workers: int | None = None  # these two say where a prepared graph is looked through
     address: str | None = None
+    has_state: bool = False  # then the rows may all be there
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "nodes", as_source(self.nodes))
         if self.edges is not None and self.prepared:
             raise InputError(f"{self.nodes} is a prepared graph, which has its edges. Leave out --edges.")
         if self.edges is None and not self.prepared:
-            if self.nodes is None:
+            if self.nodes is None and not self.has_state:
                 raise InputError("Give a file of rows as NODES. Only a graph without features needs none.")
             for name in self.options:
                 if OPTIONS[name].graph and name != "link":

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from dist_cs.data.table import Table
 from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.monitoring import Check, NewRows, compare
 from dist_cs.decision.reasons import find_rows
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.errors import InputError
@@ -21,10 +22,10 @@ from dist_cs.run.against import read_baseline
 from dist_cs.run.cases import view_of, with_cases
 from dist_cs.run.contents import MODEL, RESULTS, SCORES
 from dist_cs.run.folder import OutputFolder, check_lasting
-from dist_cs.run.inputs import Inputs, without
-from dist_cs.run.models import build, load_with_kind
+from dist_cs.run.inputs import Inputs
+from dist_cs.run.models import build, deciding, load_with_kind
 from dist_cs.run.notices import Notices, gathering
-from dist_cs.run.queue import reasoned_queue
+from dist_cs.run.queue import Explain, reasoned_queue
 from dist_cs.run.results import About, run_metrics, write_parquet, write_results
 from dist_cs.run.resuming import checkpointing, claim_for_fit, fingerprint_of, is_done
 from dist_cs.run.row_page import claim_page, write_page
@@ -36,18 +37,28 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_RULES = ("cost", "cost_column", "threshold", "budget")
-
 
 @dataclass(frozen=True)
-class _Job:
+class Job:
     folder: OutputFolder
     notices: Notices
     reasons: int
     start: float = field(default_factory=time.monotonic)
 
-    def finish(self, about: About, model: Estimator, table: Table, scores: pa.Table | None) -> Metrics:
-        """Write the results. Where there are no `scores`, the workers of a prepared graph write them."""
+    def finish(
+        self,
+        about: About,
+        model: Estimator,
+        table: Table,
+        scores: pa.Table | None,
+        *,
+        checks: Sequence[Check] = (),
+        explain: Explain | None = None,
+    ) -> Metrics:
+        """Write the results. Where there are no `scores`, the workers of a prepared graph write them.
+
+        `checks` compare the rows with the fit's. `explain` gives the reasons, if these rows alone do not.
+        """
         run = dict(model.run_)  # scoring again refreshes it
         with ExitStack() as stack:
             if scores is None:
@@ -56,11 +67,11 @@ class _Job:
                 table, run = leads.rows, model.run_ | run
             else:
                 leads = model.leads(table, scores)
-            queue = reasoned_queue(model, table, leads.table(), self.reasons)
+            queue = reasoned_queue(model, table, leads.table(), self.reasons, explain)
             queue, cases = with_cases(model, view_of(table, leads.scores), queue)
             run["restarts"] = max(run["restarts"], model.run_["restarts"])
             run["seconds"] = round(time.monotonic() - self.start, 2)
-            metrics = run_metrics(about, model, leads, cast(RunFacts, run), self.notices.messages)
+            metrics = run_metrics(about, model, leads, cast(RunFacts, run), self.notices.messages, checks)
             if scores is not None:
                 staging = stack.enter_context(self.folder.staging())
                 write_parquet(staging / SCORES, scores)
@@ -101,7 +112,7 @@ def fit_job(
     folder, finished = claim_for_fit(out, inputs, against, overwrite=overwrite, resume=resume)
     checkpoints = checkpointing(folder, resume=resume, graph=inputs.is_graph)
     with gathering() as notices, keep_workers(), checkpoints as keywords:
-        job = _Job(folder, notices, reasons)
+        job = Job(folder, notices, reasons)
         model = build(settings, graph=inputs.is_graph)
         model.policy()  # a senseless flag is refused before the files are read
         table = inputs.read_to_fit(model.cost_column)
@@ -111,7 +122,7 @@ def fit_job(
         fingerprint = fingerprint_of(table, inputs, model, reasons, against)
         if finished is not None and is_done(folder, finished, fingerprint):
             return finished
-        about = About("fit", command_line, subject or inputs.subject, _described(table), fingerprint)
+        about = About("fit", command_line, subject or inputs.subject, described(table), fingerprint)
         model.fit(table, **keywords)
         notices.add(model.warnings_)
         if baseline is not None:
@@ -135,11 +146,20 @@ def predict_job(
     """Score with a saved model, fill `out`, and return what metrics.json holds."""
     folder = OutputFolder.claim(out, RESULTS, overwrite=overwrite, inputs=inputs.files, beside=[MODEL])
     with gathering() as notices, keep_workers():
-        job = _Job(folder, notices, reasons)
+        job = Job(folder, notices, reasons)
         model, table = _load_and_read(saved, inputs, settings)
         folder.check_model(saved)
-        about = About("predict", command_line, inputs.subject, _described(table))
-        return job.finish(about, model, table, None if inputs.prepared else model.score_table(table))
+        about = About("predict", command_line, inputs.subject, described(table))
+        if inputs.prepared:
+            return job.finish(about, model, table, None)
+        scores, decider, policy = model.score_table(table), model.decider_, model.policy()
+        cutoff = decider.row_cutoff(policy)
+        rows = NewRows.of(
+            table, model.new_rows(table), scores, cutoff.threshold if cutoff else None, model.uses_labels_
+        )
+        checks, warnings = compare(rows, decider.usual, decider.profile, policy)
+        notices.add(warnings)
+        return job.finish(about, model, table, scores, checks=checks)
 
 
 def explain_job(
@@ -179,19 +199,11 @@ def _load_and_read(saved: Place, inputs: Inputs, settings: Mapping[str, Any]) ->
     if kind == "table" and inputs.is_graph:
         given = "--link" if inputs.edges is None else "--edges"
         raise InputError(f"{saved} is a table model ({model.method}), which takes no edges. Leave out {given}.")
-    # Where a model was fitted says nothing about where it scores; and a new rule replaces a saved one that outranks it.
-    cleared = ["workers", "address"]
-    if any(name in settings for name in _RULES):
-        cleared += ["threshold", "budget"]
-    if "cost" in settings:
-        cleared.append("cost_column")
-    vars(model).update(dict.fromkeys(cleared), **settings)
-    model.policy()
-    model.schema_ = replace(model.schema_, drop=without(model.schema_.drop, model.cost_column))
+    deciding(model, settings)
     return model, inputs.keeping(model.cost_column).read_for(model)
 
 
-def _described(table: Table) -> str:
+def described(table: Table) -> str:
     description = table.describe()
     for line in description.splitlines():
         log.info("%s", line)

@@ -4,15 +4,18 @@ Each family of estimators is imported only when it is used: the other would add 
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
 from dist_cs.decision.estimator import Estimator
 from dist_cs.errors import InputError
 from dist_cs.run.folder import model_folder
+from dist_cs.run.inputs import without
 from dist_cs.store.archive import read_state
 from dist_cs.store.location import Place
 
+RULES = ("cost", "cost_column", "threshold", "budget")
 GRAPH_METHODS = ("cascade", "layered", "gnn", "mlp")
 TABLE_METHODS = ("cihl", "cshl", "hypergraph", "cisvm", "cisldm", "nsglp", "cddl")
 
@@ -56,6 +59,20 @@ def load_with_kind(location: Place, *, to_score: bool = False) -> tuple[str, Est
             raise InputError(f"The model's method is {method!r}, which this version lacks. Upgrade dist-cs.")
         return kind, METHODS[method]().restored(state)
     raise InputError(f"{folder} holds a {kind!r}, which is not a model that this dist-cs knows.")
+
+
+def deciding(model: Estimator, settings: Mapping[str, Any]) -> Estimator:
+    """Give a loaded model the settings with which it is to score, and return it."""
+    # Where a model was fitted says nothing about where it scores; and a new rule replaces a saved one that outranks it.
+    cleared = ["workers", "address"]
+    if any(name in settings for name in RULES):
+        cleared += ["threshold", "budget"]
+    if "cost" in settings:
+        cleared.append("cost_column")
+    vars(model).update(dict.fromkeys(cleared), **settings)
+    model.policy()
+    model.schema_ = replace(model.schema_, drop=without(model.schema_.drop, model.cost_column))
+    return model
 
 
 def build(settings: Mapping[str, Any], *, graph: bool) -> Estimator:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,18 +13,24 @@ from dist_cs.report import words
 
 log = logging.getLogger(__name__)
 
+Explain = Callable[[Sequence[Any], int], pa.Table]
+"""Gives the reasons of some ids, so many of each kind, as `Estimator.explain` does."""
+
 LISTED = 3  # features, and as many neighbours, for each row
 SLIGHT = 0.001  # in log odds: a smaller effect is no reason
 _CANDIDATES = 12  # asked for, since those that lower the score are left out
 
 
-def reasoned_queue(model: Estimator, table: Table, queue: pa.Table, explained: int) -> pa.Table:
+def reasoned_queue(
+    model: Estimator, table: Table, queue: pa.Table, explained: int, explain: Explain | None = None
+) -> pa.Table:
     """The rows of flagged.csv. `reasons` names what raised a row's log odds most, and by how much."""
     ids = queue["id"][:explained].to_pylist()
     reasons = defaultdict(list)
     if ids:
         log.info("Finding the reasons for %s at the head of the queue", words.rows(len(ids)))
-        for reason in model.explain(table, ids, top=_CANDIDATES).sort_by([("effect", "descending")]).to_pylist():
+        found = explain(ids, _CANDIDATES) if explain else model.explain(table, ids, top=_CANDIDATES)
+        for reason in found.sort_by([("effect", "descending")]).to_pylist():
             reasons[reason["id"]].append(reason)
     texts = ["; ".join(_raising(reasons[one])) or "no one thing raises this score" for one in ids]
     return queue.append_column("reasons", pa.array(texts + [None] * (len(queue) - len(ids)), pa.string()))

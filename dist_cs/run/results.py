@@ -18,6 +18,7 @@ from dist_cs.decision.bootstrap import figures, intervals
 from dist_cs.decision.costs import Cost, optional_cost
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.leads import Leads
+from dist_cs.decision.monitoring import Check
 from dist_cs.decision.scores import against_the_rest, labelled_in, miss_costs
 from dist_cs.messages import without_keys
 from dist_cs.read.columns import is_text
@@ -45,7 +46,9 @@ class About:
     fingerprint: Mapping[str, str] = field(default_factory=dict)  # by which --resume knows a finished fit
 
 
-def run_metrics(about: About, model: Estimator, leads: Leads, run: RunFacts, warned: list[str]) -> Metrics:
+def run_metrics(
+    about: About, model: Estimator, leads: Leads, run: RunFacts, warned: list[str], checks: Sequence[Check] = ()
+) -> Metrics:
     """Gather what metrics.json holds. Every figure about the scores comes from the score table and the cost alone."""
     cost, scores, totals = optional_cost(model.cost), leads.scores, leads.counts()
     judged = leads.judged(model.budget) if model.past_scores_ is None else model.past_scores_
@@ -89,6 +92,8 @@ def run_metrics(about: About, model: Estimator, leads: Leads, run: RunFacts, war
     }
     if model.against_ is not None:
         metrics["against"] = model.against_
+    if checks:
+        metrics["monitoring"] = list(checks)
     return _plain(metrics)
 
 
