@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dist_cs.engine.keeping import keep_workers
     from dist_cs.errors import DistCSWarning, InputError, RunError
     from dist_cs.evaluate.backtest import backtest
+    from dist_cs.live.scoring import Live
     from dist_cs.run.models import load
     from dist_cs.shards.graph import PreparedGraph
     from dist_cs.shards.preparing import prepare
@@ -29,6 +30,7 @@ __all__ = [
     "Graph",
     "HypergraphClassifier",
     "InputError",
+    "Live",
     "PreparedGraph",
     "RunError",
     "Table",
@@ -42,6 +44,7 @@ __all__ = [
 _MODULES = {
     "CascadeGNN": "cascade.estimator",
     "Graph": "data.graph",
+    "Live": "live.scoring",
     "Table": "data.table",
     "backtest": "evaluate.backtest",
     "keep_workers": "engine.keeping",

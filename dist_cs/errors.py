@@ -26,6 +26,11 @@ class _Worded(Exception):
 class InputError(_Worded, ValueError):
     """The input or a setting is at fault. The message names the place, the value and the remedy."""
 
+    def __init__(self, *args: object, column: str | None = None) -> None:
+        super().__init__(*args)
+        self.column = column
+        """The column of a single row that is at fault, if one is."""
+
 
 class RunError(_Worded, RuntimeError):
     """A run could not finish although its input was sound: a lost cluster, a full disk, diverging states."""

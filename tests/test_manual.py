@@ -1,13 +1,14 @@
 """The manual's examples run, and its links lead somewhere.
 
-A page's `python` blocks and the `dist-cs` lines of its `sh` blocks run in order, in a folder with the files of
-`write_examples` and a finished run/. `<!-- not run -->` on the line before a block skips it, and `<!-- NAME.toml -->`
-saves it under that name. The README's run on the demo's files.
+A page's `python` blocks and the `dist-cs`, `curl` and `kill` lines of its `sh` blocks run in order, in a folder with
+the files of `write_examples` and a finished run/. `<!-- not run -->` on the line before a block skips it, and
+`<!-- NAME.toml -->` saves it under that name. The README's run on the demo's files.
 """
 
 import re
 import shlex
 import shutil
+from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from dist_cs.data.generate import web_graph
 from dist_cs.data.transactions import card_transactions
 from dist_cs.run import demo
 from tests.cli.support import GRAPH, QUICK, read_metrics, read_queue, succeed, write_examples
+from tests.live.support import Client, serving
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,8 +35,8 @@ def examples(text):
             yield "\n" * text.count("\n", 0, block.start("code")) + block["code"]
         elif block["language"] == "sh":
             for line in block["code"].replace("\\\n", " ").splitlines():
-                if line.startswith("dist-cs "):
-                    yield shlex.split(line, comments=True)[1:]
+                if line.startswith(("dist-cs ", "curl ", "kill ")):
+                    yield shlex.split(line.removeprefix("dist-cs "), comments=True)
 
 
 def each(pages):
@@ -83,6 +85,11 @@ def test_the_readme_gives_honest_figures_and_real_queues_on_the_demos_files(tmp_
 
 
 def run_examples(page):
+    with ExitStack() as services:
+        run_in_turn(page, services)
+
+
+def run_in_turn(page, services):
     names, fitted_here = {"__name__": "__manual__"}, False
     for name, text in _FILE.findall(page.read_text(encoding="utf-8")):
         Path(name).write_text(text, encoding="utf-8")
@@ -94,7 +101,17 @@ def run_examples(page):
         if example[0] == "fit" and ("--out", "run") in pairwise(example) and not fitted_here:
             shutil.rmtree("run", ignore_errors=True)  # this is where a reader's run/ comes from
             fitted_here = True
-        succeed(*example)
+        if example[0] == "serve":
+            model, _, state, *flags, _ = example[1:]
+            service = services.enter_context(serving(model, state, *flags, log=Path("serve.log")))
+        elif example[0] == "curl":
+            status, answer = Client(service.port)(example[1].removeprefix("localhost:8000"), example[-1].encode())
+            assert status == 200, answer
+        elif example[0] == "kill":
+            service.terminate()
+            assert service.wait(60) == 0
+        else:
+            succeed(*example)
 
 
 @each(PAGES)

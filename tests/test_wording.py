@@ -18,7 +18,7 @@ from dist_cs.read.options import OPTIONS, flag
 from dist_cs.wording import with_flags, worded
 from tests.cli import support
 
-ONLY_IN_COMMANDS = {"--mirror", "--node", "--repeats", "--set"}
+ONLY_IN_COMMANDS = {"--host", "--mirror", "--node", "--port", "--repeats", "--set"}
 
 
 @pytest.fixture(autouse=True)
@@ -49,8 +49,9 @@ def test_every_option_is_worded_as_its_keyword(name):
 
 
 def test_every_flag_in_a_message_is_a_keyword_of_something():
-    public = [getattr(dist_cs, name) for name in ("CascadeGNN", "prepare", "backtest")]
-    known = {name for one in (*public, dist_cs.CascadeGNN.fit) for name in inspect.signature(one).parameters}
+    public = [getattr(dist_cs, name) for name in ("CascadeGNN", "Live", "prepare", "backtest")]
+    public += [dist_cs.CascadeGNN.fit, dist_cs.Live.forget]
+    known = {name for one in public for name in inspect.signature(one).parameters}
     known = set(map(flag, known | set(OPTIONS))) | ONLY_IN_COMMANDS
     package = Path(dist_cs.__file__).parent
     for file in package.rglob("*.py"):

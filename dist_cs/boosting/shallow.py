@@ -6,6 +6,7 @@ no branch, and is several times as fast as a walk. It adds up a model's trees in
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from dist_cs.store.boosters import DEPTH, tree_arrays
 
 _FORKS = 2**DEPTH - 1
 _ROWS = 32  # that make one vector
+_FEW = 3  # rows, which are scored faster by a walk
 _ROUNDING = 2e-6  # values that differ by less than this share may be one sum, taken in two orders
 
 
@@ -78,15 +80,23 @@ class ShallowTrees:
 
     def margins(self, rows: Array) -> Array:
         """Return a column for each model."""
-        if self.columns.max() >= 2 * rows.shape[1]:
+        asked, places = self._asked
+        if asked[-1] >= 2 * rows.shape[1]:
             raise InputError(
                 f"The model's trees read more than its {rows.shape[1]} features. Copy the model again, or fit again."
             )
-        asked = np.bincount(self.columns.ravel()) > 0
-        places, out = np.cumsum(asked, dtype=np.int32) - 1, np.empty((len(rows), len(self.starts)), np.float32)
-        forks = places[self.columns], self.cuts, self.leaves
-        _score(np.ascontiguousarray(rows, np.float32), np.flatnonzero(asked), self.starts, *forks, out, lanes(_ROWS))
+        rows, out = np.ascontiguousarray(rows, np.float32), np.empty((len(rows), len(self.starts)), np.float32)
+        if len(rows) <= _FEW:
+            _walk(rows, asked, self.starts, places, self.cuts, self.leaves, out)
+        else:
+            _score(rows, asked, self.starts, places, self.cuts, self.leaves, out, lanes(_ROWS))
         return out
+
+    @cached_property
+    def _asked(self) -> tuple[Array, Array]:
+        """The columns that any fork asks about, and the place among those of each fork's."""
+        asked = np.bincount(self.columns.ravel()) > 0
+        return np.flatnonzero(asked), (np.cumsum(asked) - 1).astype(np.uint32)[self.columns]
 
 
 @inline
@@ -123,3 +133,21 @@ def _score(
                 summed = summed + _two_levels(values, at, cut, 0, quarters, lanes)
             store(sums, 0, summed)
             out[first : first + count, model] = sums[0, :count]
+
+
+@kernel
+def _walk(rows: Array, asked: Array, starts: Array, columns: Array, cuts: Array, leaves: Array, out: Array) -> None:
+    """Do as `_score`, one row at a time."""
+    values, one = np.empty(len(asked), np.float32), np.uint64(1)
+    for row in range(len(rows)):
+        for place in range(len(asked)):
+            values[place] = np.float32(1 - 2 * (asked[place] % 2)) * rows[row, asked[place] // 2]
+        for model in range(len(starts)):
+            summed = np.float32(starts[model])
+            for tree in range(columns.shape[1]):
+                fork = np.uint64(0)
+                for _ in range(DEPTH):
+                    below = values[columns[model, tree, fork]] < cuts[model, tree, fork]
+                    fork += fork + one + np.uint64(not below)
+                summed += np.float32(leaves[model, tree, fork - np.uint64(_FORKS)])
+            out[row, model] = summed

@@ -53,13 +53,13 @@ def _printable_complaints() -> Iterator[None]:
 
 
 @contextmanager
-def reporting() -> Iterator[None]:
+def reporting(*, spinner: bool = True) -> Iterator[None]:
     """Run a command's work: show the library's log, and turn the errors that it foresees into one message.
 
     Any other exception is a bug, and keeps its traceback.
     """
     try:
-        with _terminal() if sys.stderr.isatty() else _plain() as show, _logging_to(show):
+        with _terminal() if spinner and sys.stderr.isatty() else _plain() as show, _logging_to(show):
             yield
     except (InputError, RunError) as error:
         say([f"error: {error}"], err=True)

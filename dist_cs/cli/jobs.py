@@ -71,6 +71,10 @@ def predict(
     *,
     edges: options.Edges = None,
     out: options.Out,
+    state: Annotated[
+        str | None, Option(metavar="DIR", help="Keep the history here, so that NODES needs only the new rows.")
+    ] = None,
+    max_gap: options.MaxGap = None,
     reasons: options.Reasons = EXPLAINED,
     overwrite: options.Overwrite = False,
     **_: Any,
@@ -78,22 +82,26 @@ def predict(
     """Score files with a saved model.
 
     Column names, --undirected and the way to decide come from the model unless a flag says otherwise. Known labels
-    come only from --labels, or from the train rows of --splits.
+    come only from --labels, or from the train rows of --splits. With --state and no NODES, it gives the queue of the
+    state's rows from --from on.
     """
     with reporting():
-        from dist_cs.run.jobs import predict_job
+        given = model, options.inputs(context.params), options.settings(context.params), out
+        how: dict[str, Any] = {
+            "command_line": context.meta[options.COMMAND_LINE],
+            "reasons": reasons,
+            "overwrite": overwrite,
+        }
+        if state is not None:
+            from dist_cs.live.predicting import predict_with_state
 
-        settings = options.settings(context.params)
-        line = context.meta[options.COMMAND_LINE]
-        metrics = predict_job(
-            model,
-            options.inputs(context.params),
-            settings,
-            out,
-            command_line=line,
-            reasons=reasons,
-            overwrite=overwrite,
-        )
+            metrics = predict_with_state(*given, state=state, max_gap=max_gap, **how)
+        elif max_gap is not None:
+            context.fail("--max-gap is about the rows of a state. Give --state too, or leave it out.")
+        else:
+            from dist_cs.run.jobs import predict_job
+
+            metrics = predict_job(*given, **how)
     say(run_summary(metrics, out))
 
 

@@ -43,6 +43,11 @@ Reasons = Annotated[
     int, Option("--reasons", metavar="N", min=0, help="Give the reasons for this many rows at the head of the queue.")
 ]
 
+MaxGap = Annotated[
+    str | None,
+    _text("--max-gap", "D", "How far past the newest row a row may be.  [default: a tenth of the fit's span]"),
+]
+
 Workers = Annotated[
     int | None, Option("--workers", metavar="N", min=1, help="2 or more: that many Ray workers. 1: in this process.")
 ]
@@ -125,7 +130,8 @@ def inputs(flags: Mapping[str, Any]) -> "Inputs":
     """Return the files that the flags name, with the way to read them."""
     from dist_cs.run.inputs import Inputs
 
-    return Inputs(flags["nodes"], flags["edges"] or None, input_options(flags), flags["workers"], flags["address"])
+    where = flags["workers"], flags["address"]
+    return Inputs(flags["nodes"], flags["edges"] or None, input_options(flags), *where, bool(flags.get("state")))
 
 
 def settings(flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -82,6 +82,11 @@ class SavedSplit:
     def labelled_ids(self) -> pa.Array:
         return self.ids.filter(self.subsets < _PSEUDO_NEGATIVE)
 
+    @property
+    def plain_subsets(self) -> np.ndarray:
+        """The subset of each of the `ids`, whether or not it had a label."""
+        return self.subsets % _PSEUDO_NEGATIVE
+
     def labelled(self, table: Table) -> np.ndarray:
         """Mark the rows whose label the fit knew. The next export may count its own rows with the same numbers."""
         if self.numbered or table.numbered:

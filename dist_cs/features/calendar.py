@@ -1,5 +1,7 @@
 """The hour and the weekday of timed rows, as inputs."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -16,8 +18,14 @@ _THURSDAY = 3  # the first day of 1970, when Monday is 0
 
 def calendar(times: Times, clock: Clock) -> dict[str, NDArray[np.float32]]:
     """Return the hour of day and the day of the week, from 0 for Monday, in the clock's zone."""
-    days, seconds = np.divmod(clock.local(times), DAY)
-    return {HOUR: (seconds // 3_600).astype(np.float32), WEEKDAY: ((days + _THURSDAY) % 7).astype(np.float32)}
+    found = hour_and_weekday(clock.local(times))
+    return {name: values.astype(np.float32) for name, values in zip(CALENDAR, found, strict=True)}
+
+
+def hour_and_weekday(local: Any) -> tuple[Any, Any]:
+    """Do the same for one time or many, as the zone's clocks show them."""
+    days, seconds = divmod(local, DAY)
+    return seconds // 3_600, (days + _THURSDAY) % 7
 
 
 def calendar_columns(times: Times, clock: Clock) -> list[Derived]:

@@ -3,6 +3,8 @@
 With `np.interp`, `predict` on 300,000 timed rows takes 1.6 times the CPU.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,7 +24,7 @@ def interpolated(values: Floats, knots: Floats, scores: Floats) -> Floats:
 @compiled(nogil=True, error_model="numpy")
 def _interpolated(values: Floats, knots: Floats, scores: Floats) -> Floats:
     curve, last = np.empty(len(values)), len(knots) - 1
-    slopes = np.append((scores[1:] - scores[:-1]) / (knots[1:] - knots[:-1]), 0.0)
+    slopes = slopes_of(knots, scores)
     lefts, span = np.zeros(len(values), np.uint32), len(knots)
     while span > 1:  # all values take each step of the search together, so that no step waits for a branch
         half = np.uint32(span // 2)
@@ -34,17 +36,28 @@ def _interpolated(values: Floats, knots: Floats, scores: Floats) -> Floats:
         curve[row] = slopes[lefts[row]] * (min(max(values[row], lowest), highest) - knots[lefts[row]])
         curve[row] += scores[lefts[row]]
     for row, value in enumerate(values):
-        if np.isfinite(curve[row]):
-            continue
-        left = np.uint64(lefts[row])
-        if left == last or value <= knots[left]:
-            curve[row] = scores[left]
-            continue
-        right = left + np.uint64(1)
-        curve[row] = slopes[left] * (value - knots[left]) + scores[left]
-        if np.isnan(curve[row]):  # the distance from the left knot overflows
-            curve[row] = slopes[left] * (value - knots[right]) + scores[right]
-        if not np.isfinite(curve[row]):  # the slope overflows between knots that are less than about 1e-308 apart
-            share = (value - knots[left]) / (knots[right] - knots[left])
-            curve[row] = scores[left] + share * (scores[right] - scores[left])
+        if not np.isfinite(curve[row]):
+            curve[row] = at_extremes(value, lefts[row], last, knots, scores, slopes[lefts[row]])
     return curve
+
+
+@compiled(nogil=True, error_model="numpy")
+def slopes_of(knots: Floats, scores: Floats) -> Floats:
+    slopes = np.zeros(len(knots))
+    for left in range(len(knots) - 1):
+        slopes[left] = (scores[left + 1] - scores[left]) / (knots[left + 1] - knots[left])
+    return slopes
+
+
+@compiled(nogil=True, error_model="numpy")
+def at_extremes(value: float, left: int, last: int, knots: Floats, scores: Floats, slope: float) -> Any:
+    """Return the curve at a value for which the plain formula overflows, given the knot before it and the last."""
+    if left == last or value <= knots[left]:
+        return scores[left]
+    found = slope * (value - knots[left]) + scores[left]
+    if np.isnan(found):  # the distance from the left knot overflows
+        found = slope * (value - knots[left + 1]) + scores[left + 1]
+    if not np.isfinite(found):  # the slope overflows between knots that are less than about 1e-308 apart
+        share = (value - knots[left]) / (knots[left + 1] - knots[left])
+        found = scores[left] + share * (scores[left + 1] - scores[left])
+    return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ BATCH = 65_536  # rows encoded at a time, so that temporaries stay small
 
 
 @dataclass(frozen=True)
-class _Numbers:
+class Numbers:
     """A numeric column: a rising curve through knots, or a z-score where there are none."""
 
     kind: ClassVar[str] = "numbers"
@@ -55,7 +56,7 @@ class _Numbers:
         return [*names, f"{self.name} is missing"] if len(self.gap) else names
 
     @classmethod
-    def fit(cls, name: str, column: pa.ChunkedArray, scaling: Scaling) -> _Numbers:
+    def fit(cls, name: str, column: pa.ChunkedArray, scaling: Scaling) -> Numbers:
         values = _floats(name, column)
         missing = np.isnan(values)
         gap = _indicator(missing.mean()) if 0 < missing.sum() < len(values) else np.empty(0)
@@ -81,7 +82,7 @@ class _Numbers:
 
 
 @dataclass(frozen=True)
-class _Categories:
+class Categories:
     """A text column: an indicator for each common value, one for all other values and one for gaps."""
 
     kind: ClassVar[str] = "categories"
@@ -97,7 +98,7 @@ class _Categories:
         return [names[slot] for slot in self.slots]
 
     @classmethod
-    def fit(cls, name: str, column: pa.ChunkedArray) -> _Categories:
+    def fit(cls, name: str, column: pa.ChunkedArray) -> Categories:
         counts = pa.Table.from_struct_array(pc.value_counts(folded(column).drop_null()))
         common = counts.filter(pc.field("counts") > 1).sort_by([("counts", "descending"), ("values", "ascending")])
         common = common.slice(0, limits.INDICATORS)
@@ -114,7 +115,7 @@ class _Categories:
             found = pc.index_in(folded(column), pa.array(self.values, pa.string()))
         else:  # later data in which every category happens to look like a number
             kind = column.type if pa.types.is_floating(column.type) else pa.float64()
-            numbers = pa.array([_number(value) for value in self.values], kind)
+            numbers = pa.array([number_in(value) for value in self.values], kind)
             found = pc.index_in(column.cast(kind, safe=False), numbers, skip_nulls=True)
         codes = np.where(column.is_null(nan_is_null=True), len(self.values) + 1, found.fill_null(len(self.values)))
         out[:] = np.where(codes == self.slots[:, None], self.levels[:, 1:], self.levels[:, :1])
@@ -128,7 +129,7 @@ class FeatureEncoder:
     Columns that were constant in training give no output, and later tables need not have them.
     """
 
-    columns: list[_Numbers | _Categories]
+    columns: list[Numbers | Categories]
 
     def __post_init__(self) -> None:
         self.columns = [column for column in self.columns if column.names]
@@ -137,7 +138,7 @@ class FeatureEncoder:
         #: For each output column, the user's column that it came from.
         self.sources = [column.name for column in self.columns for _ in column.names]
         #: For each of the user's columns that is used, whether it holds categories.
-        self.is_text = {column.name: isinstance(column, _Categories) for column in self.columns}
+        self.is_text = {column.name: isinstance(column, Categories) for column in self.columns}
 
     @classmethod
     def fit(cls, features: pa.Table, scaling: Scaling = "quantile") -> FeatureEncoder:
@@ -146,7 +147,7 @@ class FeatureEncoder:
             raise InputError(f'scaling must be "quantile" or "standard", not {scaling!r}.')
         encoder = cls(
             [
-                _Categories.fit(name, column) if is_text(column) else _Numbers.fit(name, column, scaling)
+                Categories.fit(name, column) if is_text(column) else Numbers.fit(name, column, scaling)
                 for name, column in zip(features.column_names, features.columns, strict=True)
             ]
         )
@@ -178,7 +179,7 @@ class FeatureEncoder:
         inputs = [columns[there] for there in found.values()]
         for (name, text), column in zip(self.is_text.items(), inputs, strict=True):
             if not text and is_text(column) and column.null_count < len(column):
-                words = (value for value in column.drop_null().unique().to_pylist() if _number(value) is None)
+                words = (value for value in column.drop_null().unique().to_pylist() if number_in(value) is None)
                 if (word := next(words, None)) is not None:
                     raise InputError(
                         f'{source} has {shown(word)} in column "{name}", where the model was fitted on numbers. '
@@ -245,11 +246,16 @@ def _indicator(share: float) -> Floats:
 def folded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return one spelling for each category, so that UK is uk and 2.0 is 2."""
     values = column.unique()
-    spelt = pa.array([value and fold(value) for value in values.to_pylist()], pa.string())
-    return pc.replace_substring_regex(spelt, r"^(-?\d+)\.0$", r"\1").take(pc.index_in(column, values))
+    spelt = pa.array([value and category_key(value) for value in values.to_pylist()], pa.string())
+    return spelt.take(pc.index_in(column, values))
 
 
-def _number(text: str) -> float | None:
+def category_key(text: str) -> str:
+    text = fold(text)
+    return text[:-2] if text.endswith(".0") and re.fullmatch(r"-?[0-9]+", text[:-2]) else text
+
+
+def number_in(text: str) -> float | None:
     try:
         return pa.scalar(text).cast(pa.float64()).as_py()
     except pa.ArrowInvalid:

@@ -1,8 +1,9 @@
 """From declared features to what the kernel follows, and from tables of events to the records that it reads."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from dist_cs.features.aggregates import AGGREGATES, VERDICT_COLUMNS
 from dist_cs.features.declarations import ROWS, Feature, History
-from dist_cs.features.encoding import folded
+from dist_cs.features.encoding import category_key, folded
 from dist_cs.features.formulas import Field, Stream, Trace, Tracer
 from dist_cs.features.kernel.code import STREAM, TIME, Array, Code, Read, Write
 from dist_cs.read.names import match
@@ -55,6 +56,10 @@ class HistoryPlan:
         self.fields: dict[Stream, dict[Field, int]] = {one: tracer.fields.get(one, {}) for one in tracer.programs}
         """The streams that the features read, with the place of each field in their records."""
         self.width = 2 + max(map(len, self.fields.values()))
+        self._layouts: dict[Stream, tuple[int, list[Field], list[Any]]] = {
+            stream: (number, list(fields), [0] * (self.width - 2 - len(fields)))
+            for number, (stream, fields) in enumerate(self.fields.items())
+        }
         self.read_by_events = list(tracer.read_by_events())
         """The features of a row from which what it leaves for later rows is made."""
         self.code = _code(tracer, outputs, history.faded)
@@ -62,6 +67,17 @@ class HistoryPlan:
         """The cells of the keys with no events, with which those of every state begin."""
         self.of_rows = _registers([tracer.row], next(tracer.row_registers))
         self.of_events = _registers(tracer.programs.values(), next(tracer.event_registers))
+
+    def record(
+        self, stream: Stream, time: float, keys: Mapping[str, int | None], cells: Mapping[str, Any]
+    ) -> list[float | None]:
+        """Return the record of one event, from its key under each link and its typed cells. A gap is None."""
+        number, fields, padding = self._layouts[stream]
+        record: list[Any] = [math.nextafter(time, -math.inf) if stream.role == "parents" else time, number]
+        for kind, name, category in fields:
+            value = keys[name] if kind == "link" else cells[name]
+            record.append(value if category is None or value is None else category_key(str(value)) == category)
+        return record + padding
 
     def blank(self, stream: Stream, times: Array) -> Array:
         """Return records of a stream with these times, whose fields are still to be filled in."""

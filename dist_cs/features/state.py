@@ -83,16 +83,20 @@ class State:
             return
         if len(events) > 1:
             events = events[np.argsort(events[:, TIME], kind="stable")]
-        counts = self._memory.counts
-        if counts[TAIL] + len(events) > len(self._memory.queue):
-            self._requeue(self._waiting, len(events))
-        queue, tail = self._memory.queue, counts[TAIL]
-        if counts[HEAD] < tail and events[0, TIME] < queue[tail - 1, TIME]:
-            first = counts[HEAD] + bisect_right(self._waiting[:, TIME], events[0, TIME])
-            later = queue[first:tail]
-            events, tail = np.insert(later, later[:, TIME].searchsorted(events[:, TIME], "right"), events, 0), first
-        queue[tail : tail + len(events)] = events
-        counts[TAIL] = tail + len(events)
+        counts, count = self._memory.counts, len(events)
+        if counts[TAIL] + count > len(self._memory.queue) or counts[HEAD] < count:
+            self._requeue(self._waiting, count)
+        queue, head, tail = self._memory.queue, counts[HEAD], counts[TAIL]
+        if head == tail or events[0, TIME] >= queue[tail - 1, TIME]:
+            queue[tail : tail + count], counts[TAIL] = events, tail + count
+            return
+        # The events that wait make way towards whichever end of the queue is nearer.
+        times = queue[head:tail, TIME]
+        low, high = head + bisect_right(times, events[0, TIME]), head + bisect_right(times, events[-1, TIME])
+        if high - head < tail - low:
+            queue[head - count : high], counts[HEAD] = _merged(queue[head:high], events), head - count
+        else:
+            queue[low : tail + count], counts[TAIL] = _merged(queue[low:tail], events), tail + count
 
     def retract(self, verdicts: Array) -> Array:
         """Take back verdicts that were given to `update`, and return those that had counted already.
@@ -187,6 +191,10 @@ class State:
         queue[room : room + len(waiting)] = waiting
         self._memory = self._memory._replace(queue=queue)
         self._memory.counts[[HEAD, TAIL]] = room, room + len(waiting)
+
+
+def _merged(records: Array, others: Array) -> Array:
+    return np.insert(records, records[:, TIME].searchsorted(others[:, TIME], "right"), others, axis=0)
 
 
 def _grown(array: Array, used: int, more: int) -> Array:

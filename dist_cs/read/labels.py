@@ -36,16 +36,16 @@ def read_labels(raw: RawTable, name: str, schema: Schema, classes: Classes | Non
     values, index = _distinct(raw, name, "two classes", "Check --label.")
     values = ["" if value is None else value for value in values]
     named = [value for value in (schema.positive, *schema.negative, *(classes or ())) if value is not None]
-    gaps = UNLABELLED - set(map(_key, named))
-    keys = [None if _key(value) in gaps else _key(value) for value in values]
+    gaps = UNLABELLED - set(map(label_key, named))
+    keys = [None if label_key(value) in gaps else label_key(value) for value in values]
     warnings: list[str] = []
     if schema.negative:
         keys, values, warnings = _with_negatives(f'{raw.name}: column "{name}"', keys, values, schema, classes)
     if classes is None:
         classes = _classes(raw, name, schema, values, keys, index)
-    codes: dict[str | None, int] = {None: -1, _key(classes[0]): 0, _key(classes[1]): 1}
+    codes: dict[str | None, int] = {None: -1, label_key(classes[0]): 0, label_key(classes[1]): 1}
     if implied_costly(classes) is not None:  # then yes is as good as 1
-        codes |= {word: int(code == IMPLIED[_key(classes[1])]) for word, code in IMPLIED.items()}
+        codes |= {word: int(code == IMPLIED[label_key(classes[1])]) for word, code in IMPLIED.items()}
     for place, key in enumerate(keys):
         if key not in codes:
             raise InputError(
@@ -73,7 +73,7 @@ def list_of_cases(raw: RawTable, label: str, others: list[str]) -> str:
         if pa.types.is_nested(raw.columns[name].type):
             continue
         values = raw.columns[name].unique().drop_null()
-        if len(values) <= 3 and {0, 1} <= {IMPLIED.get(_key(value)) for value in values.to_pylist()}:
+        if len(values) <= 3 and {0, 1} <= {IMPLIED.get(label_key(value)) for value in values.to_pylist()}:
             raise InputError(
                 f'{raw.name} has no column "{label}", but its column "{name}" looks like labels. Name it with '
                 "--label, or remove it if every row is a confirmed case."
@@ -86,13 +86,13 @@ def list_of_cases(raw: RawTable, label: str, others: list[str]) -> str:
 
 def implied_costly(classes: Iterable[Any]) -> int | None:
     """Return the place of the costly one of two classes, if their words say which it is, as yes and no do."""
-    meanings = [IMPLIED.get(_key(value)) for value in classes]
+    meanings = [IMPLIED.get(label_key(value)) for value in classes]
     return meanings.index(1) if meanings in ([0, 1], [1, 0]) else None
 
 
 def check_costly(positive: Label, classes: Classes) -> None:
     """A fitted model's costly class cannot be changed."""
-    given, costly = _key(positive), _key(classes[1])
+    given, costly = label_key(positive), label_key(classes[1])
     if IMPLIED.get(given, given) != IMPLIED.get(costly, costly):
         raise InputError(
             f"--positive is {shown(positive)}, but the model's costly class is {shown(classes[1])}. Leave out "
@@ -104,21 +104,21 @@ def read_subsets(raw: RawTable, name: str) -> NDArray[np.int8]:
     values, index = _distinct(raw, name, "train, valid and test", "Check --split.")
     codes = dict.fromkeys(UNLABELLED | {"none"}, NONE) | SUBSETS
     for place, value in enumerate(values):
-        if _key(value) not in codes:
+        if label_key(value) not in codes:
             raise InputError(
                 f'{raw.at(int(np.argmax(index == place)))}: column "{name}" holds {shown(value)}. A split is train, '
                 "valid, test or blank."
             )
-    return np.array([codes[_key(value)] for value in values], np.int8)[index]
+    return np.array([codes[label_key(value)] for value in values], np.int8)[index]
 
 
 def _with_negatives(
     where: str, keys: Sequence[str | None], values: Sequence[Any], schema: Schema, classes: Classes | None
 ) -> tuple[list[str | None], list[Any], list[str]]:
     """Give all of --negative the key and the spelling of one class. With --positive too, other codes become gaps."""
-    negatives = {_key(value): value for value in schema.negative}
+    negatives = {label_key(value): value for value in schema.negative}
     costly = schema.positive if classes is None else classes[1]
-    if costly is not None and _key(costly) in negatives:
+    if costly is not None and label_key(costly) in negatives:
         raise InputError(f"--negative names {shown(costly)}, which is the costly class. Name only the other class.")
     held = [value for key, value in zip(keys, values, strict=True) if key is not None]
     warnings = []
@@ -126,21 +126,23 @@ def _with_negatives(
         present = [key for key in negatives if key in keys]
         if held and not present:
             raise InputError(f"{where} holds {listed(held)}, but --negative is {listed(schema.negative)}.")
-        if held and costly is not None and _key(costly) not in keys:
+        if held and costly is not None and label_key(costly) not in keys:
             raise InputError(f"{where} holds {listed(held)}, but --positive is {shown(costly)}.")
         if absent := [value for key, value in negatives.items() if key not in keys]:
             warnings.append(f"{where} never holds {listed(absent)}, which --negative names. Check the spelling.")
         other = values[keys.index(present[0])] if present else ""
     else:
         other = classes[0]
-    merged = [_key(other) if key in negatives else key for key in keys]
+    merged = [label_key(other) if key in negatives else key for key in keys]
     if schema.positive is not None:
-        merged = [key if key in (_key(other), _key(costly)) else None for key in merged]
+        merged = [key if key in (label_key(other), label_key(costly)) else None for key in merged]
     if held and all(key is None for key in merged):
         warnings.append(
             f"{where} holds {listed(held)}, none of which is --positive or --negative, so no row is labelled."
         )
-    spelled = [other if key in negatives and key != _key(other) else v for key, v in zip(keys, values, strict=True)]
+    spelled = [
+        other if key in negatives and key != label_key(other) else v for key, v in zip(keys, values, strict=True)
+    ]
     return merged, spelled, warnings
 
 
@@ -171,10 +173,10 @@ def _classes(
             "Correct the others or leave them blank, check --label, or name the two with --positive and --negative."
         )
     if schema.positive is not None:
-        if (costly := _key(schema.positive)) not in spellings:
+        if (costly := label_key(schema.positive)) not in spellings:
             raise InputError(f"{where} holds {listed(spellings.values())}, but --positive is {shown(schema.positive)}.")
     elif schema.negative:
-        (costly,) = spellings.keys() - set(map(_key, schema.negative))
+        (costly,) = spellings.keys() - set(map(label_key, schema.negative))
     elif (place := implied_costly(spellings)) is not None:
         costly = list(spellings)[place]
     elif len(sizes) == 1:  # the other class was never written
@@ -201,13 +203,13 @@ def _unwritten_class(spellings: dict[str, Any], schema: Schema) -> dict[str, Any
     ((key, value),) = spellings.items()
     if schema.positive is None and IMPLIED.get(key, int(schema.positives_only)) != 1:
         return {}
-    if schema.positive is not None and _key(schema.positive) != key:
+    if schema.positive is not None and label_key(schema.positive) != key:
         return {}
     if isinstance(value, str):
         other: Any = {"1": "0", "true": "false", "yes": "no", "y": "n"}.get(key, f"not {value.strip()}")
     else:
         other = not value if isinstance(value, bool) else int(value == 0)
-    return {_key(other): other}
+    return {label_key(other): other}
 
 
 def _distinct(raw: RawTable, name: str, wanted: str, remedy: str) -> tuple[list[Any], NDArray[np.int32]]:
@@ -228,7 +230,7 @@ def _distinct(raw: RawTable, name: str, wanted: str, remedy: str) -> tuple[list[
     return values.to_pylist(), pc.index_in(column, values).to_numpy()
 
 
-def _key(value: Any) -> str:
+def label_key(value: Any) -> str:
     """Return one spelling for a label, so that Spam is spam and 1.0 is 1."""
     text = fold(str(value))
     try:

@@ -21,8 +21,8 @@ from dist_cs.read.values import GAPS
 
 RECENT = 4  # earlier rows of each link from which a timed row gets messages
 
-_BLANK = [*GAPS, "NA", "N/A", "#N/A", "<NA>", "NAN", "NONE"]  # read as one value, these would tie strangers together
-_WHOLE = r"0|-?[1-9]\d{0,17}"
+BLANKS = [*GAPS, "NA", "N/A", "#N/A", "<NA>", "NAN", "NONE"]  # read as one value, these would tie strangers together
+WHOLE = r"0|-?[1-9]\d{0,17}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +104,10 @@ def _values(raw: RawTable, name: str) -> pa.ChunkedArray:
     if pa.types.is_signed_integer(column.type):
         return column
     text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
-    text = pc.if_else(pc.is_in(pc.ascii_upper(text), pa.array(_BLANK, text.type)), pa.scalar(None, text.type), text)
+    text = pc.if_else(pc.is_in(pc.ascii_upper(text), pa.array(BLANKS, text.type)), pa.scalar(None, text.type), text)
     # Whole numbers mean the same in every format, even as pandas writes a column of them that has gaps.
     if pc.any(pc.ends_with(text, ".0")).as_py():
-        text = pc.replace_substring_regex(text, rf"^({_WHOLE})\.0$", r"\1")
-    if all(pc.all(pc.match_substring_regex(part, f"^({_WHOLE})$"), min_count=0).as_py() for part in (text[:100], text)):
+        text = pc.replace_substring_regex(text, rf"^({WHOLE})\.0$", r"\1")
+    if all(pc.all(pc.match_substring_regex(part, f"^({WHOLE})$"), min_count=0).as_py() for part in (text[:100], text)):
         return text.cast(pa.int64())
     return text

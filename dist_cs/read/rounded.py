@@ -16,7 +16,7 @@ from dist_cs.read.raw_table import RawTable
 
 LONG = 1e11  # from which a spreadsheet shows, and saves, only six digits of a number
 
-_SCIENTIFIC = r"\d(?:[.,]\d{1,10}[eE]\+?|[eE]\+)0?(?:1[1-9]|[23]\d)"  # 4E15 may be hexadecimal
+SCIENTIFIC = r"\d(?:[.,]\d{1,10}[eE]\+?|[eE]\+)0?(?:1[1-9]|[23]\d)"  # 4E15 may be hexadecimal
 _AS_FLOAT = r"\d\.\d{11,16}E\+(?:1[5-9]|[23]\d)"  # a workbook's number with more digits than it keeps
 _ZEROS = r"[1-9]\d{5}0{6,}(?:\.0+)?"  # what is left of one once it has been written out again
 
@@ -34,7 +34,7 @@ def check_unrounded(raw: RawTable, name: str, schema: Schema, counted: NDArray[n
         return
     if counted is not None:
         column = pc.if_else(counted, column, None)
-    suspects = pc.match_substring_regex(column, rf"^\s*(?:{_SCIENTIFIC}|{_AS_FLOAT}|{_ZEROS})\s*$")
+    suspects = pc.match_substring_regex(column, rf"^\s*(?:{SCIENTIFIC}|{_AS_FLOAT}|{_ZEROS})\s*$")
     if (row := first_true(suspects)) is None:
         return
     if (scientific := first_true(pc.and_(suspects, pc.match_substring(column, "e", ignore_case=True)))) is not None:

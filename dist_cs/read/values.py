@@ -24,10 +24,12 @@ NUMBER_GAPS = [*GAPS, "-", ".", "NA", "N/A", "#N/A", "<NA>", "NAN", "NAT", "NONE
 SAMPLE = 10_000  # rows that settle a file's decimal mark
 PROBE = 100  # rows
 CURRENCY = r"(?:(?:US|CA?|AU?|NZ|HK|R|S)?\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR)"
-_SPACE = r"[\s\x{a0}\x{202f}]?"
+# These patterns, but for NUMERIC, mean the same to Python's `re`, so the reader of single rows shares them.
+_SPACE = "[\\s\xa0\u202f]?"
 SYMBOL_FIRST = rf"^([-+]?){_SPACE}(?:({CURRENCY}){_SPACE})?"  # with the sign before it, as banks write amounts
 SYMBOL_LAST = rf"{_SPACE}({CURRENCY}|%)$"
-SPACES = r" '\x{a0}\x{202f}\x{2019}"  # between thousands
+NEGATIVE = r"^(?:\((.*\d.*)\)|(.*\d)-|" + "\u2212(.+))$"  # in brackets, with the sign last, or with a typeset minus
+SPACES = " '\xa0\u202f\u2019"  # between thousands
 NUMBER = {
     mark: rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{other}{SPACES}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
     for mark, other in (".,", ",.")
@@ -282,4 +284,4 @@ def _are_lenient_words(text: pa.ChunkedArray) -> bool:
 
 def _signed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Give a plain minus to numbers in brackets, with the sign last, or with a typeset minus."""
-    return pc.replace_substring_regex(text, r"^(?:\((.*\d.*)\)|(.*\d)-|\x{2212}(.+))$", r"-\1\2\3")
+    return pc.replace_substring_regex(text, NEGATIVE, r"-\1\2\3")

@@ -15,6 +15,7 @@ Seconds = NDArray[np.float64]
 
 DAY = 86_400
 EPOCH = datetime(1970, 1, 1)
+_LEVEL = (None, "none", "UTC")  # the bases with no offset
 _YEARS = (-719_160 * DAY, 2_932_894 * DAY)  # Python's years 1 to 9999, less the days that an offset could leave
 
 
@@ -34,6 +35,18 @@ def from_local(local: Seconds, zone: str, *, fold: int = 0) -> Seconds:
     return local - _offsets(local, lambda time: _offset(time.replace(tzinfo=rules, fold=fold)))
 
 
+def local_of(moment: float, zone: str | None) -> float:
+    """Do as `to_local` for one moment. `zone` may be any basis of read/zoning.py."""
+    if zone in _LEVEL:
+        return moment
+    return moment + _offset(_whole(moment).replace(tzinfo=UTC).astimezone(ZoneInfo(str(zone))))
+
+
+def moment_of(local: float, zone: str | None, *, fold: int = 0) -> float:
+    """Do as `from_local` for one time."""
+    return local if zone in _LEVEL else local - _offset(_whole(local).replace(tzinfo=ZoneInfo(str(zone)), fold=fold))
+
+
 def from_lettered(local: Seconds, letters: str, zone: str) -> Seconds:
     """Do as `from_local` for times that end in letters such as BST, with NaN where the zone then has other letters."""
     rules = ZoneInfo(zone)
@@ -48,6 +61,10 @@ def from_lettered(local: Seconds, letters: str, zone: str) -> Seconds:
         return math.nan
 
     return local - _offsets(local, offset)
+
+
+def _whole(seconds: float) -> datetime:
+    return EPOCH + timedelta(seconds=math.floor(min(max(seconds, _YEARS[0]), _YEARS[1])))
 
 
 def _offset(time: datetime) -> float:

@@ -93,9 +93,12 @@ def _useful_columns(examples: "Examples", seed: int) -> Array:
     return np.sort(np.argsort(-gains(examples, seed), kind="stable")[:_WIDEST])
 
 
-def fold_margins(trees: ShallowTrees, rows: Array, folds: Array) -> Array:
+def fold_margins(trees: ShallowTrees, rows: Array, folds: Array | None) -> Array:
     """A row in a fold gets the model that held it out, and any other row the mean of all."""
-    each, total = trees.margins(rows), np.zeros(len(rows))
+    each = trees.margins(rows)
+    if folds is None:
+        return np.add.reduce(each, axis=1, dtype=np.float64) / each.shape[1]
+    total = np.zeros(len(rows))
     in_none = folds >= each.shape[1]
     for fold in range(each.shape[1]):
         total += np.where((folds == fold) | in_none, each[:, fold], 0)

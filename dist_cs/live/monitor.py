@@ -1,0 +1,45 @@
+"""Compare some of a state's rows with the fit's."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dist_cs.decision.monitoring import Check, NewRows, compare, later_than_fit, share_from
+from dist_cs.live.ledger import Ledger
+from dist_cs.live.log import LoggedRow
+from dist_cs.live.rows import RowReader, days_of
+
+
+def watch(ledger: Ledger, logged: Sequence[LoggedRow]) -> tuple[list[Check], list[str]]:
+    """Return the comparisons of these rows, or of those among them that are later than the fit's, and any warnings."""
+    model, history, profile = ledger.model, ledger.folder.history, ledger.model.decider.profile
+    times = np.array([row.time for row in logged], np.float64)
+    new = np.flatnonzero(later_than_fit(times, profile, np.ones(len(logged), bool))).tolist()
+    cells = [model.reader.reread(logged[place].cells) for place in new]
+    threshold = model.cutoff.threshold if model.cutoff else None
+    flags = [logged[place].flag if threshold is None else logged[place].probability > threshold for place in new]
+    rows = NewRows(np.array(flags, bool), threshold, feature_columns(model.reader, cells), model.reader.clock)
+    if history is not None and len(new):
+        start, delay = float(times[new].min()), history.delay or 0.0
+        first_seen = {link: [history.first_seen(link, one[link]) for one in cells] for link in model.links}
+        rows = rows._replace(
+            start=start, unseen={link: share_from(np.array(some), start) for link, some in first_seen.items()}
+        )
+        if model.estimator.uses_labels_:
+            newest = max(ledger.log.newest_label(history.present, delay), (ledger.log.first_time() or 0.0) + delay)
+            rows = rows._replace(label_age=max(history.present - newest, 0.0))
+    return compare(rows, model.decider.usual, profile, model.policy)
+
+
+def feature_columns(reader: RowReader, cells: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """Return the typed features of some rows as a table holds them."""
+    columns = {}
+    for name in [name for name in reader.columns if name not in reader.links]:
+        values = [one[name] for one in cells]
+        if name in reader.texts:
+            columns[name] = pa.array([value if value is None else str(value) for value in values], pa.string())
+        else:
+            columns[name] = pa.array(list(map(days_of, values)) if name in reader.dates else values, pa.float64())
+    return pa.table(columns)

@@ -1,0 +1,169 @@
+"""`Live`, which scores rows that are given as mappings."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict, TypeVar, overload
+
+from dist_cs.decision.costs import CostLike
+from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.monitoring import Check
+from dist_cs.errors import InputError, warn
+from dist_cs.live.forgetting import forget
+from dist_cs.live.ledger import Ledger, Taken, placed
+from dist_cs.live.model import RowModel
+from dist_cs.live.monitor import watch
+from dist_cs.live.reasons import Reason
+from dist_cs.messages import shown
+from dist_cs.run.models import deciding, load_with_kind
+from dist_cs.store.location import Place
+
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
+
+T = TypeVar("T")
+
+MOST_REASONS = 100
+WATCHED = 2_000  # of the latest rows, which are compared with the fit's
+
+
+class Answer(TypedDict):
+    id: Any
+    probability: float
+    flag: bool
+    late: bool
+    reasons: NotRequired[list[Reason]]
+
+
+class Live:
+    """Score rows as they happen. Rows in order of time get the scores of a batch run.
+
+    Args:
+        model: The folder of a fit, or a fitted model, of timed rows or of a plain table.
+        state: A folder that keeps the rows, labels and answers so far. It is made if need be, and has one writer.
+        max_gap: How far past the newest row a row may be, such as "30d". By default a tenth of the fit's span.
+        cost, cost_column, threshold, base_rate: These replace the model's way to decide, as they do in `predict`.
+
+    Example:
+        >>> import tempfile
+        >>> from dist_cs import CIHL, Live, Table
+        >>> rows = {"amount": list(range(200)), "fraud": [row > 150 or row % 9 == 0 for row in range(200)]}
+        >>> table = Table.read(rows, label="fraud")
+        >>> with tempfile.TemporaryDirectory() as state, Live(CIHL(cost=5, trees=10).fit(table), state) as live:
+        ...     live.score({"id": "t9", "amount": 180})["flag"]
+        True
+    """
+
+    def __init__(
+        self,
+        model: Place | Estimator,
+        state: Place,
+        *,
+        max_gap: Any = None,
+        cost: CostLike | None = None,
+        cost_column: str | None = None,
+        threshold: float | None = None,
+        base_rate: float | None = None,
+    ) -> None:
+        estimator = copy(model) if isinstance(model, Estimator) else load_with_kind(model, to_score=True)[1]
+        estimator._check_fitted()
+        settings = {"cost": cost, "cost_column": cost_column, "threshold": threshold, "base_rate": base_rate}
+        rows = RowModel(deciding(estimator, {name: value for name, value in settings.items() if value is not None}))
+        if rows.cutoff is None:
+            raise InputError(
+                "The model was fitted with --budget, which settles a whole queue and not one row, and it holds no "
+                "record of where that budget ran out. Give --threshold, or fit again."
+            )
+        self.cutoff = rows.cutoff
+        """The probability above which a row is flagged, and where it comes from, in words."""
+        if rows.policy.budget is not None:
+            warn(
+                f"A budget settles a whole queue, so single rows are flagged above {self.cutoff.threshold:.4g}, "
+                f"{self.cutoff.source}. Give --threshold to choose another cut-off."
+            )
+        self.ledger = Ledger(rows, state, max_gap)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Write a snapshot, so that the next start is short, and let the state go. Without this nothing is lost."""
+        self.ledger.close()
+
+    @overload
+    def score(self, rows: Mapping[str, Any], *, reasons: int = ..., remember: bool = ...) -> Answer: ...
+    @overload
+    def score(self, rows: Sequence[Mapping[str, Any]], *, reasons: int = ..., remember: bool = ...) -> list[Answer]: ...
+
+    def score(self, rows: Any, *, reasons: int = 0, remember: bool = True) -> Answer | list[Answer]:
+        """Return the `id`, `probability`, `flag` and `late` of a row, or of each in a list, once they are on the disk.
+
+        A list is taken in order of time, and whole or not at all. `reasons` adds that many, and with `remember=False`
+        nothing changes. A row that was scored before gets the same answer again.
+        """
+        if type(reasons) is not int or not 0 <= reasons <= MOST_REASONS:
+            raise InputError(f"reasons must be a whole number from 0 to {MOST_REASONS}, not {shown(reasons)}.")
+        ledger, several = self.ledger, isinstance(rows, list | tuple)
+        typed = _each(ledger.reader.read, rows) if several else [ledger.reader.read(rows)]
+        with ledger.together():
+            answers = []
+            for row, logged in zip(typed, ledger.take(typed, remember=remember), strict=True):
+                answer: Answer = {
+                    "id": row.id,
+                    "probability": logged.probability,
+                    "flag": bool(logged.flag),
+                    "late": bool(logged.late),
+                }
+                if reasons:
+                    answer["reasons"] = ledger.reasons(logged, reasons)
+                answers.append(answer)
+        return answers if several else answers[0]
+
+    def label(self, id: Any, label: Any = None, time: Any = None) -> Taken:
+        """Take the label of an earlier row. It counts from its `time`, or else from the present, and may be overturned.
+
+        For many, give a list of mappings with `id`, `label` and perhaps `time`. The result says how many were `taken`,
+        and lists the `unknown` ids.
+        """
+        several = isinstance(id, list | tuple) and label is None
+        labels = _each(self.ledger.reader.read_label, id if several else [{"id": id, "label": label, "time": time}])
+        with self.ledger.together():
+            taken = self.ledger.take_labels(labels)
+        if taken["unknown"] and not several:
+            warn(f"No row of the state has the id {shown(id)}, so its label was not taken.")
+        return taken
+
+    def checks(self) -> list[Check]:
+        """Compare the latest rows with the fit's: those since the state was opened, or if there are none, any."""
+        with self.ledger.together():
+            rows = self.ledger.log.last_rows(WATCHED)
+            return watch(self.ledger, [row for row in rows if row.arrival > self.ledger.opened_at] or rows)[0]
+
+    def forget(self, before: Any = None) -> int:
+        """Delete the rows from before a time with their labels and their part in the history. Return how many.
+
+        A plain table's rows may have no times. Leave the time out, and all are deleted.
+        """
+        return forget(self.ledger, before)
+
+    def application(self, token: str | None = None, *, loopback: bool | None = None) -> "Starlette":
+        """Return the ASGI application that `dist-cs serve` runs. It closes this state when it shuts down.
+
+        Clients must send any `token`. Unless `loopback` says otherwise, one with no token answers only requests that
+        name this machine as their host.
+        """
+        from dist_cs.live.service import application
+
+        return application(self, token, loopback=token is None if loopback is None else loopback)
+
+
+def _each(read: Callable[[Any], T], entries: Sequence[Any]) -> list[T]:
+    found: list[T] = []
+    try:
+        for entry in entries:
+            found.append(read(entry))
+    except InputError as error:
+        raise InputError(placed(error.args[0], len(found), len(entries)), column=error.column) from None
+    return found
