@@ -238,7 +238,7 @@ class FittedCascade(Estimator):
             )
 
         def attempt(group: Group) -> tuple[T, Tally]:
-            scorer = Scorer(group, model_input, model, shown, trained_in, len(model.networks))
+            scorer = Scorer(group, model_input, model, shown, trained_in)
             return work(scorer), scorer.runner.tally
 
         with workers_for(model_input, model.settings, self._resources(), model.cut) as workers:

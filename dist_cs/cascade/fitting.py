@@ -98,7 +98,7 @@ class Fitting:
                 if model_input.graph.timed
                 else fold_assignment.folds
             )
-        self._scorer = Scorer(group, model_input, state.model, shown, trained_in, self._settings.stages)
+        self._scorer = Scorer(group, model_input, state.model, shown, trained_in)
         self._train = self._scorer.known
         nodes = np.flatnonzero(split == VALID)
         self._valid = Known(nodes, model_input.graph.labels[nodes].astype(np.float64), np.full(len(nodes), NO_FOLD))

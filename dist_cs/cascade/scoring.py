@@ -30,9 +30,7 @@ class Scorer:
     `shown` are the nodes whose labels may be inputs, and `trained_in` has the fold of each row in the fit.
     """
 
-    def __init__(
-        self, group: Group, model_input: ModelInput, model: Cascade, shown: Array, trained_in: Array, stages: int
-    ) -> None:
+    def __init__(self, group: Group, model_input: ModelInput, model: Cascade, shown: Array, trained_in: Array) -> None:
         check_workers(group, model)
         model_input = model_input.completed(group)
         self.group, self.model_input, self.model = group, model_input, model
@@ -43,7 +41,7 @@ class Scorer:
         self.last_solve: Solve | None = None
         self._known_rows = group.select(shown)
         settings = model.settings
-        width = model.form(max(stages - 1, 0)).inputs
+        width = model.form(max(len(model.networks) - 1, 0)).inputs
         self.runner = Runner(
             group,
             width=width,

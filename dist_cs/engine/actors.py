@@ -14,7 +14,7 @@ from dist_cs.engine.partition import Partition
 from dist_cs.engine.placement import Placement
 from dist_cs.engine.runtime import own_node_lost
 from dist_cs.engine.tasks import one_thread
-from dist_cs.engine.worker import Loadable, Message, PartitionWorker
+from dist_cs.engine.worker import Loadable, Message, PartitionWorker, Shared
 
 _WATCH_SECONDS = 5.0
 
@@ -29,7 +29,7 @@ class PartitionActor:
         self._peers = _peers(self._worker.partition)
         return self._peers
 
-    def execute(self, step: Step, args: tuple[Any, ...], share: tuple[str, ...], *messages: Message) -> Any:
+    def execute(self, step: Step, args: tuple[Any, ...], share: tuple[Shared, ...], *messages: Message) -> Any:
         inbox = dict(zip(self._peers, messages, strict=False))
         result, outbox = self._worker.execute(step, args, share, inbox)
         return (result, *(outbox[peer] for peer in self._peers)) if share and self._peers else result
@@ -89,7 +89,7 @@ class ActorGroup(Group):
         self._placement.release()
 
     def _execute(
-        self, rank: int, step: Step, args: tuple[Any, ...], share: tuple[str, ...], inbox: dict[int, Any]
+        self, rank: int, step: Step, args: tuple[Any, ...], share: tuple[Shared, ...], inbox: dict[int, Any]
     ) -> tuple[Any, dict[int, Any]]:
         peers = self._peers[rank] if share else []
         call = self._actors[rank].execute.options(num_returns=1 + len(peers))

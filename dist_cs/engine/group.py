@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dist_cs.engine.blocks import Blocks
-from dist_cs.engine.worker import Loadable, Message, PartitionWorker
+from dist_cs.engine.worker import Columns, Loadable, Message, PartitionWorker, Shared
 
 Step = Callable[..., Any]
 Ticket = list[Any]
 """One entry per worker, to be handed to `Group.collect`."""
 
 _BATCH_ROWS = 32768
+_MESSAGE_COLUMNS = 16
 
 
 class PerWorker(list[Any]):
@@ -59,7 +60,7 @@ class Group(ABC):
         """What the caller wants to remember of the tables that the workers keep between two pieces of work."""
         self._inboxes: list[dict[int, Any]] = [{} for _ in range(size)]
 
-    def submit(self, step: Step, *args: Any, share: Sequence[str] = ()) -> Ticket:
+    def submit(self, step: Step, *args: Any, share: Sequence[Shared] = ()) -> Ticket:
         """Queue `step(worker, *args)` everywhere. The `share` tables' boundary rows arrive before the next step."""
         share = tuple(share) if self.size > 1 else ()
         inboxes, self._inboxes = self._inboxes, [{} for _ in range(self.size)]
@@ -71,6 +72,11 @@ class Group(ABC):
             for peer, message in outbox.items():
                 self._inboxes[peer][rank] = message
         return ticket
+
+    def exchange(self, table: str, width: int) -> None:
+        """Share a wide table a few columns at a time. A message in flight takes about three times its size."""
+        for start in range(0, width, _MESSAGE_COLUMNS) if self.size > 1 else ():
+            self.submit(_nothing, share=[Columns(table, start, start + _MESSAGE_COLUMNS)])
 
     def shuffle(self, send: Step, receive: Step, *args: Any) -> None:
         """Run `send(worker, *args)`, which gives each worker a message, and `receive(worker, messages, *args)`."""
@@ -120,7 +126,7 @@ class Group(ABC):
 
     @abstractmethod
     def _execute(
-        self, rank: int, step: Step, args: tuple[Any, ...], share: tuple[str, ...], inbox: dict[int, Any]
+        self, rank: int, step: Step, args: tuple[Any, ...], share: tuple[Shared, ...], inbox: dict[int, Any]
     ) -> tuple[Any, dict[int, Any]]:
         """Start a step on one worker. Returns its ticket entry and its message for each peer that needs one."""
 
@@ -145,7 +151,7 @@ class LocalGroup(Group):
             worker.close()
 
     def _execute(
-        self, rank: int, step: Step, args: tuple[Any, ...], share: tuple[str, ...], inbox: dict[int, Message]
+        self, rank: int, step: Step, args: tuple[Any, ...], share: tuple[Shared, ...], inbox: dict[int, Message]
     ) -> tuple[Any, dict[int, Message]]:
         result, outbox = self.workers[rank].execute(step, args, share, inbox)
         return result, {peer: message for peer, message in enumerate(outbox) if message and peer != rank}

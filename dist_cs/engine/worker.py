@@ -13,7 +13,18 @@ from dist_cs.engine.partition import Adjacency, Arcs, Partition
 from dist_cs.engine.wiring import Relation
 
 T = TypeVar("T")
-Message = dict[str, NDArray[Any]]
+
+
+class Columns(NamedTuple):
+    """A stretch of a table's columns."""
+
+    table: str
+    start: int
+    stop: int
+
+
+Shared = str | Columns
+Message = dict[Shared, NDArray[Any]]
 Loadable = Partition | Callable[[], Partition]
 """A partition, or the way for its worker to load it."""
 
@@ -104,21 +115,28 @@ class PartitionWorker:
         self._spread(cover, [*own, *boundary])
 
     def execute(
-        self, step: Callable[..., T], args: Sequence[Any], share: Sequence[str], inbox: dict[int, Message]
+        self, step: Callable[..., T], args: Sequence[Any], share: Sequence[Shared], inbox: dict[int, Message]
     ) -> tuple[T, list[Message]]:
         """Take in the peers' boundary rows, run `step`, and cut each peer's rows out of the `share` tables."""
         starts = self.partition.boundary_starts
         for peer, message in inbox.items():
             for name, rows in message.items():
-                self.tables[name][starts[peer] : starts[peer + 1]] = rows
+                self._part(name)[starts[peer] : starts[peer + 1]] = rows
         result = step(self, *args)
-        return result, [{name: self.tables[name].take(rows, axis=0) for name in share} for rows in self.partition.sends]
+        return result, [{name: self._rows(name, rows) for name in share} for rows in self.partition.sends]
 
     def close(self) -> None:
         if self._pool is not None:
             self._pool.shutdown()
         self.tables.clear()
         self.memory.clear()
+
+    def _part(self, name: Shared) -> NDArray[Any]:
+        return self.tables[name] if isinstance(name, str) else self.tables[name.table][:, name.start : name.stop]
+
+    def _rows(self, name: Shared, rows: NDArray[np.int32]) -> NDArray[Any]:
+        """`take` is the faster way, but it would first copy the whole of a stretch of columns."""
+        return self.tables[name].take(rows, axis=0) if isinstance(name, str) else self._part(name)[rows]
 
     def _spread(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         if self._pool is None:

@@ -2,6 +2,7 @@
 
 With r the loss's gradient by the states through the readout alone, and J the Jacobian of a sweep at the fixed
 point, the adjoint z solves z = r + J'z. It is found by sweeps against the arcs, so no history of states is kept.
+The step that takes the gradient does the last of those sweeps itself, so that no table has to hold what it finds.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 
 from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.gnn import kernels, penalty
-from dist_cs.gnn.forward import INPUTS, SCRATCH, Notes, current
+from dist_cs.gnn.forward import INPUTS, current
 from dist_cs.gnn.network import Array
 from dist_cs.gnn.vectors import lanes
 
@@ -22,16 +23,23 @@ class _Begun:
     flat: Array
     rows: Array
     by_encoded: Array
+    by_states: Array
     penalty_by_P: list[Array]
+
+    def direct(self, block: Block, A: Array) -> Array:
+        """Return the block's rows of r."""
+        direct = np.zeros((block.high - block.low, self.by_states.shape[1]), self.by_states.dtype)
+        direct[self.rows] = self.by_states
+        for by_P, weights in zip(self.penalty_by_P, A, strict=False):
+            direct += by_P @ weights.T
+        return direct
 
 
 @dataclass
 class _Adjoint:
-    direct: Array
     z: Array
     G: list[Array]
     """z V', times each node's factor for its arcs."""
-    by_P: Notes
     begun: dict[int, _Begun]
 
 
@@ -42,11 +50,9 @@ def begin(worker: PartitionWorker, rows: Array, by_margin: Array, penalised: boo
     relations = range(form.relations)
     bases = {channel.relation: channel.base for channel in run.channels}
     adjoint = worker.memory["adjoint"] = _Adjoint(
-        direct=worker.table(SCRATCH + "direct", form.state, dtype),
         z=run.shared,
         # A relation's targets are its reverse's sources, so that table has the right boundary rows in memory already.
         G=[bases.get(channel.relation.reverse, channel.base) for channel in run.channels],
-        by_P=Notes(worker, "by_P", run.channels),
         begun={},
     )
 
@@ -60,56 +66,62 @@ def begin(worker: PartitionWorker, rows: Array, by_margin: Array, penalised: boo
         grads["o0"][:], grads["o"][:], grads["g"][:] = slopes.sum(), slopes @ units, by_units.sum(axis=0)
         grads["Gl"][:] = run.encoded_rows(chosen).T @ by_units
         grads["Gx"][:] = run.x[chosen].T @ by_units
-        adjoint.direct[block.rows] = 0
-        adjoint.direct[chosen] = by_units @ w["Gx"].T
         penalty_by_P = [penalty.source_gradient(worker, r, block, grads) for r in relations if penalised]
-        for by_P, A in zip(penalty_by_P, w["A"], strict=False):
-            adjoint.direct[block.rows] += by_P @ A.T
-        adjoint.z[block.rows] = adjoint.direct[block.rows]
-        adjoint.begun[block.number] = _Begun(flat, chosen - block.low, by_units @ w["Gl"].T, penalty_by_P)
+        begun = _Begun(flat, chosen - block.low, by_units @ w["Gl"].T, by_units @ w["Gx"].T, penalty_by_P)
+        adjoint.begun[block.number], adjoint.z[block.rows] = begun, begun.direct(block, w["A"])
 
     worker.each_block(work)
 
 
 def sweep(worker: PartitionWorker) -> list[tuple[float, float]]:
     """z <- r + J'z on every own row. Returns each block's norms of the change and of z."""
-    run, adjoint = current(worker), worker.memory["adjoint"]
-    form = run.network.form
-    units, state = lanes(form.hidden), lanes(form.state)
-    A_back, V_back = (np.ascontiguousarray(run.w[name].transpose(0, 2, 1)) for name in "AV")
-    nothing = np.zeros((1, form.hidden), run.x.dtype)
-
-    def project(r: int, low: int, high: int) -> None:
-        kernels.affine(adjoint.z, V_back[r], nothing, adjoint.G[r], low, high, units)
-        kernels.scale_rows(run.channels[r].scale, adjoint.G[r], low, high, units)
+    z = worker.memory["adjoint"].z
 
     def update(block: Block) -> tuple[float, float]:
-        new = adjoint.direct[block.rows].copy()
-        for r, channel in enumerate(run.channels):
-            by_P = channel.pulled_back(adjoint.G[r], block, form.smooth)
-            kernels.affine(by_P, A_back[r], new, new, 0, len(new), state)
-            adjoint.by_P.write(r, block, by_P)
-        return kernels.settle(new, adjoint.z[block.rows], 0, len(new), state)
+        new, _ = _swept(worker, block)
+        return kernels.settle(new, z[block.rows], 0, len(new), lanes(new.shape[1]))
 
-    worker.each_stretch(project, [channel.relation.reverse for channel in run.channels])
+    _project(worker)
     return worker.each_block(update)
 
 
+def _project(worker: PartitionWorker) -> None:
+    """Fill each relation's G from z."""
+    run, adjoint = current(worker), worker.memory["adjoint"]
+    hidden = run.network.form.hidden
+    V_back, nothing = np.ascontiguousarray(run.w["V"].transpose(0, 2, 1)), np.zeros((1, hidden), run.x.dtype)
+
+    def project(r: int, low: int, high: int) -> None:
+        kernels.affine(adjoint.z, V_back[r], nothing, adjoint.G[r], low, high, lanes(hidden))
+        kernels.scale_rows(run.channels[r].scale, adjoint.G[r], low, high, lanes(hidden))
+
+    worker.each_stretch(project, [channel.relation.reverse for channel in run.channels])
+
+
+def _swept(worker: PartitionWorker, block: Block) -> tuple[Array, list[Array]]:
+    """Return the block's rows of r + J'z, and for each relation the gradient by its rows of P."""
+    run, adjoint = current(worker), worker.memory["adjoint"]
+    new, smooth = adjoint.begun[block.number].direct(block, run.w["A"]), run.network.form.smooth
+    by_P = [channel.pulled_back(G, block, smooth) for channel, G in zip(run.channels, adjoint.G, strict=True)]
+    for rows, A in zip(by_P, run.w["A"], strict=True):
+        kernels.affine(rows, np.ascontiguousarray(A.T), new, new, 0, len(new), lanes(new.shape[1]))
+    return new, by_P
+
+
 def gradient(worker: PartitionWorker) -> list[Array]:
-    """Each block's share of the gradient by the flat weights."""
+    """Sweep once more, and return each block's share of the gradient by the flat weights."""
     run, adjoint = current(worker), worker.memory["adjoint"]
     form, w = run.network.form, run.w
 
     def work(block: Block) -> Array:
-        assert run.pulled is not None
         begun = adjoint.begun[block.number]
         grads = form.views(begun.flat)
-        encoded, x, z = run.encoded_rows(block.rows), run.x[block.rows], adjoint.z[block.rows]
+        encoded, x, (z, by_each_P) = run.encoded_rows(block.rows), run.x[block.rows], _swept(worker, block)
         by_encoded = np.zeros((len(encoded), form.encoder), x.dtype)
         for r, channel in enumerate(run.channels):
-            by_P, by_Q = adjoint.by_P.read(r, block), channel.scratch(block)
+            by_P, by_Q, pulled = by_each_P[r], channel.scratch(block), channel.scratch(block)
             kernels.pull_slopes(
-                *channel.arcs, channel.P, channel.Q, adjoint.G[r], by_Q,
+                *channel.arcs, channel.scale, channel.P, channel.Q, adjoint.G[r], by_Q, pulled,
                 block.low, block.high, lanes(form.hidden), form.smooth,
             )  # fmt: skip
             if begun.penalty_by_P:
@@ -119,7 +131,7 @@ def gradient(worker: PartitionWorker) -> list[Array]:
             grads["B"][r] = encoded.T @ by_P
             grads["C"][r] = encoded.T @ by_Q
             grads["b"][r] = _column_sums(by_Q)
-            grads["V"][r] += run.pulled.read(r, block).T @ z
+            grads["V"][r] += pulled.T @ z
             grads["v"][r] = worker.tables["mass"][block.rows, r] @ z
             if form.encoder:
                 by_encoded += by_P @ w["B"][r].T
@@ -131,6 +143,7 @@ def gradient(worker: PartitionWorker) -> list[Array]:
             grads["e"][:] = _column_sums(by_encoded)
         return begun.flat
 
+    _project(worker)
     return worker.each_block(work)
 
 

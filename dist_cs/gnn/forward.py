@@ -1,6 +1,7 @@
 """The steps that workers run to find a network's states and read its scores."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ SCRATCH = "gnn/"
 """The prefix of every table that can be computed again."""
 ENCODED = SCRATCH + "encoded"
 SHARED = SCRATCH + "shared"
+
+_MOST_ROWS_WITH_TERMS = 2**17
 
 
 def relation_table(name: str, relation: int) -> str:
@@ -43,12 +46,12 @@ class Channel(NamedTuple):
         """Return a buffer for the hidden units of the block's rows, in full precision."""
         return np.empty((block.high - block.low, self.P.shape[1]), self.scale.dtype)
 
-    def pulled(self, block: Block, smooth: bool) -> Array:
-        """Return the mean or the sum of the hidden units of the arcs into the block's rows."""
+    def pulled(self, Q: Array, block: Block, smooth: bool) -> Array:
+        """Return the mean or the sum of the hidden units of the arcs into the block's rows, which have this Q."""
         (starts, ends, weights), low = self.arcs, block.low
         out = self.scratch(block)
         kernels.pull(
-            starts[low:], ends, weights, self.scale[low:], self.P, self.Q[low:], out,
+            starts[low:], ends, weights, self.scale[low:], self.P, Q, out,
             0, len(out), lanes(out.shape[1]), smooth,
         )  # fmt: skip
         return out
@@ -61,25 +64,6 @@ class Channel(NamedTuple):
             starts[low:], ends, weights, self.P[low:], self.Q, G, out, 0, len(out), lanes(out.shape[1]), smooth
         )
         return out
-
-
-class Notes:
-    """For each channel, the units that the last sweep found for the own rows. The gradient needs them again."""
-
-    def __init__(self, worker: PartitionWorker, name: str, channels: list[Channel]) -> None:
-        self._channels = channels
-        self._tables = [
-            worker.table(relation_table(name, r), channel.P.shape[1], channel.P.dtype)
-            for r, channel in enumerate(channels)
-        ]
-
-    def write(self, r: int, block: Block, units: Array) -> None:
-        kernels.convert(units, self._tables[r][block.rows], lanes(units.shape[1]))
-
-    def read(self, r: int, block: Block) -> Array:
-        units = self._channels[r].scratch(block)
-        kernels.convert(self._tables[r][block.rows], units, lanes(units.shape[1]))
-        return units
 
 
 class Dropout(NamedTuple):
@@ -102,13 +86,33 @@ class Pass:
     """The own states, in the table of this solve's slot."""
     shared: Array
     """The states again, with the boundary's. The adjoint reuses the table."""
-    pulled: Notes | None = None
-    """Only a solve that a gradient may follow takes these."""
     margins: Array | None = None
     """Of the own rows. A solve in order of time leaves these."""
+    keeps_terms: bool = True
+    """Whether the channels' `base` and `Q` are filled. If not, each sweep computes them again, to the same bits."""
 
     def encoded_rows(self, rows: slice | Array) -> Array:
-        return self.encoded[rows, : len(self.w["Gl"])]
+        return self._widened(rows)[:, : len(self.w["Gl"])]
+
+    def source_terms(self, r: int, low: int, out: Array) -> None:
+        """Fill `out` with l B of the rows from `low` on."""
+        nothing, rows = np.zeros((1, out.shape[1]), self.x.dtype), self._widened(slice(low, low + len(out)))
+        kernels.affine(rows, self.w["B"][r], nothing, out, 0, len(out), lanes(out.shape[1]))
+
+    def target_terms(self, r: int, low: int, out: Array) -> None:
+        """Fill `out` with Q of the rows from `low` on."""
+        units, rows = lanes(out.shape[1]), self._widened(slice(low, low + len(out)))
+        kernels.affine(rows, self.w["C"][r], self.w["b"][r], out, 0, len(out), units)
+        if self.network.form.smooth:
+            kernels.exponentiate(out, out, 0, len(out), units)
+
+    def _widened(self, rows: slice | Array) -> Array:
+        held = self.encoded[rows]
+        if held.dtype != HALF:
+            return held
+        wide = np.empty(held.shape, self.x.dtype)
+        kernels.convert(held, wide, lanes(held.shape[1]))
+        return wide
 
     def readout_units(self, rows: slice | Array) -> Array:
         units = self.encoded_rows(rows) @ self.w["Gl"] + self.w["g"]
@@ -128,15 +132,22 @@ def activate(values: Array, smooth: bool) -> Array:
 
 def install(worker: PartitionWorker, width: int, relations: int, average: bool, dtype: DTypeLike) -> None:
     """Make the input table, and each node's factor for its arcs (`scale`) and their total share (`mass`)."""
-    worker.table(INPUTS, width, dtype)
+    if INPUTS not in worker.tables or worker.tables[INPUTS].shape[1] < width:
+        worker.table(INPUTS, width, dtype)
     own = worker.partition.own
     mass = worker.table("mass", relations, dtype)
     for r, relation in enumerate(worker.partition.relations[:relations]):
         arcs = worker.partition.arcs(relation)
-        weight = np.bincount(np.repeat(np.arange(own), np.diff(arcs.starts)), arcs.weights, own)
+        weight = np.concatenate(worker.each_block(partial(_weights_of, arcs)))
         scale = 1 / np.where(weight > 0, weight, 1) if average else np.ones(own)
         worker.table(f"scale{r}", 1, dtype, boundary=True)[:own, 0] = scale
         mass[:, r] = weight * scale
+
+
+def _weights_of(arcs: Arcs, block: Block) -> Array:
+    starts = arcs.starts[block.low : block.high + 1]
+    rows = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return np.bincount(rows, arcs.weights[starts[0] : starts[-1]], len(starts) - 1)
 
 
 def release(worker: PartitionWorker) -> None:
@@ -155,12 +166,12 @@ def start(
 ) -> None:
     """Take up a network and encode the own rows. States are kept per `slot`, to start the next solve from.
 
-    With `half`, the channels' tables are rounded. A row is rounded alike by its owner and by every other reader.
+    With `half`, the encoder's and the channels' tables are rounded. A row's owner and its other readers round it alike.
     """
     form, dtype = network.form, network.weights.dtype
     w = form.views(network.weights.copy())
-    inputs = worker.tables[INPUTS]
-    encoded = worker.table(ENCODED, form.encoder, dtype, boundary=True) if form.encoder else inputs
+    inputs, held_as = worker.tables[INPUTS], HALF if half else dtype
+    encoded = worker.table(ENCODED, form.encoder, held_as, boundary=True) if form.encoder else inputs
     channels = [
         Channel(
             relation,
@@ -168,7 +179,7 @@ def start(
             worker.partition.arcs(relation.reverse),
             worker.tables[f"scale{r}"],
             **{
-                name: worker.table(relation_table(name, r), form.hidden, HALF if half else dtype, boundary=True)
+                name: worker.table(relation_table(name, r), form.hidden, held_as, boundary=True)
                 for name in ("base", "P", "Q")
             },
         )
@@ -180,38 +191,39 @@ def start(
     worker.memory["pass"] = Pass(network, w, encoded, gain, channels, x, shared)
 
     def work(block: Block) -> None:
-        _, low, high = block
         if cold:
             x[block.rows] = 0
         shared[block.rows] = x[block.rows]
         if form.encoder:
-            kernels.affine(inputs, w["E"], w["e"], encoded, low, high, lanes(form.encoder))
-            units = activate(encoded[block.rows], form.smooth)
+            units = np.empty((block.high - block.low, form.encoder), dtype)
+            kernels.affine(inputs[block.rows], w["E"], w["e"], units, 0, len(units), lanes(form.encoder))
+            activate(units, form.smooth)
             if dropout:
                 draws = np.random.default_rng([*dropout.seed, block.number]).bytes(units.size)
                 kernels.drop(units.ravel(), np.frombuffer(draws, np.uint8), dropout.rate * 256, gain)
+            kernels.convert(units, encoded[block.rows], lanes(form.encoder))
 
     worker.each_block(work)
 
 
 def prepare(worker: PartitionWorker, both_ways: bool) -> None:
-    """Compute the terms that no sweep changes, for every row whose l is here. Q's boundary needs `both_ways`."""
+    """Compute the terms that no sweep changes, for every row whose l is here. Q's boundary needs `both_ways`.
+
+    In full precision they would be most of a worker's memory, so a large one that only scores does without them.
+    """
     run = current(worker)
-    form, w = run.network.form, run.w
-    units, nothing = lanes(form.hidden), np.zeros((1, form.hidden), run.x.dtype)
-    if both_ways:
-        run.pulled = Notes(worker, "pulled", run.channels)
+    if run.network.form.encoder and run.encoded.dtype != HALF and not both_ways:
+        run.keeps_terms = worker.partition.rows <= _MOST_ROWS_WITH_TERMS
+    if not run.keeps_terms:
+        return
 
     def at_source(r: int, low: int, high: int) -> None:
         if low < len(run.encoded):
-            kernels.affine(run.encoded, w["B"][r], nothing, run.channels[r].base, low, high, units)
+            run.source_terms(r, low, run.channels[r].base[low:high])
 
     def at_target(r: int, low: int, high: int) -> None:
-        Q = run.channels[r].Q
         if low < (len(run.encoded) if both_ways else worker.partition.own):
-            kernels.affine(run.encoded, w["C"][r], w["b"][r], Q, low, high, units)
-            if form.smooth:
-                kernels.exponentiate(Q, Q, low, high, units)
+            run.target_terms(r, low, run.channels[r].Q[low:high])
 
     worker.each_stretch(at_source, [channel.relation for channel in run.channels])
     worker.each_stretch(at_target, [channel.relation.reverse for channel in run.channels])
@@ -225,8 +237,11 @@ def sweep(worker: PartitionWorker) -> list[tuple[float, float]]:
     no_state = np.zeros((1, form.state), run.x.dtype)
 
     def project(r: int, low: int, high: int) -> None:
-        P = run.channels[r].P
-        kernels.affine(run.shared, run.w["A"][r], run.channels[r].base, P, low, high, units)
+        P, base = run.channels[r].P, run.channels[r].base
+        if not run.keeps_terms:
+            base = P
+            run.source_terms(r, low, base[low:high])
+        kernels.affine(run.shared, run.w["A"][r], base, P, low, high, units)
         if form.smooth:
             kernels.exponentiate(P, P, low, high, units)
 
@@ -235,10 +250,11 @@ def sweep(worker: PartitionWorker) -> list[tuple[float, float]]:
         x = run.x[block.rows]
         kernels.affine(worker.tables["mass"][block.rows], run.w["v"], no_state, x, 0, len(x), state)
         for r, channel in enumerate(run.channels):
-            pulled = channel.pulled(block, form.smooth)
-            kernels.affine(pulled, run.w["V"][r], x, x, 0, len(x), state)
-            if run.pulled:
-                run.pulled.write(r, block, pulled)
+            Q = channel.Q[block.rows]
+            if not run.keeps_terms:
+                Q = channel.scratch(block)
+                run.target_terms(r, low, Q)
+            kernels.affine(channel.pulled(Q, block, form.smooth), run.w["V"][r], x, x, 0, len(x), state)
         return kernels.settle(run.x, run.shared, low, high, state)
 
     worker.each_stretch(project, [channel.relation for channel in run.channels])
@@ -262,6 +278,8 @@ def keep_margins(worker: PartitionWorker, name: str) -> None:
 def pass_on(worker: PartitionWorker, column: int, with_states: bool) -> None:
     """Write the network's output into the inputs: its centred margin and its state, or else its probability alone."""
     run, inputs = current(worker), worker.tables[INPUTS]
+    if (missing := column + 1 + with_states * run.x.shape[1] - inputs.shape[1]) > 0:  # few fits come this far
+        inputs = worker.tables[INPUTS] = np.pad(inputs, ((0, 0), (0, missing)))
 
     def work(block: Block) -> None:
         scores = _margins(worker, block.rows)

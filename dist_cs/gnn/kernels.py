@@ -114,18 +114,24 @@ def pull_back(
 
 @kernel
 def pull_slopes(
-    starts: Array, ends: Array, weights: Array, P: Array, Q: Array, G: Array, out: Array,
+    starts: Array, ends: Array, weights: Array, scale: Array, P: Array, Q: Array, G: Array, out: Array, pulled: Array,
     low: int, high: int, lanes: Lanes, smooth: bool,
 ) -> None:  # fmt: skip
-    """The gradient of Q: out[n - low] = G[n] * sum over arcs u -> n of weight * act'(P[u] + Q[n])."""
+    """The gradient of Q: out[n - low] = G[n] * sum over arcs u -> n of weight * act'(P[u] + Q[n]).
+
+    pulled[n - low] gets what `pull` gives, which comes almost free here.
+    """
     last = np.uint64(len(ends)) - _NEXT
     for n in range(low, high):
         q = load(Q, n, lanes)
-        summed = zeros(Q, lanes)
+        slopes = units = zeros(Q, lanes)
         for arc in range(np.uint64(starts[n]), np.uint64(starts[n + 1])):
             prefetch(P, ends[min(arc + _AHEAD, last)], lanes)
-            summed = summed + times_slope(weights[arc], load(P, ends[arc], lanes), q, smooth)
-        store(out, n - low, summed * load(G, n, lanes))
+            p = load(P, ends[arc], lanes)
+            slopes = slopes + times_slope(weights[arc], p, q, smooth)
+            units = fma(activate(p, q, smooth), weights[arc], units)
+        store(out, n - low, slopes * load(G, n, lanes))
+        store(pulled, n - low, units * scale[n, 0])
 
 
 @kernel

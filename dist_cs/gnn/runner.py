@@ -13,6 +13,8 @@ from dist_cs.gnn.forward import ENCODED, SHARED, Dropout, relation_table
 from dist_cs.gnn.network import Array, Network
 from dist_cs.gnn.solver import Solve, Status, iterate
 
+_ADJOINT = "adjoint"
+
 
 @dataclass
 class Tally:
@@ -61,7 +63,9 @@ class Runner:
         names = () if encoded else ("base", "Q") if both_ways else ("base",)
         terms = [relation_table(name, r) for name in names for r in range(self.relations)]
         cold = slot not in self._needed
-        self.group.submit(forward.start, network, slot, cold, dropout, self.half, share=encoded)
+        self.group.submit(forward.start, network, slot, cold, dropout, self.half, share=encoded if self.half else ())
+        if encoded and not self.half:
+            self.group.exchange(ENCODED, network.form.encoder)
         self.group.submit(forward.prepare, both_ways, share=[*terms, SHARED])
         return self._iterate(forward.sweep, slot, tol)
 
@@ -91,7 +95,7 @@ class Runner:
     def gradient(self, selection: Selection, by_margin: Array, tol: float, *, penalised: bool = False) -> Array:
         """The gradient by the flat weights of a loss with these slopes, plus that of the penalty measured last."""
         self.group.submit(backward.begin, selection.rows, selection.split(by_margin), penalised, share=[SHARED])
-        self._iterate(backward.sweep, "adjoint", tol)
+        self._iterate(backward.sweep, _ADJOINT, tol)
         return self.group.total(self.group.submit(backward.gradient))
 
     def _iterate(self, step: Step, slot: str, tol: float, shared: str = SHARED) -> Solve:
@@ -103,6 +107,7 @@ class Runner:
             tol=tol,
             max_sweeps=self.max_sweeps,
             ahead=self._needed.get(slot, 1),
+            one_follows=slot == _ADJOINT,
         )
         if solve.status is Status.DIVERGED:
             raise RunError(
@@ -110,7 +115,7 @@ class Runner:
                 "the default preset, whose contraction is guaranteed."
             )
         self._needed[slot] = solve.needed
-        self.tally.sweeps += solve.sweeps
+        self.tally.sweeps += solve.sweeps + (slot == _ADJOINT)
         if solve.status is Status.CAPPED:
             self.tally.capped += 1
             self.tally.residual = max(self.tally.residual, solve.residuals[-1])

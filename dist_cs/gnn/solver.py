@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from itertools import pairwise
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -29,12 +30,19 @@ class Solve:
 
 
 def iterate(
-    sweep: Callable[[], T], norms: Callable[[T], tuple[float, float]], *, tol: float, max_sweeps: int, ahead: int = 1
+    sweep: Callable[[], T],
+    norms: Callable[[T], tuple[float, float]],
+    *,
+    tol: float,
+    max_sweeps: int,
+    ahead: int = 1,
+    one_follows: bool = False,
 ) -> Solve:
     """Sweep until |change| <= tol * |state|.
 
     `sweep` queues a sweep and `norms` waits for its two norms. The first `ahead` sweeps are queued without waiting,
-    and all of them run, so where the loop stops never depends on timing.
+    and all of them run, so where the loop stops never depends on timing. If `one_follows`, the caller does a last
+    sweep itself, and the loop stops when that one should meet the tolerance, at the rate of the one before it.
     """
     residuals: list[float] = []
     while True:
@@ -42,10 +50,16 @@ def iterate(
         residuals += [_relative(*norms(ticket)) for ticket in queued]
         if math.isnan(residuals[-1]):
             return Solve(Status.DIVERGED, residuals, len(residuals))
-        if residuals[-1] <= tol:
-            return Solve(Status.CONVERGED, residuals, 1 + sum(residual > tol for residual in residuals))
+        judged = _foreseen(residuals) if one_follows else residuals
+        if judged[-1] <= tol:
+            return Solve(Status.CONVERGED, residuals, 1 + sum(residual > tol for residual in judged))
         if len(residuals) >= max_sweeps:
             return Solve(Status.CAPPED, residuals, len(residuals))
+
+
+def _foreseen(residuals: list[float]) -> list[float]:
+    """Return what each residual promises of the next."""
+    return [now * now / before if now < before else now for before, now in pairwise([1.0, *residuals])]
 
 
 def _relative(change: float, size: float) -> float:

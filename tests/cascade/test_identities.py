@@ -58,6 +58,14 @@ def graph():
     return split_graph()
 
 
+def test_the_ways_in_which_a_large_graph_saves_memory_change_no_score(graph, monkeypatch):
+    roomy, _ = fit_on(graph, KINDS["default"])
+    monkeypatch.setattr("dist_cs.gnn.forward._MOST_ROWS_WITH_TERMS", 0)
+    monkeypatch.setattr("dist_cs.cascade.features.neighbourhood._BATCH_BYTES", 0)
+    monkeypatch.setattr("dist_cs.cascade.features.neighbourhood._BATCH_BYTES_PER_NODE", 100)
+    assert np.array_equal(roomy, fit_on(graph, KINDS["default"], workers=3)[0])
+
+
 @pytest.fixture(scope="module", params=KINDS)
 def fitted(request, graph):
     model = CascadeGNN(**KINDS[request.param]).fit(graph)

@@ -69,7 +69,9 @@ def test_arc_sweeps_match_numpy(graph, width, smooth):
     close(out, scale * summed(arcs, lambda n, u: act(P[u] + Q[n], smooth)))
     kernels.pull_back(*parts(arcs), p, q, G, *rest)
     close(out, summed(arcs, lambda u, n: G[n] * slope(P[u] + Q[n], smooth)))
-    kernels.pull_slopes(*parts(arcs), p, q, G, *rest)
+    pulled = np.empty_like(out)
+    kernels.pull_slopes(*parts(arcs), scale, p, q, G, out, pulled, *rest[1:])
+    close(pulled, scale * summed(arcs, lambda n, u: act(P[u] + Q[n], smooth)))
     close(out, summed(arcs, lambda n, u: G[n] * slope(P[u] + Q[n], smooth)))
 
 

@@ -1,18 +1,21 @@
 """Neighbourhood features, made on the workers: mean, max and min over one and two hops, and the known labels there.
 
-Columns travel in chunks of one cache line. A worker keeps the first hop of its own rows and of its boundary, and takes
-the second from that for a block of rows at a time.
+Columns travel in chunks of one cache line. A worker holds the first hop of one chunk and one relation at a time, for
+its own rows and its boundary, and takes the second from that. A node's summaries are many times its own inputs, so
+those of a large graph are made in a few batches.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import ceil
+from typing import Any
 
 import numpy as np
 
 from dist_cs.cascade.folds import FOLDS, NO_FOLD, Known
-from dist_cs.engine.group import Group, Selection
+from dist_cs.engine.group import Group, PerWorker, Selection
 from dist_cs.engine.partition import Arcs
-from dist_cs.engine.worker import PartitionWorker
+from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.kernels import kernel
 from dist_cs.gnn.network import Array
@@ -20,9 +23,13 @@ from dist_cs.gnn.vectors import Lanes, at_least, at_most, fma, lanes, load, stor
 
 PREFIX = "near/"
 _SOURCE = PREFIX + "source"
-_VIEWS = PREFIX + "views"
+_HOP = PREFIX + "hop"
+_BATCH = PREFIX + "batch"
+_KNOWN = PREFIX + "known"
+"""Each row's label, or -1 if it is not known, and its fold."""
 _LABELS = "labels"
 _CHUNK = 16
+_BATCH_BYTES, _BATCH_BYTES_PER_NODE = 2**27, 320  # over all workers. A batch may take the larger.
 
 
 @kernel
@@ -69,26 +76,44 @@ class Neighbourhood:
         return self.width + 6 * self.relations * len(self.columns)
 
     def spread(self, group: Group, known: Known) -> None:
-        """Give every worker the first hop of its own rows and of its boundary."""
-        for name, width in self._each_source(group, known):
-            for r in range(self.relations):
-                group.submit(_hop, r, _table(name, r), width, share=[_table(name, r)])
+        """Tell the workers which labels `apply` and `gather` summarise."""
+        if self.labels:
+            chosen = group.select(known.nodes)
+            group.submit(_hold_labels, chosen.rows, chosen.split(known.targets), chosen.split(known.folds))
 
     def first_hops(self, group: Group, known: Known, selection: Selection) -> dict[str, Array]:
-        """Return the selected rows of the tables that `spread` would make, without making those."""
+        """Return the first hop of the selected rows, for each chunk and relation."""
+        self.spread(group, known)
         return {
             _table(name, r): selection.join(group.collect(group.submit(_hop_of, r, width, selection.rows)))
-            for name, width in self._each_source(group, known)
+            for name, width in self._each_source(group)
             for r in range(self.relations)
         }
 
     def gather(self, group: Group, selection: Selection) -> Array:
-        return selection.join(group.collect(group.submit(_rows, self, selection.rows)))
+        return selection.join(self.apply(group, selection.rows, _inputs_themselves))
 
-    def rows(self, worker: PartitionWorker, rows: Array) -> Array:
-        views = worker.tables[_VIEWS][rows] if self.labels else None
-        summaries = self._summarised(lambda name: self._hops(worker, name, rows), views)
-        return np.concatenate([worker.tables[INPUTS][rows, : self.width], *summaries], axis=1)
+    def apply(self, group: Group, rows: PerWorker | None, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Call `function(worker, some rows, the trees' inputs of those, *args)` until it has seen these rows, or all.
+
+        Return its results in the order of the workers and their rows.
+        """
+        nodes = int(group.blocks.starts[-1])
+        size = 4 * self._summary_width * (nodes if rows is None else sum(map(len, rows)))
+        batches = max(1, ceil(size / max(_BATCH_BYTES, _BATCH_BYTES_PER_NODE * nodes)))
+        results: list[list[Any]] = [[] for _ in range(group.size)]
+        for batch in range(batches):
+            group.submit(_begin_batch, self._summary_width, rows, batch, batches)
+            for name, width in self._each_source(group):
+                for r in range(self.relations):
+                    group.submit(_hop, r, width)
+                    group.exchange(_HOP, width)
+                    group.submit(_add_to_batch, self, name, r)
+            group.drop(_HOP)
+            found = group.collect(group.submit(_end_batch, self.width, function, args))
+            for earlier, more in zip(results, found, strict=True):
+                earlier += more
+        return [result for of_worker in results for result in of_worker]
 
     def sources(self, inputs: Array, known: Known) -> dict[str, Array]:
         """Return the tables from which the first hop is taken, for nodes with these inputs and labels."""
@@ -106,26 +131,28 @@ class Neighbourhood:
         """
         rows = np.arange(len(arcs[0].starts) - 1)
 
-        def hops(name: str) -> Iterator[Array]:
+        hidden, summaries = np.full((len(rows), 1), fold), [np.empty((len(rows), 0), np.float32)]
+        for name in self._names:
             for r, some in enumerate(arcs):
                 first = tables[_table(name, r)]
-                yield _summaries(some, tables[name], rows, first.shape[1])
-                yield _summaries(some, first, rows, first.shape[1])
+                for table in (tables[name], first):
+                    summaries += self.columns_of(name, _summaries(some, table, rows, first.shape[1]), hidden)
+        return np.concatenate(summaries, axis=1)
 
-        summaries = self._summarised(hops, np.full((len(rows), 1), fold))
-        return np.concatenate([np.empty((len(rows), 0), np.float32), *summaries], axis=1)
+    def columns_of(self, name: str, hop: Array, hidden: Array | None) -> list[Array]:
+        """Return the trees' columns from one hop of a chunk, or of the labels with each row's `hidden` fold."""
+        if name != _LABELS:
+            count = min(_CHUNK, len(self.columns) - int(name))
+            return [hop[:, start : start + count] for start in range(0, 3 * _CHUNK, _CHUNK)]
+        assert hidden is not None
+        masses = np.take_along_axis(hop, 2 * hidden.astype(np.intp) + np.arange(2), axis=1)
+        total = masses.sum(axis=1, keepdims=True)
+        share = np.full_like(total, self.no_share)
+        return [masses, np.divide(masses[:, :1], total, out=share, where=total != 0)]
 
-    def _summarised(self, hops: Callable[[str], Iterator[Array]], hidden: Array | None) -> Iterator[Array]:
-        for name, columns in self._chunks():
-            for hop in hops(name):
-                yield from (hop[:, start : start + len(columns)] for start in range(0, 3 * _CHUNK, _CHUNK))
-        if self.labels and hidden is not None:
-            pair = 2 * hidden.astype(np.intp) + np.arange(2)
-            for hop in hops(_LABELS):
-                masses = np.take_along_axis(hop, pair, axis=1)
-                total = masses.sum(axis=1, keepdims=True)
-                share = np.full_like(total, self.no_share)
-                yield from (masses, np.divide(masses[:, :1], total, out=share, where=total != 0))
+    @property
+    def _summary_width(self) -> int:
+        return 6 * self.relations * (len(self.columns) + self.labels)
 
     @property
     def _names(self) -> list[str]:
@@ -135,24 +162,24 @@ class Neighbourhood:
         for start in range(0, len(self.columns), _CHUNK):
             yield str(start), self.columns[start : start + _CHUNK]
 
-    def _each_source(self, group: Group, known: Known) -> Iterator[tuple[str, int]]:
+    def _each_source(self, group: Group) -> Iterator[tuple[str, int]]:
         """Put each chunk on the workers in turn, and yield its name and the width of its first hop."""
         for name, columns in self._chunks():
             group.submit(_copy_columns, columns, share=[_SOURCE])
             yield name, 3 * _CHUNK
         if self.labels:
-            chosen = group.select(known.nodes)
-            group.submit(
-                _copy_labels, chosen.rows, chosen.split(known.targets), chosen.split(known.folds), share=[_SOURCE]
-            )
+            group.submit(_copy_labels, share=[_SOURCE])
             yield _LABELS, _CHUNK
         group.drop(_SOURCE)
 
-    def _hops(self, worker: PartitionWorker, name: str, rows: Array) -> Iterator[Array]:
-        for r, relation in enumerate(worker.partition.relations[: self.relations]):
-            first = worker.tables[_table(name, r)]
-            yield first[rows]
-            yield _summaries(worker.partition.arcs(relation), first, rows, first.shape[1])
+
+@dataclass
+class _Batch:
+    """Some of a worker's rows, and their summaries as far as those are made."""
+
+    rows: Array
+    summaries: Array
+    filled: int = 0
 
 
 def neighbour_means(group: Group, width: int, relations: int, selection: Selection) -> Array:
@@ -190,21 +217,59 @@ def _mark_labels(source: Array, rows: Array, targets: Array, folds: Array) -> No
         source[rows, 2 * view + 1] = (1 - targets) * (folds != view)
 
 
-def _copy_labels(worker: PartitionWorker, rows: Array, targets: Array, folds: Array) -> None:
-    source = worker.table(_SOURCE, _CHUNK, np.float32, boundary=True)
+def _hold_labels(worker: PartitionWorker, rows: Array, targets: Array, folds: Array) -> None:
+    known = worker.table(_KNOWN, 2, np.int8)
+    known[:] = -1, NO_FOLD
+    known[rows, 0], known[rows, 1] = targets, folds
+
+
+def _copy_labels(worker: PartitionWorker) -> None:
+    source, known = worker.table(_SOURCE, _CHUNK, np.float32, boundary=True), worker.tables[_KNOWN]
     source[:] = 0
-    _mark_labels(source, rows, targets, folds)
-    views = worker.table(_VIEWS, 1, np.int8)
-    views[:] = NO_FOLD
-    views[rows, 0] = folds
+    rows = np.flatnonzero(known[:, 0] >= 0)
+    _mark_labels(source, rows, *known[rows].T)
 
 
-def _hop(worker: PartitionWorker, relation: int, target: str, width: int) -> None:
+def _hop(worker: PartitionWorker, relation: int, width: int) -> None:
     table, arcs = worker.tables[_SOURCE], worker.partition.arcs(worker.partition.relations[relation])
-    out = worker.table(target, width, np.float32, boundary=True)
+    out = worker.table(_HOP, width, np.float32, boundary=True)
     worker.each_block(
         lambda block: summarise(*arcs, table, np.arange(block.low, block.high), out[block.rows], lanes(_CHUNK))
     )
+
+
+def _begin_batch(worker: PartitionWorker, width: int, rows: Array | None, batch: int, batches: int) -> None:
+    rows = np.array_split(np.arange(worker.partition.own) if rows is None else rows, batches)[batch].copy()
+    worker.memory[_BATCH] = _Batch(rows, np.empty((len(rows), width), np.float32))
+
+
+def _add_to_batch(worker: PartitionWorker, neighbourhood: Neighbourhood, name: str, relation: int) -> None:
+    batch, first = worker.memory[_BATCH], worker.tables[_HOP]
+    arcs = worker.partition.arcs(worker.partition.relations[relation])
+
+    def work(block: Block) -> int:
+        among = block.among(batch.rows)
+        rows = batch.rows[among]
+        hidden = worker.tables[_KNOWN][rows, 1:] if name == _LABELS else None
+        hops, column = (first[rows], _summaries(arcs, first, rows, first.shape[1])), batch.filled
+        for piece in (piece for hop in hops for piece in neighbourhood.columns_of(name, hop, hidden)):
+            batch.summaries[among, column : column + piece.shape[1]] = piece
+            column += piece.shape[1]
+        return column
+
+    batch.filled = worker.each_block(work)[0]
+
+
+def _end_batch(worker: PartitionWorker, width: int, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
+    batch = worker.memory.pop(_BATCH)
+
+    def work(block: Block) -> Any:
+        among = block.among(batch.rows)
+        rows = batch.rows[among]
+        inputs = np.concatenate([worker.tables[INPUTS][rows, :width], batch.summaries[among]], axis=1)
+        return function(worker, rows, inputs, *args)
+
+    return worker.each_block(work)
 
 
 def _hop_of(worker: PartitionWorker, relation: int, width: int, rows: Array) -> Array:
@@ -217,5 +282,5 @@ def _means(worker: PartitionWorker, relations: int, rows: Array) -> Array:
     return np.stack([_summaries(some, source, rows, _CHUNK) for some in arcs], axis=1)
 
 
-def _rows(worker: PartitionWorker, neighbourhood: Neighbourhood, rows: Array) -> Array:
-    return np.concatenate(worker.each_block(lambda block: neighbourhood.rows(worker, rows[block.among(rows)])))
+def _inputs_themselves(worker: PartitionWorker, rows: Array, inputs: Array) -> Array:
+    return inputs

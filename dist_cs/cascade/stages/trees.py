@@ -13,7 +13,7 @@ from dist_cs.cascade.features.neighbourhood import PREFIX, Neighbourhood, neighb
 from dist_cs.cascade.folds import NO_FOLD, Known
 from dist_cs.cascade.stages.boosting import Forest, fold_margins
 from dist_cs.engine.group import Group
-from dist_cs.engine.worker import Block, PartitionWorker
+from dist_cs.engine.worker import PartitionWorker
 from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.network import Array
 from dist_cs.memory import release_freed_memory
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 NAMES = ("trees", "trees with labels")
+_FOLDS = PREFIX + "folds"
 _PROBED = 2  # relations over which columns are tried. The first two hold the edges of all types.
 
 
@@ -78,7 +79,8 @@ class TreeStages:
         self.neighbourhood.spread(group, known)
         trained = np.flatnonzero(folds != NO_FOLD)
         chosen, forests = group.select(trained), [forest.trees for forest in self.forests]
-        group.submit(_margins, self.neighbourhood, forests, chosen.rows, chosen.split(folds[trained]), tables)
+        group.submit(_begin_margins, chosen.rows, chosen.split(folds[trained]), tables)
+        self.neighbourhood.apply(group, None, _margins, forests, tables)
         group.drop(PREFIX)
 
 
@@ -113,7 +115,7 @@ class TreeRows:
         for subset, hashes in zip((self.train, self._valid), self._hashes, strict=True):
             margins, chosen = None, group.select(subset.nodes)
             if quick is not None:
-                margins = chosen.join(group.collect(group.submit(_quick_margins, neighbourhood, quick, chosen.rows)))
+                margins = chosen.join(neighbourhood.apply(group, chosen.rows, _quick_margins, quick))
             weights = self.sampling.weights(hashes, subset.targets, margins)
             kept = weights > 0
             rows = neighbourhood.gather(group, group.select(subset.nodes[kept]))
@@ -123,11 +125,8 @@ class TreeRows:
         return self._drawn
 
 
-def _quick_margins(worker: PartitionWorker, neighbourhood: Neighbourhood, trees: ShallowTrees, rows: Array) -> Array:
-    def work(block: Block) -> Array:
-        return trees.margins(neighbourhood.rows(worker, rows[block.among(rows)]))[:, 0]
-
-    return np.concatenate(worker.each_block(work))
+def _quick_margins(worker: PartitionWorker, rows: Array, inputs: Array, trees: ShallowTrees) -> Array:
+    return trees.margins(inputs)[:, 0]
 
 
 def _most_useful(group: Group, wanted: Neighbourhood, most: int, rows: TreeRows) -> Array:
@@ -146,21 +145,16 @@ def _most_useful(group: Group, wanted: Neighbourhood, most: int, rows: TreeRows)
     return np.sort(np.argsort(-gain, kind="stable")[:most])
 
 
+def _begin_margins(worker: PartitionWorker, trained: Array, held_in: Array, names: list[str]) -> None:
+    folds = worker.table(_FOLDS, 1, np.int8)
+    folds[:] = NO_FOLD
+    folds[trained, 0] = held_in
+    for name in names:
+        worker.table(name, 1, np.float64)
+
+
 def _margins(
-    worker: PartitionWorker,
-    neighbourhood: Neighbourhood,
-    forests: list[ShallowTrees],
-    trained: Array,
-    held_in: Array,
-    names: list[str],
+    worker: PartitionWorker, rows: Array, inputs: Array, forests: list[ShallowTrees], names: list[str]
 ) -> None:
-    folds = np.full(worker.partition.own, NO_FOLD, np.int8)
-    folds[trained] = held_in
-    tables = [worker.table(name, 1, np.float64) for name in names]
-
-    def work(block: Block) -> None:
-        rows = neighbourhood.rows(worker, np.arange(block.low, block.high))
-        for table, forest in zip(tables, forests, strict=True):
-            table[block.rows, 0] = fold_margins(forest, rows, folds[block.rows])
-
-    worker.each_block(work)
+    for name, forest in zip(names, forests, strict=True):
+        worker.tables[name][rows, 0] = fold_margins(forest, inputs, worker.tables[_FOLDS][rows, 0])
