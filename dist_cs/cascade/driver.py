@@ -93,7 +93,7 @@ def fit_cascade(
     if saved:
         model_input = from_state(FitState, saved["fit"]).model.model_input(graph, replayed)
     else:
-        model_input = input_to_fit(graph, settings, replayed)
+        model_input = input_to_fit(graph, settings, replayed, split, seed)
     latest: dict[str, Any] = saved["fit"] if saved else {}
 
     def attempt(group: Group) -> tuple[FitState, Array]:

@@ -153,7 +153,11 @@ class CascadeGNN(FittedCascade, BaseEstimator):
             return self._fit_with(lambda fenced: self._learn(fenced, checkpoint, resume), graph, against)
 
     def _learn(self, graph: Graph, checkpoint: Place | None, resume: bool) -> TrainingSet[Graph]:
-        settings, resources = resolve(self.method, self.preset, vars(self), timed=graph.timed), self._resources()
+        unconnected = graph.database is not None and not (graph.has_edges or graph.links)
+        settings = resolve(self.method, self.preset, vars(self), timed=graph.timed or unconnected)
+        if unconnected:
+            settings = replace(settings, neighbourhood=0, label_inputs=settings.label_inputs and graph.timed)
+        resources = self._resources()
         seed = whole_number("seed", self.seed, 0)
         training = self._training_set(graph, seed)
         self._warn(*training.warnings)

@@ -17,6 +17,7 @@ from dist_cs.data.graph import Graph
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.engine.kept_cut import KeptCut
 from dist_cs.gnn.network import Array, Form, Network
+from dist_cs.read.subsets import NONE, TRAIN
 from dist_cs.shards.graph import PreparedGraph
 
 _FEWEST_SUMMARISED = 4
@@ -107,9 +108,12 @@ class Cascade:
         return Form(inputs, self.relations, s.encoder, s.hidden, s.state, s.readout, s.activation, offset)
 
 
-def input_to_fit(graph: Graph, settings: Settings, replayed: Replayed | None = None) -> ModelInput:
-    """Return the model input of a graph under a feature spec that is learnt from it."""
-    spec = FeatureSpec.fit(graph, settings)
+def input_to_fit(
+    graph: Graph, settings: Settings, replayed: Replayed | None = None, split: Array | None = None, seed: int = 0
+) -> ModelInput:
+    """Return the model input of a graph under a feature spec that is learnt from it, or from its train rows."""
+    split = np.where(graph.labels >= 0, TRAIN, NONE) if split is None else split
+    spec = FeatureSpec.fit(graph, settings, split, seed)
     return _model_input(spec, graph, graph.undirected, spec.in_force(settings), replayed)
 
 

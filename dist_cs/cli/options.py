@@ -108,7 +108,7 @@ def reads_input(*groups: Sequence[Parameter], graph: bool) -> Callable[[Function
     """
     keywords = [one for group in groups for one in group]
     for name, one in OPTIONS.items():
-        if one.graph and not graph:
+        if not one.flag or (one.graph and not graph):
             continue
         kind: Any = bool if one.default is False else list[str] | None if one.is_list or one.repeats else str | None
         declared = Option(flag(name), metavar=one.metavar or None, help=one.help, show_default=False)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.read.columns import is_text
+from dist_cs.read.database import Database
 from dist_cs.read.hashing import Hashes, scrambled, text_hashes
 from dist_cs.read.names import match
 
@@ -40,11 +41,7 @@ def _content(table: Table, features: Iterable[str]) -> Iterator[Column]:
         if (found := match(name, table.features.column_names)) is None:
             continue
         column = table.features[found]
-        if is_text(column):
-            yield column
-        else:
-            numbers = column.cast(pa.float64(), safe=False).to_numpy()
-            yield np.where(np.isnan(numbers), np.nan, numbers)  # a gap has many bit patterns
+        yield column if is_text(column) else _numbers(column)
     if isinstance(table, Graph):
         yield table.arcs.indptr.astype(np.int64, copy=False)
         yield table.arcs.indices.astype(np.int64, copy=False)
@@ -57,7 +54,11 @@ def hashes_of(table: Table, rows: np.ndarray) -> Hashes:
     if table.looks_ahead:  # a node is there once for each moment, and the rows have been put in order
         return scrambled(rows)
     if table.timed and table.numbered:
-        return row_hashes(table, table.features.column_names)[rows]
+        hashes = row_hashes(table, table.features.column_names)[rows]
+        # Questions of one date about many entities differ in their keys alone.
+        for link in table.links if isinstance(table, Graph) and table.database else ():
+            hashes = scrambled(hashes ^ _value_hashes(link.values, link.codes[rows]))
+        return hashes
     return text_hashes(table.ids.take(rows))
 
 
@@ -96,3 +97,24 @@ def beyond_arcs(table: Table) -> Iterator[Column]:
             yield from (pa.array([edges.name]), edges.source, edges.target, edges.weights, *edges.columns.columns)
             if edges.times is not None:
                 yield table.now - edges.times
+        if table.database is not None:
+            yield from _related(table.database)
+
+
+def _related(database: Database) -> Iterator[Column]:
+    for name, table in database.tables.items():
+        yield pa.array([name, *table.links, *table.schema.links.values(), *table.columns.column_names])
+        yield np.array([table.schema.timeless])
+        for link, codes in table.links.items():
+            yield _value_hashes(database.values[table.schema.links[link]], codes)
+        for column in table.columns.columns:
+            yield text_hashes(column) if is_text(column) else _numbers(column)
+
+
+def _value_hashes(values: pa.Array, codes: np.ndarray) -> Hashes:
+    return np.append(text_hashes(values), np.uint64(0))[codes]
+
+
+def _numbers(column: pa.ChunkedArray) -> np.ndarray:
+    numbers = column.cast(pa.float64(), safe=False).to_numpy()
+    return np.where(np.isnan(numbers), np.nan, numbers)  # a gap has many bit patterns

@@ -18,6 +18,7 @@ from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
 from dist_cs.read import objects
 from dist_cs.read.clock import Times
+from dist_cs.read.database import ROWS, Database
 from dist_cs.read.edge_sets import EdgeSet, Roles, roles_in
 from dist_cs.read.graphs import graph_fields
 from dist_cs.read.job_file import with_job
@@ -38,6 +39,7 @@ class Graph(Table):
     counted: bool = False  # the edges had no weights, so an arc's weight only counts its repeats
     edge_sets: tuple[EdgeSet, ...] = ()  # the edges behind `arcs`, if they have types, times or columns
     links: tuple[Link, ...] = ()
+    database: Database | None = None  # the related tables
 
     def __repr__(self) -> str:
         return f"Graph({len(self):,} nodes, {self.arcs.nnz:,} arcs, {self.features.num_columns:,} features)"
@@ -52,7 +54,7 @@ class Graph(Table):
         Args:
             nodes: The nodes and their features. With None, they are those that the edges and `labels` name. Or a job
                 file, such as "job.toml", whose keys stand in for the arguments that are left out.
-            edges: The edges, or a dict of them by type. With `link` they may be left out.
+            edges: The edges, or a dict of them by type. With `link` or `tables` they may be left out.
             like: A fitted model. Options that are left out are then its own, and the labels may be absent.
 
         Example:
@@ -67,7 +69,7 @@ class Graph(Table):
         graph = cls(**fields).check_trusted(options.get("trust")).at_its_moment(reader.read_options)
         roles = roles or roles_in(graph.edge_sets, len(graph))
         if like is None:
-            check_links(graph.links)
+            check_links(graph._unrelated_links())
             labelled = graph.labels >= 0
             if graph.looks_ahead and (dated := reader.dated) is not None and graph.verdicts is not None:
                 # A node that was cleared has no label there, but it shows what kind of node gets one.
@@ -76,6 +78,13 @@ class Graph(Table):
                 labelled |= pc.is_in(graph.ids, undated).to_numpy(zero_copy_only=False)
             graph = replace(graph, schema=replace(graph.schema, other_roles=other_roles(roles, labelled)))
         return graph.of_labelled_kind(roles)._warned()
+
+    def _unrelated_links(self) -> list[Link]:
+        """Return the links that reach no related table, and so are of use only if rows share their values."""
+        if self.database is None:
+            return list(self.links)
+        kinds = {kind for table in self.database.tables.values() for kind in table.schema.links.values()} | {ROWS}
+        return [link for link in self.links if self.database.kinds[link.name] not in kinds]
 
     def of_labelled_kind(self, roles: Roles) -> Self:
         """Keep nodes of another kind than the labelled ones out of the queue, unless --only says who may be in it."""
@@ -88,6 +97,9 @@ class Graph(Table):
         schema = self.schema
         ends = schema.source or "source", schema.target or "target", schema.weight or "weight"
         names = [*(link.name for link in self.links), *schema.edge_features, *(one.name for one in self.edge_sets)]
+        for name, table in schema.related.items():
+            own = [*table.is_text, *filter(None, [*table.links, table.schema.id]), *table.schema.time_columns]
+            names += [name, *(f"{name}.{column}" for column in own), *own]
         return [*filter(None, [*names, schema.edge_type]), *super()._trustable(), *ends, EDGES]
 
     @classmethod
@@ -174,6 +186,8 @@ class Graph(Table):
     @property
     def event_times(self) -> Times | None:
         times = [edges.times for edges in self.edge_sets if edges.times is not None]
+        if self.database is not None and not self.timed:
+            times += self.database.times
         return np.concatenate(times) if times else super().event_times
 
     def edges_at_rows(self) -> EdgeSet:
@@ -198,6 +212,11 @@ class Graph(Table):
         exists = self.labels >= 0
         if self.verdicts is not None:
             exists = np.bincount(self.verdicts.before(moment).rows, minlength=len(self)) > 0
+        if self.database is not None:
+            active = self.database.active(moment)
+            if active is None and not self.edge_sets:
+                return np.ones(len(self), bool)
+            exists |= active is not None and active
         for edges in self.edge_sets:
             assert edges.times is not None
             earlier = edges.times < moment
@@ -215,12 +234,15 @@ class Graph(Table):
             arcs=self.arcs[kept][:, kept],
             edge_sets=tuple(edges for edges in sets if len(edges)),
             links=tuple(link.among(kept) for link in self.links),
+            database=self.database and self.database.rows(kept),
         )
 
     def reordered(self, order: NDArray[np.intp]) -> Self:
         """Return the nodes in another order, with timed edges in order of time."""
         graph = replace(
-            super().reordered(order), links=tuple(replace(one, codes=one.codes[order]) for one in self.links)
+            super().reordered(order),
+            links=tuple(replace(one, codes=one.codes[order]) for one in self.links),
+            database=self.database and self.database.rows(order),
         )
         if not self.edge_sets:
             return replace(graph, arcs=self.arcs[order][:, order].sorted_indices())
@@ -228,16 +250,17 @@ class Graph(Table):
         return replace(graph, edge_sets=sets, arcs=EdgeSet.merged(sets).arcs(len(self), self.undirected))
 
     def _cut(self) -> Self:
-        if self.timeline is None or not self.timeline.on_edges:
-            return self
+        graph = self if self.database is None else replace(self, database=self.database.before(self.now))
+        if self.timeline is None or not self.timeline.on_edges or (self.database and not self.edge_sets):
+            return graph
         earlier = (edges.chosen(edges.times < self.now) for edges in self.edge_sets if edges.times is not None)
         sets = tuple(edges for edges in earlier if len(edges))
         if not sets:
             raise InputError(f"No edge is from before {self.timeline.clock.words(self.now)}. Give a later --as-of.")
-        return replace(self, edge_sets=sets, arcs=EdgeSet.merged(sets).arcs(len(self), self.undirected))
+        return replace(graph, edge_sets=sets, arcs=EdgeSet.merged(sets).arcs(len(self), self.undirected))
 
     def _size(self) -> str:
-        lines = [self._nodes_and_edges() if self.arcs.nnz or not self.links else super()._size()]
+        lines = [self._nodes_and_edges() if self.arcs.nnz or not (self.links or self.database) else super()._size()]
         if any(edges.name for edges in self.edge_sets):
             lines.append(
                 "Edge types: " + ", ".join(f"{shown(edges.name)} ({len(edges):,})" for edges in self.edge_sets)
@@ -248,6 +271,8 @@ class Graph(Table):
             sizes = (np.count_nonzero(np.bincount(link.codes + 1)[1:]) for link in self.links)
             named = (f"{shown(link.name)} ({size:,} values)" for link, size in zip(self.links, sizes, strict=True))
             lines.append("Links: " + ", ".join(named))
+        if self.database is not None:
+            lines += self.database.describe()
         return "\n".join(lines)
 
     def _nodes_and_edges(self) -> str:

@@ -122,26 +122,47 @@ def leaks_in_edges(graph: Graph, labels: NDArray[np.int8], until: Floats | None 
     """Yield the edge columns that tell the label of a source or a target. A node's edges count `until` its time."""
     if not graph.has_edges or (graph.counted and not graph.edge_sets):
         return
-    edges, labels = graph.edges_at_rows(), np.append(labels, np.int8(-1))
-    columns, dated = _edge_columns(graph, edges), graph.timeline is not None and graph.timeline.clock.dated
-    for end, nodes in (("source", edges.source), ("target", edges.target)) if columns else ():
-        own = labels[nodes]
-        if until is not None and edges.times is not None:
-            own = np.where(edges.times < until[nodes], own, -1)
-        classes = [np.flatnonzero(own == label) for label in (0, 1)]
-        if min(len(np.unique(nodes[rows[:SAMPLE]])) for rows in classes) < FEWEST:
-            continue
-        rows, counted = _thinned(classes, SAMPLE), np.concatenate(classes)
-        for name, (column, removal) in columns.items():
-            some, subject = column.take(rows), f"The edges' column {shown(name)}"
-            auroc = max(_auroc_alone(some, own[rows] == 1), _auroc_of_marks(column, some, counted, nodes, labels))
-            if auroc >= GIVEAWAY:
-                finding = f"{subject} alone all but gives away the label of their {end}s (AUROC {auroc:.3f})."
-                yield Leak((name,), finding, removal)
-            elif edges.times is not None and not is_text(some):
-                values, known = some.cast(pa.float64()).to_numpy(), dated and _could_be_days(some, edges.times[rows])
-                if how := _dates_in(values, edges.times[rows], own[rows] == 1, known=known):
-                    yield Leak((name,), f"{subject} holds dates from after their edges, and {how}.", removal)
+    edges, dated = graph.edges_at_rows(), graph.timeline is not None and graph.timeline.clock.dated
+    columns = _edge_columns(graph, edges)
+    for end, nodes in (("source", edges.source), ("target", edges.target)):
+        words = "The edges' column", end, "edges"
+        yield from leaks_in_events(columns, nodes, edges.times, labels, until, words, dated=dated)
+
+
+def leaks_in_events(
+    columns: dict[str, tuple[pa.ChunkedArray, str]],
+    nodes: NDArray[np.int32],
+    times: Floats | None,
+    labels: Labels,
+    until: Floats | None,
+    words: tuple[str, str, str],
+    *,
+    dated: bool,
+) -> Iterator[Leak]:
+    """Yield the columns that tell the label of each event's node, which may be one past the last.
+
+    Each column comes with the way to leave it out. The `words` are those for a column, a node and the events.
+    """
+    if not columns:
+        return
+    labels, (title, end, events) = np.append(labels, np.int8(-1)), words
+    own = labels[nodes]
+    if until is not None and times is not None:
+        own = np.where(times < np.append(until, np.inf)[nodes], own, -1)
+    classes = [np.flatnonzero(own == label) for label in (0, 1)]
+    if min(len(np.unique(nodes[rows[:SAMPLE]])) for rows in classes) < FEWEST:
+        return
+    rows, counted = _thinned(classes, SAMPLE), np.concatenate(classes)
+    for name, (column, removal) in columns.items():
+        some, subject = column.take(rows), f"{title} {shown(name)}"
+        auroc = max(_auroc_alone(some, own[rows] == 1), _auroc_of_marks(column, some, counted, nodes, labels))
+        if auroc >= GIVEAWAY:
+            finding = f"{subject} alone all but gives away the label of their {end}s (AUROC {auroc:.3f})."
+            yield Leak((name,), finding, removal)
+        elif times is not None and not is_text(some):
+            values, known = some.cast(pa.float64()).to_numpy(), dated and _could_be_days(some, times[rows])
+            if how := _dates_in(values, times[rows], own[rows] == 1, known=known):
+                yield Leak((name,), f"{subject} holds dates from after their {events}, and {how}.", removal)
 
 
 def _edge_columns(graph: Graph, edges: EdgeSet) -> dict[str, tuple[pa.ChunkedArray, str]]:

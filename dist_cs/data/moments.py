@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from dist_cs.data.graph import Graph
 from dist_cs.errors import InputError
@@ -54,12 +55,13 @@ def earlier_moments(graph: Graph, least: int, most: int) -> list[float]:
     """Return the latest moments that have earlier edges and a horizon that is over, a horizon apart and in order."""
     line = _timeline(graph)
     assert line.horizon is not None
-    first = min(float(edges.times.min()) for edges in graph.edge_sets if edges.times is not None)
+    times = graph.event_times
+    first = line.now if times is None else float(times.min())
     moments = [moment for step in range(most, 0, -1) if (moment := line.now - step * line.horizon) > first]
     if len(moments) < least:
         span = line.clock.span_words
         raise InputError(
-            f"The horizon of {span(line.horizon)} is too long for the data: the edges before "
+            f"The horizon of {span(line.horizon)} is too long for the data: the events before "
             f"{line.clock.words(line.now)} span {span(line.now - first)}, and more than {least} horizons are needed, "
             "to have periods to learn from. Give a shorter --horizon, or more history."
         )
@@ -89,15 +91,24 @@ def side_by_side(graphs: Sequence[Graph]) -> Graph:
         own = [graph.links[index].codes for graph in graphs]
         codes = [np.where(some < 0, -1, some + part * len(link.values)) for part, some in enumerate(own)]
         links.append(replace(link, codes=np.concatenate(codes), values=pa.concat_arrays([link.values] * len(graphs))))
+    database = last.database
+    if database is not None:  # the last moment's tables hold those of the earlier ones
+        keys = {
+            link: np.concatenate([graph.database.keys[link] for graph in graphs if graph.database])
+            for link in database.keys
+        }
+        database = replace(database, keys=keys, moments=np.repeat([graph.now for graph in graphs], np.diff(starts)))
+    no_arcs = csr_array((starts[-1], starts[-1]), dtype=np.float32)
     return replace(
         last,
+        database=database,
         ids=pa.concat_arrays([graph.ids for graph in graphs]),
         features=features,
         labels=np.concatenate([graph.labels for graph in graphs]),
         split=None,
         other_kind=None,
         timeline=replace(_timeline(last), now=0.0, verdicts=verdicts),
-        arcs=EdgeSet.merged(sets).arcs(starts[-1], last.undirected),
+        arcs=EdgeSet.merged(sets).arcs(starts[-1], last.undirected) if sets else no_arcs,
         edge_sets=sets,
         links=tuple(links),
     )

@@ -123,11 +123,11 @@ class Table:
     @property
     def time_name(self) -> str:
         """The column that --time names."""
-        return self.schema.time or ""
+        return self.schema.time_name
 
     @property
     def trusts_times(self) -> bool:
-        return any(map(self.schema.trusts, self.schema.time_columns))
+        return any(map(self.schema.trusts, [*self.schema.time_columns, self.time_name]))
 
     @cached_property
     def order(self) -> NDArray[np.intp]:
@@ -150,6 +150,7 @@ class Table:
     def as_given(self) -> Self:
         """Return these rows, with their history, links and labels taken as they are, whatever a model's fit had."""
         names = [*self.schema.time_columns, *link_names(self.schema.link), self.schema.label or "label"]
+        names += [self.time_name, *self.schema.related] if self.schema.related else []
         return replace(self, schema=self.schema.updated(trust=names))
 
     def check_trusted(self, given: Any) -> Self:

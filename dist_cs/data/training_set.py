@@ -16,6 +16,7 @@ from dist_cs.data.leaks import Leak, judge, leaks_in, leaks_in_edges
 from dist_cs.data.moments import MOST_MOMENTS, Moment, earlier_moments, moment_of, side_by_side
 from dist_cs.data.ordering import in_order_of_time
 from dist_cs.data.periods import labels_to_learn, split_by_time, validation_start
+from dist_cs.data.related_leaks import leaks_in_children, leaks_in_parents
 from dist_cs.data.spellings import spelling_warnings
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
@@ -82,9 +83,9 @@ def _refuse_known_outcomes(table: Table) -> None:
     line = table.timeline
     if line is not None and line.on_edges and line.verdicts is not None and not table.looks_ahead:
         raise InputError(
-            "The edges and the labels are dated, but without --horizon a case would be scored on all that it did, even "
-            "after it was caught, which gives it away. Give --horizon, such as 30d, to ask which nodes will be "
-            "confirmed next."
+            f"The {_timed_things(table)} and the labels are dated, but without --horizon a case would be scored on "
+            "all that it did, even after it was caught, which gives it away. Give --horizon, such as 30d, to ask which "
+            "nodes will be confirmed next."
         )
 
 
@@ -93,16 +94,21 @@ def _leaks(table: Table, training: TrainingSet[Rows]) -> Iterator[Leak]:
     yield from leaks_in(rows, training.subsets, rows.times if rows.timed else training.moments)
     if not isinstance(table, Graph):
         return
+    yield from leaks_in_parents(cast(Graph, rows), training.subsets, rows.times if rows.timed else training.moments)
     if not table.looks_ahead:
         seen = np.where(np.isin(training.subsets, (TRAIN, VALID)), rows.labels, np.int8(-1))
         yield from leaks_in_edges(cast(Graph, rows), seen)
+        yield from leaks_in_children(cast(Graph, rows), seen)
     elif table.verdicts is not None:
         # A column that was filled in afterwards marks every case, and not only those of the next horizon.
         labels, times = table.verdicts.latest(len(table))
         ever = np.where(table.askable, labels == 1, -1).astype(np.int8)
         yield from leaks_in_edges(table, ever, np.where(labels == 1, times, np.inf))
+        yield from leaks_in_children(table, ever, np.where(labels == 1, times, np.inf))
         marked = pc.is_in(rows.ids, table.ids.filter(labels == 1)).to_numpy(zero_copy_only=False)
-        yield from leaks_in(replace(rows, labels=marked.astype(np.int8)), training.subsets, training.moments)
+        cases = replace(cast(Graph, rows), labels=marked.astype(np.int8))
+        yield from leaks_in(cases, training.subsets, training.moments)
+        yield from leaks_in_parents(cases, training.subsets, training.moments)
 
 
 def _split(table: Rows, seed: int) -> TrainingSet[Rows]:
@@ -117,8 +123,8 @@ def _split(table: Rows, seed: int) -> TrainingSet[Rows]:
         return TrainingSet(table, split, split, split_warnings(table, split) + _time_warnings(table))
     if table.timeline is not None and table.timeline.horizon is not None:
         raise InputError(
-            "--horizon is for timed edges, and for the periods of `dist-cs backtest`. For timed rows, say how long a "
-            "label takes with --label-delay."
+            "--horizon is for timed edges or tables, and for the periods of `dist-cs backtest`. For timed rows, say "
+            "how long a label takes with --label-delay."
         )
     table = replace(table, timeline=table.timeline and table.timeline.settled())
     split, start = split_by_time(table)
@@ -162,6 +168,11 @@ def _of_moments(graph: Graph) -> TrainingSet[Graph]:
     return TrainingSet(rows, subsets, split, split_warnings(rows, subsets) + _time_warnings(graph), of_row, test)
 
 
+def _timed_things(table: Table) -> str:
+    """Name what gives times to rows that have none."""
+    return "edges" if table.schema.time is not None else "related tables"
+
+
 def _time_warnings(table: Table) -> list[str]:
     line, warnings = table.timeline, []
     if line is None:
@@ -173,8 +184,9 @@ def _time_warnings(table: Table) -> list[str]:
         )
     if line.on_edges and not table.looks_ahead and table.split is None:
         warnings.append(
-            "The split is random, though the edges are timed, so the test figures may flatter a model that is to find "
-            "later cases. For a split by time, date the labels with --label-time and give --horizon."
+            f"The split is random, though the {_timed_things(table)} are timed, so the test figures may flatter a "
+            "model that is to find later cases. For a split by time, date the labels with --label-time and give "
+            "--horizon."
         )
     if line.on_edges and table.features.num_columns:
         warnings.append(

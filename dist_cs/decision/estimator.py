@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_cs.data.graph import Graph
+from dist_cs.data.related_spans import check_tables, table_spans
 from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.spans import Span
 from dist_cs.data.spellings import check_spellings, twin_counts
@@ -291,7 +292,7 @@ class Estimator:
         )
         share = float(np.mean(table.labels[table.labels >= 0])) if (table.labels >= 0).any() else 0.0
         twins = twin_counts(table.with_link_values()) if isinstance(table, Graph) else {}
-        profile = replace(profile, span=Span.of(table), costly_share=share, twins=twins)
+        profile = replace(profile, span=Span.of(table), costly_share=share, twins=twins, tables=table_spans(table))
         self.decider_ = replace(self.decider_, profile=profile, usual=Usual.of(table, leads, self.policy()))
         if table.schema.positives_only:  # its labels are no sample of the rows, and do not count the catches
             return bound_warnings(self.base_rate)
@@ -314,6 +315,7 @@ class Estimator:
         bounds, profile = bound_warnings(self.base_rate) if self.decider_.pu_calibration else [], self.decider_.profile
         new = self.new_rows(table)
         self.check_times(table)
+        bounds += check_tables(profile.tables, table)
         if self.reads_others_ and profile.span is not None:
             profile.span.check_history(table)
             self._check_cases(table, profile)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.data.graph import Graph
+from dist_cs.data.related_spans import TableSpan
 from dist_cs.data.spans import Span
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError
@@ -97,6 +98,7 @@ class Profile:
     span: Span | None = None  # of the times of the rows or the edges
     costly_share: float | None = None  # of the rows that had a label
     twins: dict[str, int] = field(default_factory=dict)  # link values that were spelt in two ways, by kind
+    tables: dict[str, TableSpan] = field(default_factory=dict)  # of the related tables that have times
 
     @classmethod
     def of(cls, table: Table, rows: np.ndarray | None = None) -> "Profile":

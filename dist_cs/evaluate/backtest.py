@@ -154,11 +154,8 @@ def _check(data: Table, count: int) -> None:
         raise InputError("In a backtest the periods make the split. Leave out --split and --splits.")
     if line.start is not None:
         raise InputError("In a backtest each period ranks its own rows. Leave out --from, and choose with --periods.")
-    if data.timed:
-        first = float(data.times.min())
-    else:
-        first = min(float(edges.times.min()) for edges in cast(Graph, data).edge_sets if edges.times is not None)
-    span, words = line.now - first, line.clock.span_words
+    assert data.event_times is not None
+    span, words = line.now - float(data.event_times.min()), line.clock.span_words
     if line.horizon >= span:
         raise InputError(
             f"The horizon of {words(line.horizon)} is longer than the data, which spans {words(span)}. Give a shorter "

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_cs.features.declarations import NEVER, OWN, ROWS, Feature, Path
-from dist_cs.features.descriptions import Description, Unit, span_words
-from dist_cs.features.formulas import Past, Value
+from dist_cs.features.descriptions import Description, Unit, noun, span_words
+from dist_cs.features.formulas import ANY, Past, Trace, Value
 from dist_cs.features.kernel.code import Op
 from dist_cs.read.dates import DAY
 
@@ -59,7 +59,11 @@ def _share_of_new(past: Past) -> Value:
 
 
 def _column(past: Past) -> Value:
-    return past.event.column(past.feature.column, past.feature.category, past.feature.typical)
+    one = past.feature
+    if one.via:
+        parent = past.row.tracer.links[one.table][one.via]
+        return past.event.feature(Feature("parent", ((one.via,),), ((OWN,),), parent, one.column, one.category))
+    return past.event.column(one.column, one.category, one.typical)
 
 
 def _fading_mean(total: Value, count: Value, usual: Value) -> Value:
@@ -183,6 +187,29 @@ def _parent_age(past: Past) -> Value:
     return past.row.time - _parent(past) * DAY
 
 
+def _parent_since(past: Past) -> Value:
+    """The column is the parent's own time, in the unit of the rows'."""
+    return past.row.time - _parent(past)
+
+
+def _blank(event: Trace, column: str) -> Value:
+    """A column of any type is NaN in a gap, and only there, if it is compared with some category."""
+    return event.column(column, ANY).given.choose(0, 1)
+
+
+def _parent_lacks(past: Past) -> Value:
+    parents = past.of("parents")
+    return parents.last(_blank(parents.event, past.feature.column))
+
+
+def _gaps(past: Past) -> Value:
+    blank, scale = _blank(past.event, past.feature.column), past.feature.scale
+    share = past.sum(blank) / past.count().at_least(1)
+    if scale is not None:
+        share = _fading_mean(past.sum(blank, scale), past.count(scale), share)
+    return (past.count() > 0).choose(share, np.nan)
+
+
 class Aggregate(NamedTuple):
     """In the texts, {column} and {role} stand for those of a feature, and {span} for its time scale."""
 
@@ -211,6 +238,7 @@ AGGREGATES = {
     "balance": Aggregate(_balance, "ratio", "rows in its present role for each in this one {span}", "balance"),
     # The values of another link that a key has met.
     "different": Aggregate(_different, "count", "different values of {column}", "different_{column}", _NEW, True),
+    "new": Aggregate(_different, "count", "new values of {column} {span}", "new_values_of_{column}", _NEW, True),
     "share_of_new": Aggregate(_share_of_new, "share", "share of rows with a new {column} {span}", _NEW, "", True),
     "counterpart_rows": _counterparts(_counterpart_rows, "how busy each {column} was", "{column}_busy"),
     "counterpart_age": _counterparts(_counterpart_age, "how old each {column} was", "{column}_age"),
@@ -239,30 +267,41 @@ AGGREGATES = {
     "last": Aggregate(lambda past: past.last(_column(past)), "value", "last {column}", "last_{column}", _COLUMN),
     "parent": Aggregate(_parent, "value", _COLUMN, _COLUMN),
     "parent_age": Aggregate(_parent_age, "duration", "time since {column}", "time_since_{column}", _COLUMN),
+    "parent_since": Aggregate(_parent_since, "duration", "time since {column}", "time_since_{column}", _COLUMN),
+    "parent_lacks": Aggregate(_parent_lacks, "share", "{column} is missing", "{column}_missing", _COLUMN),
+    "gaps": Aggregate(_gaps, "share", "share with no {column} {span}", "{column}_missing", _COLUMN),
 }
+
+
+# What the aggregates of a column become when they are about one of its categories.
+_OF_CATEGORY: dict[Unit, Unit] = {"value": "share", "level": "count"}
+_WITH = {"mean": "share with {column} {span}", "total": "rows with {column} {span}"}
 
 
 def describe(feature: Feature, numeric_time: str | None = None) -> Description:
     """Put a feature into words. `numeric_time` names the column of times, if those are plain numbers and not dates."""
     aggregate, paths = AGGREGATES[feature.aggregate], feature.keys
     column = feature.column if feature.category is None else f"{feature.column}={feature.category}"
+    whose = f"{noun(feature.via)}'s " if feature.via else ""
     span = "so far" if feature.scale is None else f"in about the last {span_words(feature.scale, numeric_time)}"
-    texts = {"column": column, "role": _path_words(feature.held[0]), "span": span}
+    texts = {"column": whose + column, "role": _path_words(feature.held[0]), "span": span}
     subject = title = " and ".join(map(_path_words, paths))
-    if feature.table == ROWS and feature.held != paths:
+    if feature.title:
+        subject = title = feature.title
+        if feature.aggregate.startswith("parent"):
+            subject += f"'s {feature.column}"
+    elif feature.table == ROWS and feature.held != paths:
         title += ", the other way" if len(paths) > 1 else f" as {texts['role']}"
-    elif feature.table != ROWS and feature.held != ((OWN,),):
-        subject = title = f"{subject}'s {feature.table} by {texts['role']}"
-    own_column = feature.table == ROWS and feature.column and not aggregate.of_link
+    own_column = feature.table == ROWS and feature.column and not aggregate.of_link and not feature.title
     return Description.of(
         title,
-        aggregate.name.format(**texts),
+        (aggregate.name if feature.category is None else _WITH.get(feature.aggregate, aggregate.name)).format(**texts),
         code=aggregate.code.format(**texts),
-        family=(aggregate.family or aggregate.code).format(**texts | {"column": feature.column}),
+        family=(aggregate.family or aggregate.code).format(**texts | {"column": whose + feature.column}),
         subject=subject,
-        links=tuple(path[0] for path in paths),
+        links=tuple(path[0] for path in paths if path[0] != OWN),
         columns=(feature.column,) if own_column else (),
-        unit="share" if feature.category is not None and aggregate.unit == "value" else aggregate.unit,
+        unit=_OF_CATEGORY.get(aggregate.unit, aggregate.unit) if feature.category is not None else aggregate.unit,
         typical=feature.typical,
         dated=numeric_time is None,
         feature=feature,

@@ -4,13 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+from dist_cs.read import database
+
 Path = tuple[str, ...]
 """The links that lead from a row to a key: one of its own, or one of its own and then one of that parent's."""
 
-ROWS = ""
-"""The name of the table whose rows are scored."""
-OWN = ""
-"""The name of the link that holds a table's own key."""
+ROWS, OWN = database.ROWS, database.OWN
 NEVER = 1e30
 """The time since something that has not happened."""
 
@@ -40,6 +39,10 @@ class Feature:
     """The time in which an event fades to 1/e of its weight. With None, it never fades."""
     typical: float | None = None
     """If given, values are taken on a log scale, on which those well below this size are all alike."""
+    via: str = ""
+    """If given, the column is that of the parent which each event has by this link."""
+    title: str = field(default="", compare=False)
+    """What its way through related tables is called, such as "owner's comments"."""
 
     @classmethod
     def of_link(cls, aggregate: str, link: str, role: str | None = None) -> Self:
@@ -71,5 +74,5 @@ class History:
     @property
     def columns(self) -> list[str]:
         """The columns of the scored rows that the features are made from."""
-        own = (one.column for one in self.features.values() if one.table == ROWS and one.column)
+        own = (one.column for one in self.features.values() if one.table == ROWS and one.column and not one.via)
         return [name for name in dict.fromkeys(own) if name not in self.links[ROWS]]

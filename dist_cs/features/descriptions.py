@@ -16,6 +16,7 @@ from dist_cs.read.clock import UNITS
 Unit = Literal["count", "duration", "share", "ratio", "value", "excess", "spreads", "level"]
 """A ratio is held as its log. A value is in its column's unit, an excess is a difference of two of those, and a level
 has no unit that a reader would know."""
+_SPANS = UNITS | {"year": 365 * UNITS["day"]}
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,15 @@ def span_words(span: float, numeric_time: str | None) -> str:
     """Write a time scale roughly, as it follows "in about the last"."""
     if numeric_time is not None:
         return f"{float(f'{span:.1g}'):,.12g} of {numeric_time}"
-    unit = next((unit for unit in reversed(UNITS) if span >= 0.9 * UNITS[unit]), "second")
-    count = round(span / UNITS[unit]) or float(f"{span:.1g}")
+    unit = next((unit for unit in reversed(_SPANS) if span >= 0.9 * _SPANS[unit]), "second")
+    count = round(span / _SPANS[unit]) or float(f"{span:.1g}")
     return unit if count == 1 else f"{count:,} {unit}s"
+
+
+def noun(link: str) -> str:
+    """Return what a link's column names: "owner user" for OwnerUserId, and "payer" for payer_id."""
+    words = re.sub(r"(?<=[a-z\d])(?=[A-Z])|_", " ", link).lower().split()
+    return " ".join(words[:-1] if len(words) > 1 and words[-1] in ("id", "key", "fk") else words) or link
 
 
 def _slug(text: str) -> str:

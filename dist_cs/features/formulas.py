@@ -16,6 +16,8 @@ import numpy as np
 from dist_cs.features.declarations import OWN, ROWS, Feature, Path
 from dist_cs.features.kernel.code import TIME, Op, Read, Write
 
+ANY = ""
+"""A category that no cell holds, since a blank is a gap."""
 _FIRST_FIELD = 2  # of a record, after its time and its stream
 
 

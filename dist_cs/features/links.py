@@ -14,6 +14,7 @@ from dist_cs.features.declarations import ROWS, Feature, History
 from dist_cs.features.descriptions import Derived
 from dist_cs.features.kernel.code import Array
 from dist_cs.features.plan import Events, HistoryPlan
+from dist_cs.features.related import related_events
 from dist_cs.features.replay import replay
 from dist_cs.read.links import Link
 
@@ -49,11 +50,22 @@ def numeric_time(graph: Graph) -> str | None:
 
 
 def replay_graph(
-    history: History, graph: Graph, links: Sequence[Link], supplied: Mapping[str, Feature] | None = None
+    history: History,
+    graph: Graph,
+    links: Sequence[Link],
+    supplied: Mapping[str, Feature] | None = None,
+    asked: Array | None = None,
 ) -> dict[str, Array]:
-    """Return a graph's history. The links have the model's names. `HistoryPlan` explains `supplied`."""
-    rows = Events(graph.times, {link.name: link.codes for link in links}, graph.features)
-    return replay(HistoryPlan(history, supplied), rows, graph.verdicts)
+    """Return a graph's history. The links have the model's names.
+
+    `HistoryPlan` explains `supplied`, and `replay` explains `asked`.
+    """
+    plan = HistoryPlan(history, supplied)
+    if len(history.links) > 1:
+        rows, tables = related_events(plan, graph)
+    else:
+        rows, tables = Events(graph.times, {link.name: link.codes for link in links}, graph.features), {}
+    return replay(plan, rows, graph.verdicts, tables, asked)
 
 
 def described(history: History, columns: Mapping[str, Array], graph: Graph) -> Iterator[Derived]:

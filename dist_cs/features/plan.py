@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dist_cs.features.aggregates import AGGREGATES, VERDICT_COLUMNS
 from dist_cs.features.declarations import ROWS, Feature, History
 from dist_cs.features.encoding import category_key, folded
-from dist_cs.features.formulas import Field, Stream, Trace, Tracer
+from dist_cs.features.formulas import ANY, Field, Stream, Trace, Tracer
 from dist_cs.features.kernel.code import STREAM, TIME, Array, Code, Read, Write
 from dist_cs.read.names import match
 from dist_cs.read.timeline import Verdicts
@@ -31,6 +31,12 @@ class Events(NamedTuple):
     links: Mapping[str, Array]
     """Each row's key under each link, or -1. All links of a kind number its keys alike, from 0 and in any way."""
     columns: pa.Table
+    as_parents: Array | None = None
+    """From when they are parents, unless that is from their `times` on."""
+
+    def among(self, kept: Array) -> "Events":
+        columns = self.columns.filter(kept) if self.columns.num_columns else self.columns
+        return Events(self.times[kept], {name: keys[kept] for name, keys in self.links.items()}, columns)
 
     def verdicts(self, verdicts: Verdicts) -> "Events":
         """Return these verdicts on the rows, each as what it changes. A row's later verdict overturns its earlier."""
@@ -90,18 +96,30 @@ class HistoryPlan:
     def records(self, stream: Stream, events: Events, chosen: Array | None = None) -> Array:
         """Return the records of some of a stream's events, or of all."""
         chosen = np.arange(len(events.times)) if chosen is None else chosen
-        records, columns = self.blank(stream, events.times[chosen]), {}
+        records, columns, spelt = self.blank(stream, events.times[chosen]), {}, {}
         for (kind, name, category), place in self.fields[stream].items():
             if kind == "link":
                 keys = events.links[name][chosen]
                 records[:, place] = np.where(keys < 0, np.nan, keys)
                 continue
             if name not in columns:
-                column = events.columns[match(name, events.columns.column_names)].take(chosen)
-                columns[name] = column if category is None else folded(column.cast(pa.string()))
-            column = columns[name] if category is None else pc.equal(columns[name], category)
+                columns[name] = events.columns[match(name, events.columns.column_names)].take(chosen)
+            column = columns[name]
+            if category == ANY:
+                column = pc.if_else(column.is_null(nan_is_null=True), None, False)
+            elif category is not None:
+                if name not in spelt:
+                    spelt[name] = _spelt(column)
+                values, places = spelt[name]
+                column = pc.equal(values, category).take(places)
             records[:, place] = column.cast(pa.float64(), safe=False).to_numpy()
         return records
+
+
+def _spelt(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """Return a column's values as categories are spelt, and each cell's place among those."""
+    values = column.filter(pc.invert(column.is_null(nan_is_null=True))).unique()
+    return folded(pa.chunked_array([values.cast(pa.string())])), pc.index_in(column, values)
 
 
 def _registers(programs: Iterable[Trace], count: int) -> Array:

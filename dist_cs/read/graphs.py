@@ -13,6 +13,7 @@ from dist_cs.read.implied import without_node_file
 from dist_cs.read.memory_check import check_memory
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import Source, flag
+from dist_cs.read.relating import read_database
 
 
 def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None) -> dict[str, Any]:
@@ -48,6 +49,12 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
     arcs, sets, reader.timed, roles = files.edges(fields["ids"], raw.name, remedy, reader.read_options.as_of)
     if reader.like is None:
         reader.schema = reader.schema.updated(weight_decimal=files.decimal)
+    edges_timed, database = reader.timed is not None, read_database(reader, fields["ids"])
+    if reader.timed is not None and not edges_timed and (reader.schema.horizon or reader.read_options.as_of):
+        raise InputError(
+            "The related tables are timed, but the edges are not, so an earlier moment would see later edges. Name "
+            "the edges' times with --time, or give them as one more table, with links of the kind rows."
+        )
     timing = reader.timing(fields["labels"])
     warnings = [*reader.warnings, *dict.fromkeys(files.warnings)]
     if not arcs.nnz:
@@ -60,24 +67,27 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
         "counted": not files.weighted,
         "edge_sets": sets,
         "roles": roles,
+        "database": database,
         "links": reader.links,
         "warnings": tuple(warnings),
     }
 
 
 def _linked_rows(reader: NodeReader, nodes: Source | None) -> dict[str, Any]:
-    if nodes is None or not reader.schema.link:
+    if nodes is None or not (reader.schema.connects_rows or reader.read_options.tables):
         raise InputError("A graph needs edges, or rows with --link to connect them. For plain rows, use Table.read.")
     for name in ("edge_type", "edge_features"):
         if getattr(reader.schema, name):
             raise InputError(f"{flag(name)} is about the edges, but there are none. Give them with --edges.")
     fields = reader.fields(reader.open(nodes, "the table"))
+    database = read_database(reader, fields["ids"])
     return {
         **fields,
         **reader.timing(fields["labels"]),
         "arcs": sparse.csr_array((len(fields["ids"]),) * 2, dtype=np.float32),
         "counted": True,
         "roles": None,
+        "database": database,
         "links": reader.links,
         "warnings": tuple(reader.warnings),
     }

@@ -54,6 +54,7 @@ class NodeReader:
     warnings: list[str] = field(default_factory=list)
     in_parts: bool = False  # whether the raw table is one of several, whose times are checked together
     checks_ids: bool = True  # false if the ids were taken from files that check their own
+    checks_parents: bool = True  # false if the related tables only add to those that are held already
 
     # These are filled as the files are read.
     timed: Timed | None = None
@@ -141,8 +142,9 @@ class NodeReader:
         if self.like is None:
             found = self.timed.clock.found if self.timed else {}
             schema = schema.updated(**found, label_time_order=self.dated and self.dated.clock.order)
-        timeline = timeline_of(schema, self.read_options, self.timed, self.dated, labels if self.has_labels else None)
-        self.warnings += unix_warnings(schema, self.timed, self.dated)
+        named = replace(schema, time=schema.time_name or None)
+        timeline = timeline_of(named, self.read_options, self.timed, self.dated, labels if self.has_labels else None)
+        self.warnings += unix_warnings(named, self.timed, self.dated)
         return {"schema": schema, "timeline": timeline, "no_test": bool(self.read_options.no_test)}
 
     def early_rows(self) -> NDArray[np.bool_] | None:

@@ -34,14 +34,17 @@ class Option(NamedTuple):
     default: Any  # None for one value, () for any number of values, False for a switch
     graph: bool  # whether only a graph has a use for it
     repeats: bool  # whether it takes one value at a time, but may be given again
+    flag: bool = True  # false if only Python and job files can give it
 
     @property
     def is_list(self) -> bool:
         return self.default == ()
 
 
-def option(metavar: str, help: str, default: Any = None, *, graph: bool = False, repeats: bool = False) -> Any:
-    return field(default=default, metadata={"option": Option(metavar, help, default, graph, repeats)})
+def option(
+    metavar: str, help: str, default: Any = None, *, graph: bool = False, repeats: bool = False, flag: bool = True
+) -> Any:
+    return field(default=default, metadata={"option": Option(metavar, help, default, graph, repeats, flag)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +100,7 @@ class Schema:
     other_roles: tuple[str, ...] = ()  # in the edges, of nodes that are not of the labelled kind
     feature_decimal: str | None = None  # the decimal mark that the features showed
     weight_decimal: str | None = None  # the one that the edges' weights showed
+    related: dict[str, TableSchema] = field(default_factory=dict, hash=False)  # how each of `tables` was read
 
     # These change how later data is read. No fit sets them, but a saved model may have them.
     frame_text_as_written: bool = False  # in `predict(X)`, words such as "NULL" in a text column are values, not gaps
@@ -128,6 +132,16 @@ class Schema:
     @property
     def time_columns(self) -> list[str]:
         return [name for name in (self.time, self.time_of_day) if name is not None]
+
+    @property
+    def connects_rows(self) -> bool:
+        """Whether rows make a graph with no edges."""
+        return bool(self.link or self.related)
+
+    @property
+    def time_name(self) -> str:
+        """The column that --time names or, for rows that have none, that of a related table."""
+        return next(filter(None, [self.time, *(table.schema.time for table in self.related.values())]), "")
 
     @property
     def formatted_columns(self) -> list[str]:
@@ -166,6 +180,19 @@ class Schema:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TableSchema:
+    """How one related table is read. A model keeps this, and never the table's source."""
+
+    schema: Schema  # its `id` is the table's key
+    timeless: bool = False  # all its rows were known from the start
+
+    # The rest is what the fit found.
+    links: dict[str, str] = field(default_factory=dict)  # the kind of each, as read/database.py names them
+    is_text: dict[str, bool] = field(default_factory=dict)  # for each of its other columns
+    bare_dates: float | None = None  # the time before which a midnight stands for any hour of its day
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """The options of one reading, which a model never hands on to the next."""
 
@@ -179,6 +206,9 @@ class ReadOptions:
         "FILE", "Ids to leave out of the queue, such as an earlier flagged.csv.", repeats=True
     )
     since: Any = option("RUN", "Say which rows of the queue are new since this earlier run.", repeats=True)
+    tables: Any = option(
+        "TABLES", "Related tables by name, each a dict with its source, key, time and link.", graph=True, flag=False
+    )
 
 
 OPTIONS: dict[str, Option] = {

@@ -21,7 +21,7 @@ def read_baseline(run: Place, inputs: Inputs) -> Baseline:
     listed = inputs.options.get("positives_only")
     options = {name: value for name, value in inputs.options.items() if name not in _OF_THE_FIT}
     options |= {"only": "", "keep": ""}
-    if kind == "cascade" and not inputs.has_edges and not model.schema_.link:
+    if kind == "cascade" and not inputs.has_edges and not model.schema_.connects_rows:
         raise InputError(f"--against {run} is a graph model ({model.method}), so it needs --edges.")
     if kind == "table" and inputs.prepared:
         raise InputError(f"--against {run} is a table model ({model.method}), which cannot read a prepared graph.")

@@ -17,6 +17,7 @@ from dist_cs.read.options import OPTIONS, flag
 from dist_cs.read.several import sources_of
 from dist_cs.read.sources import DatabaseTable, as_source, is_server
 from dist_cs.read.subsets import NONE
+from dist_cs.read.table_options import sources_in
 from dist_cs.shards.folder import is_prepared
 from dist_cs.store.location import file_name
 
@@ -40,7 +41,7 @@ class Inputs:
             if self.nodes is None and not self.has_state:
                 raise InputError("Give a file of rows as NODES. Only a graph without features needs none.")
             for name in self.options:
-                if OPTIONS[name].graph and name != "link":
+                if OPTIONS[name].graph and name not in ("link", "tables"):
                     raise InputError(
                         f"{flag(name)} is about the edges, but there is no --edges. Add it, or leave this out."
                     )
@@ -55,7 +56,7 @@ class Inputs:
 
     @property
     def is_graph(self) -> bool:
-        return self.has_edges or "link" in self.options
+        return self.has_edges or "link" in self.options or "tables" in self.options
 
     @property
     def main_files(self) -> list[str | DatabaseTable]:
@@ -70,6 +71,7 @@ class Inputs:
             if OPTIONS[name].metavar == "FILE"
             for file in sources_of(value)
         ]
+        beside += sources_in(self.options.get("tables"))
         places = [one.source if isinstance(one, DatabaseTable) else one for one in (*self.main_files, *beside)]
         return [place for place in places if place and not is_server(place)]
 
@@ -90,7 +92,7 @@ class Inputs:
             from dist_cs.shards.graph import PreparedGraph
 
             return PreparedGraph.open(self.nodes, like=like, workers=self.workers, address=self.address, **self.options)
-        if not self.is_graph and not (like is not None and like.schema_.link):
+        if not self.is_graph and not (like is not None and like.schema_.connects_rows):
             return Table.read(self.nodes, like=like, **self.options)
         return Graph.read(self.nodes, self.edges, like=like, **self.options)
 

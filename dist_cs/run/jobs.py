@@ -192,7 +192,7 @@ def explain_job(
 
 def _load_and_read(saved: Place, inputs: Inputs, settings: Mapping[str, Any]) -> tuple[Estimator, Table]:
     kind, model = load_with_kind(saved, to_score=True)
-    if kind == "cascade" and not inputs.has_edges and not model.schema_.link:
+    if kind == "cascade" and not inputs.has_edges and not model.schema_.connects_rows:
         raise InputError(f"{saved} is a graph model ({model.method}), so it needs --edges.")
     if kind == "table" and inputs.prepared:
         raise InputError(f"{saved} is a table model ({model.method}), which cannot read a prepared graph.")

@@ -46,7 +46,7 @@ def fingerprint_of(
     """Digest all that the results of a fit depend on. The names of files and the place of the work do not count."""
     names = table.features.column_names
     settings = {name: value for name, value in model.get_params().items() if name not in _WHERE}
-    flags = {name: value for name, value in inputs.options.items() if OPTIONS[name].metavar != "FILE"}
+    flags = {name: value for name, value in inputs.options.items() if OPTIONS[name].metavar not in ("FILE", "TABLES")}
     if against is not None:
         flags["against"] = str(against)
     return {

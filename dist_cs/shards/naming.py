@@ -152,6 +152,8 @@ def _forgotten(like: Fitted | None, table: Table) -> pa.Array:
 
 def _options(prepared: Prepared, options: Mapping[str, Any], like: Fitted | None) -> tuple[Schema, ReadOptions]:
     saved = prepared.schema
+    if options.get("tables") is not None or (like is not None and like.schema_.related):
+        raise InputError("A prepared graph cannot have related tables. Give the files themselves.")
     if like is not None:
         for name in ("horizon", "positives_only"):
             if getattr(like.schema_, name):

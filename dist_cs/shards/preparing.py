@@ -103,6 +103,8 @@ def _stamp(sources: Sources, annotations: Annotations, as_of: object) -> str:
 
 
 def _check_options(schema: Schema, read_options: ReadOptions, nodes: Any, edges: Any) -> None:
+    if read_options.tables is not None:
+        raise InputError("A prepared graph cannot have related tables. Fit from the files themselves.")
     if edges is None and not schema.link:
         raise InputError("`dist-cs prepare` is for a graph. Give its edges with --edges, or connect rows with --link.")
     if nodes is None and schema.link:

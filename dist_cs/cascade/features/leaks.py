@@ -15,7 +15,9 @@ from dist_cs.data.leaks import (
     leaks_in_links,
     without_link,
 )
-from dist_cs.features.declarations import Feature
+from dist_cs.data.related_leaks import names_of, without_column
+from dist_cs.features.declarations import ROWS, Feature
+from dist_cs.features.descriptions import Description
 from dist_cs.gnn.network import Array
 from dist_cs.messages import shown
 
@@ -37,6 +39,9 @@ def derived_leaks(model_input: ModelInput, split: Array) -> Iterator[Leak]:
     if not spec.history and not spec.looks_ahead:
         yield from leaks_in_links(linked, sample.seen_labels)
     for _, about, values in model_input.derived.values():
+        if about.feature is not None and about.feature.table != ROWS:
+            yield from _in_summary(model_input, about, values, sample, plenty)
+            continue
         # The links come first. What is made from a trusted amount is trusted too.
         if not (names := (*about.links, *about.columns)):
             continue
@@ -59,6 +64,27 @@ def derived_leaks(model_input: ModelInput, split: Array) -> Iterator[Leak]:
             finding = f"Whether a node has any {f'{shown(name)} ' if name else ''}edges {gives_away(auroc)}."
             names = tuple(filter(None, (name, model_input.graph.schema.edge_type, EDGES)))
             yield Leak(names, finding, "leave those edges out, or export those of all nodes", certain)
+
+
+def _in_summary(
+    model_input: ModelInput, about: Description, values: Array, sample: Sample, plenty: bool
+) -> Iterator[Leak]:
+    """Yield an input from a related table, if it tells the label."""
+    one, database = about.feature, model_input.graph.database
+    if one is None or database is None or (auroc := sample.ranking(values)) < GIVEAWAY:
+        return
+    table = database.links[one.table][one.via] if one.via else one.table
+    column = one.column if table in database.tables and one.column in database.tables[table].schema.is_text else ""
+    removal = (
+        without_column(table, column)
+        if column
+        else "leave that table out, or date each of its rows by when it became known"
+    )
+    finding = (
+        f"The input {shown(about.name)}, which is made from the table {shown(table or 'rows')}, {gives_away(auroc)}."
+    )
+    sure = plenty and (auroc >= _PERFECT or _is_mark(values[sample.rows], sample))
+    yield Leak(names_of(table, column) if table else (one.column,), finding, removal, sure)
 
 
 def _is_mark(values: Array, sample: Sample) -> bool:

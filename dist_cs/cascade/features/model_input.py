@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from dist_cs.cascade.features.choosing import chosen_history
 from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
 from dist_cs.cascade.features.entities import entity_arcs, link_columns
 from dist_cs.cascade.features.recent import recent_arcs
@@ -125,19 +126,25 @@ class FeatureSpec:
     """The columns in which rows with links and no time are compared, and the typical size of each."""
     calendar: bool = False
     """Whether the hour and the weekday of timed rows are inputs."""
+    related: History | None = None
+    """What rows that have no time read of related tables. For timed rows, that is part of their history."""
 
     @classmethod
-    def fit(cls, graph: Graph, settings: Settings) -> Self:
+    def fit(cls, graph: Graph, settings: Settings, split: Array, seed: int) -> Self:
+        """Where features have to be chosen among many, that is done on the train rows of `split`."""
         if graph.timed and settings.som:
             raise InputError("The map of --som reads every neighbour, later rows too. Leave it out for timed rows.")
         counts_triangles = settings.triangles and graph.has_edges and not graph.timed
+        history = fit_history(graph, settings.label_inputs) if graph.timed else None
+        history = chosen_history(history, graph, split, seed)
         return cls(
             edges=graph.has_edges or not graph.links,
             types=[edges.name for edges in graph.edge_sets if edges.name],
             links={link.name: link.kind for link in graph.links},
             triangles=("undirected" if graph.undirected else "directed") if counts_triangles else None,
             edge_columns=EdgeColumns.fit(graph) if graph.edge_sets else None,
-            history=fit_history(graph, settings.label_inputs) if graph.timed else None,
+            history=history if graph.timed else None,
+            related=None if graph.timed else history,
             looks_ahead=graph.looks_ahead,
             amounts=choose_amounts(graph) if graph.links and not graph.timed else {},
             calendar=graph.dated,
@@ -146,7 +153,7 @@ class FeatureSpec:
     @property
     def plain(self) -> bool:
         """Whether a model input's arcs are the graph's own, and nothing but those and the features goes into it."""
-        return not self.links and self.edge_columns is None
+        return not self.links and self.edge_columns is None and self.related is None and self.history is None
 
     def in_force(self, settings: Settings) -> Settings:
         """Switch off whatever would let a score see its future."""
@@ -247,7 +254,7 @@ class FeatureSpec:
         return [undirected] * (len(self.sets) - len(of_links)) + of_links
 
     def _links_in(self, graph: Graph) -> list[Link]:
-        if (self.history is not None) != graph.timed and self.links:
+        if (self.history is not None) != graph.timed and (self.links or graph.database):
             had = "timed rows, but these have no times" if self.history else "rows without times, but these are timed"
             raise InputError(f"The model was fitted on {had}. Read them as the fit did.")
         given, links = {link.name: link for link in graph.links}, []
@@ -286,6 +293,8 @@ class FeatureSpec:
             counts = triangles(edges[0], self.triangles == "undirected")
             derived += [Derived.of("", name, values, unit="count") for name, values in counts.items()]
         derived += self.of_edges(graph)
+        if self.related:
+            derived += described(self.related, replay_graph(self.related, graph, links), graph)
         if self.looks_ahead:
             derived += case_columns(graph)
         return derived
