@@ -5,6 +5,7 @@ It is apart from `CascadeGNN` so that `predict` and `explain` need not wait a se
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -15,13 +16,14 @@ from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.folds import NO_FOLD
 from dist_cs.cascade.model import Cascade
 from dist_cs.cascade.prepared.margins import every_margin, leave_margins
-from dist_cs.cascade.reasons.effects import NodeEffects, effects
-from dist_cs.cascade.reasons.table import reason_table
-from dist_cs.cascade.reasons.words import RowWords, windows
+from dist_cs.cascade.reasons.effects import NodeEffects, Question, effects
+from dist_cs.cascade.reasons.inputs import descriptions, named_inputs
+from dist_cs.cascade.reasons.table import GraphReasons
 from dist_cs.cascade.scoring import Scorer
 from dist_cs.cascade.settings import whole_number
 from dist_cs.cascade.sizing import check_machine
 from dist_cs.cascade.stages.summary import capped_warning
+from dist_cs.cases.in_memory import class_words
 from dist_cs.data.graph import Graph
 from dist_cs.data.saved_split import MatchedSplit
 from dist_cs.data.table import Table
@@ -29,8 +31,9 @@ from dist_cs.data.unconfirmed import shown_pseudo_negatives
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import optional_cost
 from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.explainer import Explainer
 from dist_cs.decision.leads import Leads
-from dist_cs.decision.reasons import check_top, find_rows, typical_row
+from dist_cs.decision.reasons import check_top, find_rows, reason_table
 from dist_cs.decision.scores import known_rows
 from dist_cs.engine.group import Group
 from dist_cs.engine.launch import Resources
@@ -38,6 +41,7 @@ from dist_cs.errors import InputError, warn
 from dist_cs.features.encoding import FeatureEncoder
 from dist_cs.gnn.network import Array
 from dist_cs.gnn.runner import Tally
+from dist_cs.read.names import match
 from dist_cs.read.options import Label
 from dist_cs.read.subsets import LATER, TRAIN
 from dist_cs.shards.graph import PreparedGraph
@@ -98,31 +102,34 @@ class FittedCascade(Estimator):
     def find_leads(self, table: Table) -> Leads:
         return self._prepared_leads(table, None) if isinstance(table, PreparedGraph) else super().find_leads(table)
 
-    def explain(self, graph: Graph, ids: Sequence[Any], *, top: int = 5) -> pa.Table:
-        """The `top` features, links and neighbours that drove each of these nodes' scores.
+    def explain(self, graph: Graph, ids: Sequence[Any], *, top: int = 5, raising: bool = False) -> pa.Table:
+        """The `top` inputs and neighbours that pushed each node's score the way that it went or, with `raising`, up.
 
-        The columns are id, kind, name, effect, and words, which add the value or the neighbour's standing.
-        An effect is what the node's log odds lose when that feature takes its typical value, or that neighbour goes.
+        The columns are id, kind, name, effect, words and code. An effect is what the node's log odds lose when that
+        input and those like it take their usual values, or when that neighbour goes.
         """
         if isinstance(graph, PreparedGraph):
             graph = graph.including(ids)
-        matched, features = self._match_split(graph), self._model.features
+        matched, model, decider = self._match_split(graph), self._model, self.decider_
         check_top(top)
-        model_input = self._model_input(graph)
-        nodes, slope = find_rows(graph, ids), self.decider_.calibration.slope
-        own = typical_row(features.encoder, self.decider_)[0] if features.encoder.names else np.empty(0)
-        typical = features.typical(own)
+        model_input, nodes = self._model_input(graph), find_rows(graph, ids)
+        named = named_inputs(model, descriptions(model_input), decider.profile)
+        explainer = Explainer(named, decider, self.schema_, class_words(graph)[1])
+        shares = {one["name"]: one["share"] for one in self.reliance_ or ()}
+        given = {link.name: link for link in graph.with_link_values().links}
+        links = {name: given[match(name, given) or name] for name in model.spec.links}
 
         def work(scorer: Scorer) -> list[NodeEffects]:
             scorer.stage_margins(out_of_fold=False)
-            return effects(scorer, nodes, typical)
+            return effects(scorer, nodes, Question(named, explainer, shares, links, top, raising))
 
         found, _ = self._on_workers(model_input, matched, work)
+        if not model.reads_neighbours:
+            return reason_table(graph.ids.take(nodes), [one.own.reasons for one in found])
         view = model_input.view(known_rows(graph.labels, matched.split))
-        usual, dated = self.decider_.profile, graph.timeline and graph.timeline.clock.dated
-        spans = windows(model_input.spec, None if dated else graph.schema.time)
-        words = [RowWords(view, node, usual, spans) for node in model_input.numbers(nodes).tolist()]
-        return reason_table(graph.ids.take(nodes), found, words, model_input.spec, slope, top)
+        probability = partial(decider.probability, base_rate=self.policy().base_rate)
+        reasons = GraphReasons(view, decider.calibration.slope, probability, explainer.wording.own)
+        return reason_table(graph.ids.take(nodes), list(reasons.of(model_input.numbers(nodes), found)))
 
     @property
     def costly_class_(self) -> Label:

@@ -134,13 +134,13 @@ class Fitting:
         for stage, weight in zip(self._state.stages, model.weights, strict=False):
             stage.weight = float(weight)
         scorer.remember(self.margins)
-        self._state.reliance = reliance(scorer, self._valid.nodes, self._seed)
         graph = scorer.model_input.graph
         # The latest rows are the most like those to come. The margins above, which calibrate, have not seen them.
         if model.trees and (graph.looks_ahead or (graph.timed and not graph.schema.positives_only)):
             model.trees = model.trees.refitted(scorer.group, self._tree_rows, self._threads, graph.timed)
         if graph.looks_ahead or graph.timed:  # they are scored again, and timed rows exactly
             scorer.forget()
+        self._state.reliance = reliance(scorer, self._valid.nodes, self._seed)
 
     def _worth_another(self) -> bool:
         """Whether every stage was kept, and the last network gained enough for the next to have a chance."""

@@ -16,6 +16,7 @@ from dist_cs.cascade.stages.trees import TreeStages
 from dist_cs.data.graph import Graph
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.engine.kept_cut import KeptCut
+from dist_cs.features.quoted import with_quoted
 from dist_cs.gnn.network import Array, Form, Network
 from dist_cs.read.subsets import NONE, TRAIN
 from dist_cs.shards.graph import PreparedGraph
@@ -57,6 +58,11 @@ class Cascade:
         return len(self.spec.relations(self.undirected, self.settings.directions))
 
     @property
+    def reads_neighbours(self) -> bool:
+        """Whether anything reaches a node along its arcs. Among timed rows, only networks pass anything on."""
+        return self.relations > 0 and bool(self.networks or self.spec.history is None)
+
+    @property
     def summarised(self) -> int:
         """The most columns that the trees summarise over each relation. Many relations share what two would get."""
         most = self.settings.neighbourhood
@@ -72,7 +78,8 @@ class Cascade:
         if self.spec.history is None or self.trees is None or self.networks:
             return self
         features, stays = self.features.narrowed(self.trees.columns_read)
-        spec = replace(self.spec, history=self.spec.history.among(features.derived.is_text))
+        wanted = with_quoted(features.derived.is_text, self.spec.history.features)
+        spec = replace(self.spec, history=self.spec.history.among(wanted))
         return replace(self, spec=spec, features=features, trees=self.trees.among(stays))
 
     def keep_input(self, model_input: ModelInput) -> None:

@@ -15,6 +15,7 @@ from dist_cs.data.table import Table
 from dist_cs.decision.reasons import feature_values
 from dist_cs.read.labels import implied_costly
 from dist_cs.read.names import fold
+from dist_cs.read.options import Label
 
 _SAYS_NOTHING = ("label", "labels", "class", "target", "y")
 
@@ -124,11 +125,14 @@ def _arcs_from(arcs: csr_array, nodes: Nodes) -> tuple[Nodes, Nodes]:
 
 
 def class_words(table: Table) -> tuple[str, str]:
+    return words_for_classes(table.classes or (0, 1), table.schema.label)
+
+
+def words_for_classes(classes: Sequence[Label], label: str | None) -> tuple[str, str]:
     """Use the classes' own names. Where those are only yes and no, or numbers, the label column's name says more."""
-    classes = table.classes or (0, 1)
     if implied_costly(classes) is None and isinstance(classes[1], str) and not classes[1].isdigit():
         return str(classes[0]) or f"not {classes[1]}", classes[1]
-    word = table.schema.label or "label"
+    word = label or "label"
     if fold(word) in _SAYS_NOTHING:
         word = "costly"
     return f"not {word}", word

@@ -7,7 +7,6 @@ from typer import Argument, Context, Option
 from dist_cs.cli import options
 from dist_cs.cli.console import reporting, say
 from dist_cs.cli.summary import demo_summary, reasons_summary, run_summary
-from dist_cs.report.words import EXPLAINED
 
 Model = Annotated[str, Argument(metavar="MODEL", help="The output folder of a fit, or the model folder in it.")]
 
@@ -34,7 +33,7 @@ def fit(
     *,
     edges: options.Edges = None,
     out: options.Out,
-    reasons: options.Reasons = EXPLAINED,
+    reasons: options.Reasons = None,
     against: Annotated[
         str | None, Option(metavar="RUN", help="Compare with this earlier fit, on rows that neither learnt from.")
     ] = None,
@@ -75,7 +74,7 @@ def predict(
         str | None, Option(metavar="DIR", help="Keep the history here, so that NODES needs only the new rows.")
     ] = None,
     max_gap: options.MaxGap = None,
-    reasons: options.Reasons = EXPLAINED,
+    reasons: options.Reasons = None,
     overwrite: options.Overwrite = False,
     **_: Any,
 ) -> None:

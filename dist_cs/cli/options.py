@@ -40,7 +40,7 @@ Edges = Annotated[
 Label = Annotated[str, _text("--label", "COL", OPTIONS["label"].help)]  # for the commands that require it
 
 Reasons = Annotated[
-    int, Option("--reasons", metavar="N", min=0, help="Give the reasons for this many rows at the head of the queue.")
+    int | None, Option("--reasons", metavar="N", min=0, help="Give reasons for only the queue's first N rows.")
 ]
 
 MaxGap = Annotated[

@@ -71,7 +71,7 @@ def reasons_summary(scores: Sequence[ScoreRow], reasons: Sequence[ReasonRow]) ->
         own = [reason for reason in reasons if reason["id"] == row["id"]]
         lines += [f"  {reason['effect']:+7.3f}  {reason['kind']:9}  {reason['words']}" for reason in own]
         lines += [""] if own else ["  No feature or neighbour moves this score.", ""]
-    return [*lines, "Effects are in log odds. Positive ones raise the score."]
+    return [*lines, "An effect of +0.7 doubles the odds, +2.3 makes them ten times as high, and -0.7 halves them."]
 
 
 def demo_summary(demo: DemoMetrics, out: str | None) -> list[str]:

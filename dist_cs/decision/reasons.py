@@ -1,6 +1,7 @@
-"""The reasons for a score: their table, and those of a model that scores each row by its own features."""
+"""The table of reasons that `explain` returns, and the reasons of a model that scores each row by its own columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -9,16 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.data.table import Table
-from dist_cs.decision.decider import Decider
-from dist_cs.decision.occlusion import feature_effects
-from dist_cs.decision.profile import Profile
+from dist_cs.decision.explainer import Explainer, Reason
+from dist_cs.decision.reason_words import RowValues, as_dates
 from dist_cs.errors import InputError
 from dist_cs.features.encoding import FeatureEncoder
-from dist_cs.messages import written
-from dist_cs.read.dates import DAY
+from dist_cs.read.links import Link
+from dist_cs.read.names import match
 
-_ROUNDING = 1e-6
-_DAYS = (-719_162, 2_932_896)  # since 1970: the first and the last that Python can write
+_TEXT = pa.string()
+_COLUMNS = pa.schema({"kind": _TEXT, "name": _TEXT, "effect": pa.float64(), "words": _TEXT, "code": _TEXT})
 
 
 def id_names(ids: Sequence[Any]) -> list[str]:
@@ -45,70 +45,52 @@ def feature_values(table: Table, rows: np.ndarray) -> pa.Table:
     values = table.features.take(rows) if table.features.num_columns else pa.table({})
     for place, name in enumerate(values.column_names):
         if name in table.dates:
-            values = values.set_column(place, name, _dates(values[place], table.schema.zone_of(name)))
+            values = values.set_column(place, name, as_dates(values[place], table.schema.zone_of(name)))
     return values
 
 
-def value_words(values: pa.Table, place: int, name: str, usual: Profile) -> str:
-    """Give a feature's value beside the usual one, as in "amount 9,400 (usual 120)". `values` are `feature_values`."""
-    own, typical = values[name][place].as_py(), usual.typical(name)
-    if pa.types.is_timestamp(values[name].type) and not isinstance(typical, str):
-        typical = _dates(pa.array([typical], pa.float64()), values[name].type.tz)[0].as_py()
-    return beside_usual(name, own, typical)
+def row_values(
+    features: pa.Table, rows: np.ndarray, derived: Mapping[str, np.ndarray], links: Mapping[str, Link]
+) -> list[RowValues]:
+    """Return the values of some rows, of which alone `derived` has any. A column is read once a reason quotes it."""
+
+    @cache
+    def own(name: str) -> list[Any]:
+        return features[match(name, features.column_names)].take(rows).to_pylist()
+
+    @cache
+    def made(key: str) -> list[float]:
+        return derived[key].tolist()
+
+    @cache
+    def held(name: str) -> list[Any]:
+        codes = links[name].codes[rows]
+        return links[name].values.take(pa.array(codes, mask=codes < 0)).to_pylist()
+
+    def of(place: int) -> RowValues:
+        return RowValues(lambda name: own(name)[place], lambda key: made(key)[place], lambda name: held(name)[place])
+
+    return [of(place) for place in range(len(rows))]
 
 
-def beside_usual(name: str, own: Any, usual: Any) -> str:
-    """Write both values, with as many digits as it takes to tell them apart."""
-    if usual is None:
-        return f"{name} {written(own)}"
-    digits = next((digits for digits in range(3, 10) if written(own, digits) != written(usual, digits)), 3)
-    return f"{name} {written(own, digits)} (usual {written(usual, digits)})"
+def reason_table(ids: pa.Array, reasons: Sequence[Sequence[Reason]]) -> pa.Table:
+    """Put the reasons for each of these ids one below another."""
+    table = pa.Table.from_pylist([reason for some in reasons for reason in some], _COLUMNS)
+    return table.add_column(0, "id", ids.take(np.repeat(np.arange(len(ids)), [len(some) for some in reasons])))
 
 
-def _dates(days: pa.Array | pa.ChunkedArray, zone: str | None) -> pa.Array:
-    seconds = np.round(np.clip(np.asarray(days.cast(pa.float64())), *_DAYS) * DAY)
-    return pa.array(seconds, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s", zone))
-
-
-def typical_row(encoder: FeatureEncoder, decider: Decider) -> np.ndarray:
-    """Return one encoded row, in which each feature has its typical value among the fitted rows."""
-    types = {name: pa.string() if text else pa.float64() for name, text in encoder.is_text.items()}
-    return encoder.transform(pa.table({name: pa.array([decider.profile.typical(name)], types[name]) for name in types}))
-
-
-def feature_reasons(
+def table_reasons(
     margins: Callable[[np.ndarray], np.ndarray],
     encoder: FeatureEncoder,
-    decider: Decider,
+    explainer: Explainer,
     table: Table,
     ids: Sequence[Any],
     top: int,
+    raising: bool,
 ) -> pa.Table:
-    """A feature's effect is what the row's log odds lose when that feature alone takes its typical value.
-
-    `margins` scores encoded rows.
-    """
+    """`margins` scores encoded rows."""
     check_top(top)
     rows = find_rows(table, ids)
-    own, typical = encoder.transform(table.features.take(rows)), typical_row(encoder, decider)
-    names, source = np.unique(encoder.sources, return_inverse=True)
-
-    found = feature_effects(lambda _, copies: margins(copies), own, typical[0], source) if len(rows) else []
-    row = np.repeat(np.arange(len(rows)), [len(one.features) for one in found])
-    feature = np.concatenate([np.empty(0, np.intp), *(one.features for one in found)])
-    effects = decider.calibration.slope * np.concatenate([np.empty(0), *(one.effects for one in found)])
-
-    order = np.lexsort((-np.abs(effects), row))
-    place = np.arange(len(row)) - np.searchsorted(row, row)
-    order = order[(place < top) & (np.abs(effects[order]) > _ROUNDING)]
-    named, values = names[feature[order]].tolist(), feature_values(table, rows)
-    words = [value_words(values, place, name, decider.profile) for place, name in zip(row[order], named, strict=True)]
-    return pa.table(
-        {
-            "id": table.ids.take(rows[row[order]]),
-            "kind": pa.repeat("feature", len(order)),
-            "name": pa.array(named, pa.string()),
-            "effect": effects[order],
-            "words": pa.array(words, pa.string()),
-        }
-    )
+    encoded, values = encoder.transform(table.features.take(rows)), row_values(table.features, rows, {}, {})
+    found = explainer.explain(lambda _, copies: margins(copies), encoded, values, top, raising=raising)
+    return reason_table(table.ids.take(rows), [one.reasons for one in found])

@@ -57,8 +57,11 @@ def against_usual(graph: Graph, links: Sequence[Link], amounts: Mapping[str, flo
             excess = np.nan_to_num(values - usual)
             spreads = np.abs(excess) / (np.nan_to_num(high - low) + np.float32(LEAST_SPREAD))
             like = partial(Derived.of, link.name, family=f"{name} vs usual", links=(link.name,), columns=columns)
-            yield like(f"{name} against the usual", excess, code=f"{name} vs usual")
-            yield like(f"{name} in spreads from the usual", spreads, code=f"{name} spreads")
+            size = amounts[name] if len(columns) == 1 else None
+            yield like(f"{name} against the usual", excess, code=f"{name} vs usual", unit="excess", typical=size)
+            yield like(
+                f"{name} in spreads from the usual", spreads, code=f"{name} spreads", unit="spreads", typical=size
+            )
 
 
 def _quartiles(codes: Array, values: Array) -> Array:

@@ -40,13 +40,15 @@ class Description:
     """Whether durations are seconds."""
     feature: Feature | None = None
     """The declaration, if it is a feature of history."""
+    title: str = ""
+    """The part of the name before its colon, if it has one."""
 
     @classmethod
     def of(cls, title: str, what: str, *, code: str = "", family: str = "", **more: Any) -> Description:
         """Describe `what` of `title`. The codes are given without the title, and by default follow from `what`."""
         own, like = (".".join(map(_slug, filter(None, (title, one)))) for one in (code or what, family or code or what))
         more.setdefault("subject", title or what)
-        return cls(f"{title}: {what}" if title else what, own, like, **more)
+        return cls(f"{title}: {what}" if title else what, own, like, title=title, **more)
 
     def words(self, value: float) -> str:
         """Write a value of this input for a person."""

@@ -12,13 +12,14 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
+from dist_cs.decision.explainer import Reason
 from dist_cs.errors import InputError, RunError
 from dist_cs.live.folder import StateFolder
 from dist_cs.live.history import Scored
 from dist_cs.live.labels import LabelTimes
 from dist_cs.live.log import LoggedLabel, LoggedRow
 from dist_cs.live.model import RowModel
-from dist_cs.live.reasons import Reason, RowReasons
+from dist_cs.live.reasons import RowReasons
 from dist_cs.live.rows import Label, Row
 from dist_cs.messages import shown
 from dist_cs.read.zones import DAY
@@ -134,10 +135,7 @@ class Ledger:
         if logged.model != self.folder.model_number:
             return []
         row = Row(logged.id, logged.id, logged.time, self.reader.reread(logged.cells))
-        raised = (
-            raising or logged.flag or logged.probability >= (self.model.policy.base_rate or self.model.decider.share)
-        )
-        return self._reasons(row, np.frombuffer(logged.inputs, "<f4"), raised, top)
+        return self._reasons(row, np.frombuffer(logged.inputs, "<f4"), raising or logged.flag, top)
 
     def warm_up(self) -> None:
         """Load or compile every kernel now, and not in the first request."""

@@ -78,7 +78,7 @@ def predict_with_state(
     state: Place,
     max_gap: Any,
     command_line: str,
-    reasons: int,
+    reasons: int | None,
     overwrite: bool,
 ) -> Metrics:
     """Take in any rows and labels, and fill `out` with the scores of those rows, or else of the state's."""

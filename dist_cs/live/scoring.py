@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict, TypeVar, ov
 
 from dist_cs.decision.costs import CostLike
 from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.explainer import Reason
 from dist_cs.decision.monitoring import Check
 from dist_cs.errors import InputError, warn
 from dist_cs.live.forgetting import forget
 from dist_cs.live.ledger import Ledger, Taken, placed
 from dist_cs.live.model import RowModel
 from dist_cs.live.monitor import watch
-from dist_cs.live.reasons import Reason
 from dist_cs.messages import shown
 from dist_cs.run.models import deciding, load_with_kind
 from dist_cs.store.location import Place

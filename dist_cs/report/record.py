@@ -57,6 +57,7 @@ class RelianceMetrics(TypedDict):
     kind: str
     name: str
     share: float
+    code: NotRequired[str]
 
 
 class RunFacts(TypedDict):

@@ -8,7 +8,6 @@ from dist_cs.report.record import Metrics
 if TYPE_CHECKING:
     from dist_cs.decision.comparison import Paired
 
-EXPLAINED = 200  # rows at the head of the queue that get reasons, unless --reasons says otherwise
 _DRIFTING = 3  # columns
 FEW = 20  # costly rows, below which whatever is worked out from them is rough
 BOUNDS = (

@@ -16,7 +16,6 @@ from dist_cs.decision.monitoring import Check, NewRows, compare
 from dist_cs.decision.reasons import find_rows
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.errors import InputError
-from dist_cs.report import words
 from dist_cs.report.record import Metrics, RunFacts
 from dist_cs.run.against import read_baseline
 from dist_cs.run.cases import view_of, with_cases
@@ -42,7 +41,7 @@ log = logging.getLogger(__name__)
 class Job:
     folder: OutputFolder
     notices: Notices
-    reasons: int
+    reasons: int | None
     start: float = field(default_factory=time.monotonic)
 
     def finish(
@@ -103,7 +102,7 @@ def fit_job(
     *,
     command_line: str,
     subject: str | None = None,
-    reasons: int = words.EXPLAINED,
+    reasons: int | None = None,
     overwrite: bool = False,
     resume: bool = False,
     against: Place | None = None,
@@ -140,7 +139,7 @@ def predict_job(
     out: Place,
     *,
     command_line: str,
-    reasons: int = words.EXPLAINED,
+    reasons: int | None = None,
     overwrite: bool = False,
 ) -> Metrics:
     """Score with a saved model, fill `out`, and return what metrics.json holds."""

@@ -41,7 +41,7 @@ def claim_for_fit(
 
 
 def fingerprint_of(
-    table: Table, inputs: Inputs, model: Estimator, reasons: int, against: Place | None
+    table: Table, inputs: Inputs, model: Estimator, reasons: int | None, against: Place | None
 ) -> dict[str, str]:
     """Digest all that the results of a fit depend on. The names of files and the place of the work do not count."""
     names = table.features.column_names

@@ -19,9 +19,11 @@ from dist_cs.data.training_set import TrainingSet
 from dist_cs.decision.costs import Cost, CostLike, optional_cost
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator, new_run
+from dist_cs.decision.explainer import Explainer
+from dist_cs.decision.named_inputs import own_inputs
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.pu_calibration import PUCalibration
-from dist_cs.decision.reasons import feature_reasons
+from dist_cs.decision.reasons import table_reasons
 from dist_cs.decision.reliance import Reliance, feature_reliance, sample_rows
 from dist_cs.engine.tasks import fan_out, one_thread, worker_count
 from dist_cs.errors import InputError, warn
@@ -253,15 +255,16 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         self._check_known(table)
         return self._scores(table, self._margins(table), self._saved_split.match(table).split)
 
-    def explain(self, X: Any, ids: Sequence[Any], *, top: int = 10) -> pa.Table:
-        """For each id, the features whose values move its log odds furthest from those at their typical values.
+    def explain(self, X: Any, ids: Sequence[Any], *, top: int = 10, raising: bool = False) -> pa.Table:
+        """For each id, the `top` features that pushed its score the way that it went or, with `raising`, upwards.
 
-        The columns are id, kind, name, effect and words. The ids of an array or a data frame are its row numbers.
+        The columns are id, kind, name, effect, words and code. The ids of an array or a data frame are its row numbers.
         """
         table = self._table(X)
         table = replace(table, features=with_calendar(table))
+        explainer = Explainer(own_inputs(self.encoder_, self.decider_.profile), self.decider_, self.schema_)
         with one_thread():
-            return feature_reasons(self._model.margins, self.encoder_, self.decider_, table, ids, top)
+            return table_reasons(self._model.margins, self.encoder_, explainer, table, ids, top, raising)
 
     def _point_margins(self, points: Points, margins: Floats | None = None) -> Floats:
         """Return the margins of rows to decide on. Rows that stood in for the other class get held-out ones."""

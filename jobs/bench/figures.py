@@ -31,6 +31,7 @@ TABLES = {
     "commands": (*_COMMANDS, "fits", "scoring", "table"),
     "epochs": ("speed.py", "{data}/graphs", "--out", "{out}", "--only", "epochs"),
     "growth": (*_COMMANDS, "growth"),
+    "causes": ("reasons_truth.py", "{data}/events/handbook", "--out", "{out}"),
     "reasons": ("reasons_cost.py", "--out", "{out}"),
     "memory": (*_PREPARED, "memory"),
     "generated": (*_PREPARED, "generated"),

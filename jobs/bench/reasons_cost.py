@@ -15,11 +15,10 @@ from scipy.sparse import csr_array
 from dist_cs import CIHL, CascadeGNN, Graph, Table
 from dist_cs.data.generate import web_graph
 from dist_cs.engine.keeping import keep_workers
-from dist_cs.report.words import EXPLAINED
 from dist_cs.run.queue import reasoned_queue
 from ledger import Ledger, Row, markdown
 
-HUB_LINKS, WIDE = 5_000, 2_000
+HUB_LINKS, WIDE, EXPLAINED = 5_000, 2_000, 200
 
 
 def with_hubs() -> tuple[Graph, np.ndarray]:

@@ -17,7 +17,6 @@ from dist_cs import CascadeGNN
 from dist_cs.data.generate import web_graph
 from dist_cs.report.page import render
 from dist_cs.report.record import RunFacts
-from dist_cs.report.words import EXPLAINED
 from dist_cs.run.queue import reasoned_queue
 from dist_cs.run.results import About, run_metrics
 from ledger import markdown
@@ -59,8 +58,8 @@ def measure(nodes: int, arcs: int, epochs: int | None = None) -> tuple[dict[str,
     graph = web_graph(nodes, arcs, FEATURES, labelled=LABELLED)
     with timed("fit"):
         model = CascadeGNN(cost=(5, 20), epochs=epochs).fit(graph)
-    with timed(f"reasons for {EXPLAINED} rows"):
-        queue = reasoned_queue(model, graph, model.leads(graph, model.scores_).table(), EXPLAINED)
+    with timed("reasons for the queue"):
+        queue = reasoned_queue(model, graph, model.leads(graph, model.scores_).table(), None)
     with timed("metrics and intervals"):
         about = About("fit", "python jobs/bench/report_cost.py", "a generated graph", graph.describe())
         run = cast(RunFacts, {**model.run_, "seconds": seconds["fit"]})

@@ -100,13 +100,14 @@ def test_reasons_name_a_link_in_words_that_were_true_at_the_rows_time(models):
     ids = tx["id"].filter(fraud).to_pylist()
     checked = 0
     for reason in model.explain(Graph.read(tx, like=model), ids).to_pylist():
-        if reason["kind"] == "link" and " with " not in reason["words"]:
-            link = reason["words"].split()[0]
+        link, _, family = reason["code"].partition(".")
+        if reason["kind"] == "link" and link in ("card", "merchant"):
             row, values = int(reason["id"][1:]), tx[link].to_numpy()
-            known = np.count_nonzero((values == values[row]) & fraud & (times + 7 * DAY < times[row]))
             assert reason["words"].startswith(f"{link} {values[row]}: ")
-            assert sum(map(int, re.findall(r"(\d+) known fraud", reason["words"]))) == known
-            checked += known > 0
+            if family == "known_costly":
+                known = np.count_nonzero((values == values[row]) & fraud & (times + 7 * DAY < times[row]))
+                assert sum(map(int, re.findall(r"(\d+) known fraud", reason["words"]))) == known
+                checked += known > 0
     assert checked
 
 

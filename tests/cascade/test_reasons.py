@@ -29,17 +29,13 @@ def without(graph, pairs):
 @pytest.mark.parametrize(
     "options", [{}, {"method": "layered", "som": True, "som_side": 3}, {"preset": "paper"}, {"method": "mlp"}], ids=str
 )
-def test_an_unaltered_stand_in_has_its_nodes_score(options):
-    graph = split_graph(400)
+def test_an_unaltered_stand_in_has_its_nodes_score(options, monkeypatch):
+    graph, found = split_graph(400), []
     model, nodes = CascadeGNN(epochs=30, tol=1e-6, **options).fit(graph), np.arange(40)
     assert (graph.split[nodes] == TRAIN).any()
-
-    def work(scorer):
-        scorer.stage_margins()
-        return effects(scorer, nodes, np.zeros(6))
-
-    found = model._on_workers(model._model_input(graph), model._match_split(graph), work)[0]
-    np.testing.assert_allclose([one.margin for one in found], model.margins_[nodes], atol=1e-4)
+    monkeypatch.setattr("dist_cs.cascade.fitted.effects", lambda *asked: found.extend(effects(*asked)) or found)
+    model.explain(graph, nodes.tolist())
+    np.testing.assert_allclose([one.own.margin for one in found], model.margins_[nodes], atol=1e-4)
 
 
 def test_without_arcs_a_features_effect_is_exact():
@@ -90,7 +86,9 @@ def test_a_column_with_the_name_of_a_derived_one_keeps_its_own_effect(name):
     for column in ("noise", name):
         named = replace(graph, features=graph.features.rename_columns([column]))
         model = CascadeGNN(stages=0).fit(named)
-        found.append(json.dumps([model.explain(named, range(20)).to_pylist(), model.reliance_]))
+        reasons, reliance = model.explain(named, range(20)).to_pylist(), model.reliance_
+        assert len({one["code"] for one in reliance}) == len(reliance)
+        found.append(json.dumps([one | {"code": None} for one in reasons + reliance]))
     assert f'"{name} (derived)"' in found[1]
     assert found[1] == found[0].replace(f'"{name}', f'"{name} (derived)').replace("noise", name)
 
@@ -131,5 +129,5 @@ def test_a_links_effect_takes_only_its_own_arcs_when_a_kind_has_its_name():
     for kind in ("account", "party"):
         graph = Graph.read(rows, link=[f"account={kind}", f"payee={kind}"], label="y")
         reasons = CascadeGNN(stages=0).fit(graph).explain(graph, range(20)).filter(pc.field("kind") == "link")
-        effects.append(reasons.select(["id", "name", "effect"]))
+        effects.append(reasons.select(["id", "name", "code", "effect"]))
     assert effects[0] == effects[1]

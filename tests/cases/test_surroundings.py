@@ -1,18 +1,15 @@
 """What the words of a reason and the ring of a picture say of a row's surroundings."""
 
 import re
-from datetime import datetime, timedelta
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from dist_cs import CascadeGNN, Graph
-from dist_cs.cascade.reasons.words import _WINDOWS, RowWords
+from dist_cs.cascade.reasons.words import GraphWords
 from dist_cs.cases.in_memory import MemoryView
 from dist_cs.cases.rings import MOST_ARCS, MOST_NODES, ring_of
-from dist_cs.decision.profile import Profile
-from dist_cs.decision.reasons import beside_usual
+from dist_cs.decision.reason_words import beside_usual
 from tests.events import MOMENT, READERS, event_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
@@ -23,7 +20,7 @@ def view(graph, held_out=()):
 
 
 def words(graph, row, held_out=()):
-    return RowWords(view(graph, held_out), row, Profile.of(graph), _WINDOWS)
+    return GraphWords(view(graph, held_out), np.array([row]), [(row, other) for other in range(len(graph))])
 
 
 def roles(ring):
@@ -46,20 +43,19 @@ def accounts():
     return Graph.read(rows, edges, link="device", label="fraud")
 
 
-def test_a_reason_gives_the_value_the_direction_and_the_standing(accounts):
+def test_a_reason_gives_the_direction_and_the_standing(accounts):
     mine = words(accounts, 0)
-    assert mine.feature("amount") == "amount 9,400 (usual 120)"
-    assert mine.feature("country") == "country nz (usual fr)"
-    assert words(accounts, 4).feature("country") == "country blank (usual fr)"
-    assert [mine.neighbour(node) for node in range(1, 5)] == [
+    assert [mine.neighbour(0, node) for node in range(1, 5)] == [
         "pays u17, known fraud",
         "pays from u18 (same device d1), known not fraud",
         "shares device d1 with u19, known fraud",
         "pays to and from u20",
     ]
-    assert mine.link("device", ["device"]) == "device d1: 2 other rows, 1 known fraud"
-    assert words(accounts, 1).link("device", ["device"]) == "device: no device"
-    assert words(accounts, 4).link("device", ["device"]) == "device d2: no other row"
+    assert mine.link(0, "device") == "device d1: 2 other rows, 1 known fraud"
+    assert words(accounts, 1).link(1, "device") == "no device"
+    assert words(accounts, 4).link(4, "device") == "device d2: no other row"
+    assert words(accounts, 3).link(3, "device") == "device d1: 2 other rows"  # its own label is no reason
+    assert words(accounts, 4).company(0) == "1 known fraud among its 3 neighbours"
 
 
 def test_close_values_get_the_digits_that_tell_them_apart():
@@ -68,8 +64,8 @@ def test_close_values_get_the_digits_that_tell_them_apart():
 
 def test_a_label_that_is_held_out_is_neither_said_nor_drawn(accounts):
     mine = words(accounts, 0, held_out=[1, 3])
-    assert mine.neighbour(1) == "pays u17"
-    assert mine.link("device", ["device"]) == "device d1: 2 other rows"
+    assert mine.neighbour(0, 1) == "pays u17"
+    assert mine.link(0, "device") == "device d1: 2 other rows"
     assert "costly" not in roles(ring_of(view(accounts, [1, 3]), np.array([0]), np.array([0]))).values()
 
 
@@ -113,26 +109,6 @@ def test_a_late_member_of_a_large_case_is_drawn_as_a_member():
     assert set(roles(ring_of(view(graph), row[:30], row[:30])).values()) == {"member"}
 
 
-def test_a_links_words_count_the_earlier_rows_and_the_labels_that_had_arrived():
-    now, hour = datetime(2024, 3, 1), timedelta(hours=1)
-    # For each payment with the card: how many hours ago it was made, and how many ago it was confirmed as fraud.
-    history = [(0, None), (0, None), (-5, -6), (2, 1), (3, -1), (4, None), (100, 90), (200, 190), (300, 290)]
-    rows = {
-        "id": range(len(history)),
-        "x": range(len(history)),
-        "card": ["c17"] * (len(history) - 1) + ["c18"],
-        "ts": [now - made * hour for made, _ in history],
-        "fraud": [int(confirmed is not None) for _, confirmed in history],
-        "confirmed": pa.array([confirmed and now - confirmed * hour for _, confirmed in history]),
-    }
-    graph = Graph.read(pa.table(rows), link="card", time="ts", label="fraud", label_time="confirmed", label_delay="5d")
-    said = "card c17: 3 rows in the last day, 1 known fraud, 2 known fraud before that"
-    assert words(graph, 0).link("card", ["card"]) == said
-    assert words(graph, 0).neighbour(4) == "shares card c17 with 4"
-    assert words(graph, 6).link("card", ["card"]) == "card c17: 1 earlier row, 1 known fraud"
-    assert words(graph, 7).link("card", ["card"]) == "card c17: first seen"
-
-
 @pytest.mark.parametrize("kind", ["no labels as inputs", "a delay", "dated labels, links of one kind"])
 def test_words_and_rings_of_timed_rows_are_the_same_without_the_future(kind):
     given = event_tables()
@@ -140,11 +116,12 @@ def test_words_and_rings_of_timed_rows_are_the_same_without_the_future(kind):
     assert len(then) < len(whole)
 
     def seen(graph, row):
-        ring = ring_of(view(graph), np.array([row]), np.array([row]))
+        ring, others = ring_of(view(graph), np.array([row]), np.array([row])), range(0, row, 3)
+        said = GraphWords(view(graph), np.array([row]), [(row, other) for other in others])
         arcs = {(ring.nodes[one].name, ring.nodes[other].name, edge_type) for one, other, edge_type in ring.arcs}
-        return set(ring.nodes), arcs, [words(graph, row).link(link, [link]) for link in ("card", "merchant")]
+        return set(ring.nodes), arcs, [said.neighbour(row, other) for other in others]
 
-    rows = range(len(then) - 40, len(then))
+    rows = range(len(then) - 10, len(then))
     assert [seen(whole, row) for row in rows] == [seen(then, row) for row in rows]
     shows_fraud = any("known fraud" in str(seen(whole, row)) for row in rows)
     assert shows_fraud == (kind != "no labels as inputs")
@@ -154,14 +131,10 @@ def test_the_ages_of_timed_edges_have_their_unit():
     graph = READERS["a horizon"](event_tables())
     model = CascadeGNN(stages=0).fit(graph)
     reasons = model.explain(graph, graph.ids.to_pylist(), top=50).to_pylist()
-    said = [reason["words"] for reason in reasons if reason["name"].startswith("age of")]
-    span = r"[\d.,]+ (day|hour|minute|second)s"
+    said = [reason["words"] for reason in reasons if reason["code"].endswith(".age")]
+    span = r"([\d.,]+ (day|hour|minute|second)s|never)"
     ages = [one for one in said if re.fullmatch(rf"edges \w+: [a-z ]+ age {span} \(usual {span}\)", one)]
-    counts = [
-        one
-        for one in said
-        if re.match(r"edges \w+: count in about the last (?:[\d.,]+ )?(day|week|month|hour|minute|second)s?,? \d", one)
-    ]
+    counts = [one for one in said if re.match(r"edges \w+: count in about the last [\w ]+ [\d.]+ \(usual", one)]
     assert ages
     assert counts
     assert sorted(set(said) - {*ages, *counts}) == []

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dist_cs.decision.occlusion import ALL_TRIED, feature_effects
+from dist_cs.decision.occlusion import ALL_TRIED, Occlusion
 
 
 @pytest.mark.parametrize("features", [1, 7, ALL_TRIED, ALL_TRIED + 1, 2_000])
@@ -18,7 +18,7 @@ def test_the_strongest_features_of_a_sum_are_found_with_their_exact_effects(feat
         scored.append(len(copies))
         return copies @ weights + rows
 
-    for row, found in zip(own, feature_effects(margins, own, np.zeros(len(source)), source), strict=True):
+    for row, found in zip(own, Occlusion(np.zeros(len(source)), source).effects(margins, own), strict=True):
         real = np.bincount(source, row * weights)
         np.testing.assert_allclose(found.effects, real[found.features], atol=1e-9)
         assert set(np.flatnonzero(real > 0.5)) <= set(found.features)

@@ -1,13 +1,14 @@
 """What is known of a node before any stage has run: its scaled features and its degrees."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from dist_cs.cascade.features.model_input import ModelInput
+from dist_cs.decision.profile import SAMPLE
 from dist_cs.features.encoding import FeatureEncoder, Scaling
 from dist_cs.gnn.network import Array
 
@@ -22,6 +23,8 @@ class Features:
     """Of the columns made from links and edges, whose outputs come next."""
     kept: Array
     """The outputs that the model reads, in rising order."""
+    usual: dict[str, float] = field(default_factory=dict)
+    """The median of each derived column in the fit. A model of format 1 or 2 has none."""
 
     @classmethod
     def fit(cls, model_input: ModelInput, scaling: Scaling) -> Self:
@@ -29,7 +32,10 @@ class Features:
             FeatureEncoder.fit(model_input.graph.features, scaling),
             FeatureEncoder.fit(model_input.columns, scaling),
         )
-        return cls(own, derived, np.arange(len(own.names) + len(derived.names)))
+        sample = model_input.sampled[:: 1 + len(model_input.sampled) // SAMPLE]
+        usual = {key: _median(one.values[sample]) for key, one in model_input.derived.items()}
+        known = {key: value for key, value in usual.items() if value is not None}
+        return cls(own, derived, np.arange(len(own.names) + len(derived.names)), known)
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -40,15 +46,7 @@ class Features:
         stays = np.union1d(np.flatnonzero(self.kept < own), read)
         derived = self.derived.among(set(sources[self.kept[stays][self.kept[stays] >= own]]))
         outputs = np.append(np.arange(own), own + np.flatnonzero([name in derived.is_text for name in sources[own:]]))
-        return type(self)(self.encoder, derived, outputs.searchsorted(self.kept[stays])), stays
-
-    def sources(self, model_input: ModelInput, shown: Callable[[str], str]) -> list[str]:
-        """Return for each column the user's name for it or, if it is derived, its subject as that is `shown`."""
-        sources = [
-            *self.encoder.sources,
-            *(shown(model_input.derived[name].about.subject) for name in self.derived.sources),
-        ]
-        return [sources[column] for column in self.kept]
+        return replace(self, derived=derived, kept=outputs.searchsorted(self.kept[stays])), stays
 
     def of(self, model_input: ModelInput, nodes: Array) -> Array:
         """Return a row for each of these nodes. One that stands for a link's value has zeros."""
@@ -71,10 +69,6 @@ class Features:
             pieces.append(self.derived.transform(pa.table(derived)))
         outputs = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
         return outputs if len(self) == outputs.shape[1] else outputs.take(self.kept, axis=1)
-
-    def typical(self, own: Array) -> Array:
-        """Return a typical node's row, given the typical outputs of the user's columns. Derived ones are centred."""
-        return np.append(own, np.zeros(len(self.derived.names)))[self.kept]
 
 
 @dataclass(frozen=True)
@@ -111,3 +105,9 @@ class Degrees:
     def scaled(self, degrees: Array) -> Array:
         """Return a row per node, from a row for each kind of degree."""
         return ((np.log1p(degrees[self.kinds]).T - self.centre) / self.spread).astype(np.float32)
+
+
+def _median(values: Array) -> float | None:
+    """Return a value that occurs, or None if most rows have none."""
+    given = np.sort(values[~np.isnan(values)])
+    return float(given[len(given) // 2]) if 2 * len(given) > len(values) else None

@@ -6,7 +6,7 @@ Plain edges, edge types, links and time all end here, so that one cascade serves
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from itertools import chain, combinations
+from itertools import chain
 from operator import add
 from typing import Literal, Self
 
@@ -18,7 +18,7 @@ from dist_cs.cascade.features.choosing import chosen_history
 from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
 from dist_cs.cascade.features.entities import entity_arcs, link_columns
 from dist_cs.cascade.features.recent import recent_arcs
-from dist_cs.cascade.features.triangles import triangles
+from dist_cs.cascade.features.triangles import triangle_columns, triangles
 from dist_cs.cascade.settings import Settings
 from dist_cs.cases.graph_view import GraphView
 from dist_cs.cases.in_memory import MemoryView
@@ -174,12 +174,6 @@ class FeatureSpec:
         """How many of the sets hold edges. Those of the links come after them."""
         return 1 + len(self._own_types) if self.edges else 0
 
-    @property
-    def link_subjects(self) -> dict[str, tuple[str, ...]]:
-        """The links behind each subject that a link, or a pair of them, has among the derived columns."""
-        pairs = {f"{one} and {other}": (one, other) for one, other in combinations(self.links, 2)}
-        return {**{name: (name,) for name in self.links}, **pairs}
-
     def relations(self, undirected: bool, directions: str) -> tuple[Relation, ...]:
         return relations_of(self._symmetric(undirected), directions)
 
@@ -290,8 +284,7 @@ class FeatureSpec:
         if self.calendar and graph.timeline is not None:
             derived += calendar_columns(graph.times, graph.timeline.clock)
         if self.triangles:
-            counts = triangles(edges[0], self.triangles == "undirected")
-            derived += [Derived.of("", name, values, unit="count") for name, values in counts.items()]
+            derived += triangle_columns(triangles(edges[0], self.triangles == "undirected"))
         derived += self.of_edges(graph)
         if self.related:
             derived += described(self.related, replay_graph(self.related, graph, links), graph)

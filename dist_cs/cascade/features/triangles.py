@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dist_cs.compiling import compiled
+from dist_cs.features.descriptions import Derived, Description
 from dist_cs.gnn.network import Array
 
 ALONG, AGAINST = 1, 2
@@ -11,6 +12,10 @@ ALONG, AGAINST = 1, 2
 
 _NAMES = ("rings of three", "shortcuts out", "shortcuts in")
 KINDS = len(_NAMES)
+_IN_WORDS = {
+    "shortcuts out": "edges among the nodes that it points to",
+    "shortcuts in": "edges among the nodes that point to it",
+}
 
 
 def triangles(arcs: csr_array, undirected: bool) -> dict[str, Array]:
@@ -24,6 +29,11 @@ def triangles(arcs: csr_array, undirected: bool) -> dict[str, Array]:
     counts = np.zeros((KINDS, arcs.shape[0]), np.int64)
     add_triangles(upward, upward, counts)
     return named(counts, undirected)
+
+
+def triangle_columns(counts: dict[str, Array]) -> list[Derived]:
+    about = {key: Description.of("", _IN_WORDS.get(key, key), unit="count") for key in counts}
+    return [Derived(key, about[key], values) for key, values in counts.items()]
 
 
 def named(counts: Array, undirected: bool) -> dict[str, Array]:

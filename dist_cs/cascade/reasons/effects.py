@@ -1,36 +1,58 @@
-"""The features and the neighbours that drove a node's score, found by taking each away in turn."""
+"""The inputs and the neighbours that drove a node's score, found by taking each away in turn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from dist_cs.cascade.folds import NO_FOLD
-from dist_cs.cascade.reasons.measures import Measure, Measures, shown_names
-from dist_cs.cascade.reasons.perturbed import Surroundings, Views
+from dist_cs.cascade.reasons.inputs import derived_values
+from dist_cs.cascade.reasons.perturbed import Surroundings
 from dist_cs.cascade.scoring import Scorer
 from dist_cs.decision.blend import mix
-from dist_cs.decision.occlusion import feature_effects
+from dist_cs.decision.explainer import Explained, Explainer
+from dist_cs.decision.named_inputs import NamedInput, NamedInputs
+from dist_cs.decision.reasons import row_values
 from dist_cs.gnn.network import Array
+from dist_cs.read.links import Link
 
 _ARCS = 2**17  # of all the copies of one node that lack a neighbour, unless the fewest need more
 _FEWEST_TRIED = 24
 _CELLS = 2**20  # arcs and inputs of the copies that are scored at a time
+_ODD = 1.0  # spreads from its usual value, from which a neighbour's column is worth naming
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked about each node, and what the answer needs beside the model."""
+
+    named: NamedInputs
+    explainer: Explainer
+    reliance: Mapping[str, float]
+    """The share of each input, by its name."""
+    links: Mapping[str, Link]
+    top: int
+    raising: bool
+
+
+class Neighbour(NamedTuple):
+    node: int
+    effect: float
+    margin: float
+    oddest: NamedInput | None
+    """The user's column in which it is most unusual, of those that the model relies on."""
 
 
 class NodeEffects(NamedTuple):
     """What one node's margin loses without each thing."""
 
-    margin: float
-    raised: bool
-    """Whether the margin is at least the mean one."""
-    features: dict[str, float]
-    """By the user's column, by degree, or by the subject of derived columns, such as a link."""
-    neighbours: Array
-    by_neighbour: Array
-    measures: dict[str, Measure]
-    """The values behind those of `features` that are not the user's columns."""
+    own: Explained
+    links: dict[str, float]
+    """Without the rows that share each link."""
+    neighbours: list[Neighbour]
 
 
 class _Ablations(NamedTuple):
@@ -43,8 +65,8 @@ class _Ablations(NamedTuple):
     """With a row for each change."""
 
 
-def effects(scorer: Scorer, nodes: Array, typical: Array) -> list[NodeEffects]:
-    """Find the effects for each of `nodes`, on workers that have scored the graph. `typical` is a row of features."""
+def effects(scorer: Scorer, nodes: Array, question: Question) -> list[NodeEffects]:
+    """Find the effects for each of `nodes`, on workers that have scored the graph."""
     scorer = scorer.around(nodes)
     hidden = np.full(len(scorer.model_input), NO_FOLD)
     if scorer.model.settings.label_inputs:
@@ -53,7 +75,7 @@ def effects(scorer: Scorer, nodes: Array, typical: Array) -> list[NodeEffects]:
     found: dict[int, NodeEffects] = {}
     for fold in np.unique(hidden[nodes]):
         some = np.unique(nodes[hidden[nodes] == fold])
-        trials = _Trials(scorer, some, fold, typical, margins, hidden != NO_FOLD)
+        trials = _Trials(scorer, some, fold, question, margins, hidden != NO_FOLD)
         found |= dict(zip(some.tolist(), trials.effects(), strict=True))
     return [found[node] for node in nodes.tolist()]
 
@@ -63,63 +85,56 @@ def arcs_at(scorer: Scorer, nodes: Array) -> list[csr_array]:
     model_input, adjacencies = scorer.model_input, []
     none = csr_array((len(nodes), len(model_input)), dtype=np.float32)
     for arcs, _ in model_input.wiring.sets:
-        if not scorer.model.relations:
+        if not scorer.model.reads_neighbours:
             adjacencies += [none, none]
         else:  # the arcs out of a timed row lead to later rows
             adjacencies += [none if model_input.graph.timed else arcs[nodes], arcs[:, nodes].T.tocsr()]
     return adjacencies
 
 
-def input_sources(scorer: Scorer) -> Array:
-    """Return the name under which each input that no stage has made is taken away. The map's have none."""
-    model, shown = scorer.model, shown_names(scorer.model, scorer.model_input)
-    coordinates = [""] * (model.degree_column - len(model.features))
-    degrees = map(shown, model.degrees.names(model.spec.sets))
-    return np.array([*model.features.sources(scorer.model_input, shown), *coordinates, *degrees], "O")
-
-
 class _Trials:
     """Scores the copies of some nodes that are of one fold. `margins` and `known` cover the whole model input."""
 
-    def __init__(self, scorer: Scorer, nodes: Array, fold: int, typical: Array, margins: Array, known: Array) -> None:
+    def __init__(
+        self, scorer: Scorer, nodes: Array, fold: int, question: Question, margins: Array, known: Array
+    ) -> None:
         model, adjacencies = scorer.model, arcs_at(scorer, nodes)
         around = Surroundings.read(
             scorer, np.unique(np.concatenate([nodes, *(adjacency.indices for adjacency in adjacencies)])), fold
         )
         self._scorer, self._nodes, self._around, self._margins, self._known = scorer, nodes, around, margins, known
         self._adjacencies = [around.narrowed(adjacency) for adjacency in adjacencies]
-        self._own, self._sources = around.inputs[around.nodes.searchsorted(nodes)], input_sources(scorer)
-        self._typical = np.pad(typical, (0, model.tree_column - len(typical))).astype(np.float32)
+        self._own, self._question = around.inputs[around.nodes.searchsorted(nodes)], question
         self._links = {name: index for index, name in enumerate(model.spec.links, model.spec.edge_sets)}
 
     def effects(self) -> Iterator[NodeEffects]:
-        around, model_input = self._around, self._scorer.model_input
-        views, measures = around.views(self._adjacencies, self._nodes), Measures(self._scorer.model, model_input)
-        before = around.margins(views, np.arange(len(self._nodes)), self._own)
-        mean, altered = self._margins[model_input.sampled].mean(), self._with_fewer_arcs()
-        for node, own, margin, features, (tried, after) in zip(
-            self._nodes.tolist(), self._own, before, self._of_features(views), altered, strict=True
-        ):
-            by_link, by_neighbour = np.split(margin - after, [len(self._links)])
-            features |= dict(zip(self._links, by_link, strict=True))
-            neighbours = model_input.numbers(around.nodes[tried])
-            yield NodeEffects(margin, bool(margin >= mean), features, neighbours, by_neighbour, measures.of(node, own))
+        around, question, model_input = self._around, self._question, self._scorer.model_input
+        derived = derived_values(self._scorer.model, model_input, self._nodes, self._own)
+        values = row_values(model_input.graph.features, self._nodes, derived, question.links)
+        margins = partial(around.margins, around.views(self._adjacencies, self._nodes))
+        explained = question.explainer.explain(margins, self._own, values, question.top, raising=question.raising)
+        if not self._scorer.model.reads_neighbours:
+            yield from (NodeEffects(own, {}, []) for own in explained)
+            return
+        numbers, oddest = model_input.numbers(around.nodes), self._oddest()
+        for own, (tried, after) in zip(explained, self._with_fewer_arcs(), strict=True):
+            by_link, by_neighbour = np.split(own.margin - after, [len(self._links)])
+            strongest = np.argsort(-by_neighbour if own.raised else by_neighbour, kind="stable")
+            strongest = strongest[by_neighbour[strongest] != 0][: question.top]
+            neighbours = [
+                Neighbour(int(numbers[place]), effect, float(self._margins[around.nodes[place]]), oddest[place])
+                for place, effect in zip(tried[strongest].tolist(), by_neighbour[strongest].tolist(), strict=True)
+            ]
+            yield NodeEffects(own, dict(zip(self._links, by_link.tolist(), strict=True)), neighbours)
 
-    def _of_features(self, views: Views) -> list[dict[str, float]]:
-        """Give one of the user's columns, one degree or one subject its typical values."""
-        free = np.flatnonzero([name not in ("", *self._links) for name in self._sources])
-        names = {name: number for number, name in enumerate(dict.fromkeys(self._sources[free]))}
-
-        def margins(rows: Array, values: Array) -> Array:
-            if len(free) == len(self._sources):
-                return self._around.margins(views, rows, values)
-            inputs = self._own[rows]
-            inputs[:, free] = values
-            return self._around.margins(views, rows, inputs)
-
-        source, named = np.array([names[name] for name in self._sources[free]], np.intp), np.array([*names], "O")
-        found = feature_effects(margins, np.ascontiguousarray(self._own[:, free]), self._typical[free], source)
-        return [dict(zip(named[one.features], one.effects, strict=True)) for one in found]
+    def _oddest(self) -> list[NamedInput | None]:
+        """Return the `Neighbour.oddest` of every node of the surroundings."""
+        named, inputs = self._question.named, self._around.inputs
+        shares = [self._question.reliance.get(one.about.name, 1.0) * one.own for one in named.inputs]
+        distances = np.abs(inputs - named.typical)
+        oddness = np.where(distances >= _ODD, distances, 0) * np.sqrt([*shares, 0], dtype=np.float32)[named.places]
+        places = np.where(oddness.any(axis=1), named.places[oddness.argmax(axis=1)], -1)
+        return [None if place < 0 else named.inputs[place] for place in places.tolist()]
 
     def _with_fewer_arcs(self) -> Iterator[tuple[Array, Array]]:
         """Yield each node's tried neighbours, and its margin after each of its changes."""
@@ -152,9 +167,8 @@ class _Trials:
         by_set = weights.reshape(len(arcs) // 2, 2, len(neighbours))
         stays = np.ones((len(self._links) + len(tried), len(neighbours)), bool)
         inputs = np.tile(own, (len(stays), 1))
-        for change, (name, index) in enumerate(self._links.items()):
+        for change, index in enumerate(self._links.values()):
             stays[change] = ~by_set[index].any(axis=0)
-            inputs[change] = np.where(self._sources == name, self._typical, own)
         stays[len(self._links) + np.arange(len(tried)), tried] = False
         pieces = np.concatenate([by_set > 0, by_set], axis=1).reshape(2 * len(arcs), len(neighbours))
         degrees = np.maximum(pieces.sum(axis=1, keepdims=True) - pieces[:, tried], 0)

@@ -1,123 +1,105 @@
-"""Reasons in words: "pays u17, known fraud", or "card c17: 9 rows in the last day, 2 known fraud".
+"""The reasons that lie in other rows, in words: "pays u17, known fraud", or "device d1: 4 other rows, 2 known fraud".
 
 They reach the graph only through a `GraphView`, and say no more than was known at the row's own time.
 """
 
-from collections.abc import Sequence
-from functools import reduce
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from dist_cs.cascade.features.model_input import FeatureSpec
-from dist_cs.cases.graph_view import EdgeType, GraphView, Nodes, standing
-from dist_cs.decision.profile import Profile
-from dist_cs.decision.reasons import value_words
+from dist_cs.cases.graph_view import ArcList, EdgeType, GraphView, Nodes, standing
 from dist_cs.messages import counted
-from dist_cs.read.clock import UNITS
 
-_WINDOWS = {f"the last {unit}": UNITS[unit] for unit in ("hour", "day", "week")} | {
-    "the last 30 days": 30 * UNITS["day"]
-}
-_BURST = 2  # earlier rows, from which a window is worth naming
+_LOOKED_AROUND = 2_000  # arcs of a neighbour, beyond which its own neighbours are not counted
 
 
-def windows(spec: FeatureSpec, numeric_time: str | None) -> dict[str, float]:
-    """Return the spans in which to count rows, shortest first. `numeric_time` names a time column of numbers."""
-    if spec.history is None or numeric_time is None:
-        return dict(_WINDOWS)
-    spans = sorted(float(f"{scale:.1g}") for scale in spec.history.scales)
-    return {f"the last {span:,.12g} of {numeric_time}": span for span in spans}
+class GraphWords:
+    """Describes the links of some rows, and some pairs of a row and a neighbour. It asks about all of them at once."""
 
+    def __init__(self, view: GraphView, rows: Nodes, pairs: Collection[tuple[int, int]]) -> None:
+        self._view = view
+        others = np.unique(np.array([other for _, other in pairs], np.int64))
+        self._moments = dict(zip(rows.tolist(), view.facts(rows).time.tolist(), strict=True))
+        self._timed = not np.isnan(list(self._moments.values())).all()
+        arcs, facts = view.arcs(rows), view.facts(others)
+        self._labels = dict(zip(others.tolist(), facts.label.tolist(), strict=True))
 
-class RowWords:
-    """Describes the features, links and neighbours of one row."""
-
-    def __init__(self, view: GraphView, row: int, usual: Profile, spans: dict[str, float]) -> None:
-        self._view, self._row, self._usual, self._spans = view, row, usual, spans
-        alone = np.array([row])
-        self._arcs, self._values = view.arcs(alone), view.features(alone)
-        time = float(view.facts(alone).time[0])
-        self._timed = not np.isnan(time)
-        self._moment = time if self._timed else np.inf
-        edge_types = (view.edge_types[edge_type] for edge_type in self._arcs.edge_type)
-        self._held = {
-            edge_type.name: value
-            for edge_type, value in zip(edge_types, self._arcs.target.tolist(), strict=True)
-            if edge_type.link
-        }
-
-    def feature(self, name: str) -> str | None:
-        """Return the value beside the usual one, if this is one of the user's columns."""
-        if self._values.schema.get_field_index(name) < 0 or name not in self._usual.features:
-            return None
-        return value_words(self._values, 0, name, self._usual)
+        self._types: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
+        between = arcs.chosen(np.isin(arcs.source, others) | np.isin(arcs.target, others))
+        for source, target, edge_type in np.transpose(between).tolist():
+            self._types[source, target].add(edge_type)
+        theirs = view.arcs(others[facts.degree <= _LOOKED_AROUND])
+        self._held: defaultdict[int, dict[str, int]] = defaultdict(dict)
+        for some in (arcs, theirs):
+            for row, value, edge_type in np.transpose(some.chosen(some.target >= view.rows)).tolist():
+                self._held[row][view.edge_types[edge_type].name] = value
+        values = np.unique(arcs.target[arcs.target >= view.rows])
+        named = np.append(others, values)
+        self._names = dict(zip(named.tolist(), view.names(named), strict=True))
+        self._around = {} if self._timed else self._counted(theirs.chosen(theirs.target < view.rows), others)
+        if not self._timed:
+            self._around |= self._counted(view.arcs(values), values)
+        self._own = dict(zip(rows.tolist(), view.facts(rows).label.tolist(), strict=True))
 
     def name(self, node: int) -> str:
-        return self._view.names(np.array([node]))[0]
+        return self._names[node]
 
-    def neighbour(self, node: int) -> str:
-        view, alone = self._view, np.array([node])
-        outgoing, incoming = (
-            set(self._arcs.edge_type[ends == node]) for ends in (self._arcs.target, self._arcs.source)
-        )
+    def neighbour(self, row: int, node: int) -> str:
+        """Say how a neighbour is tied to a row, and what is known of it."""
+        outgoing, incoming = self._types[row, node], self._types[node, row]
         phrases = [
-            _edge(view.edge_types[edge_type], edge_type in outgoing, edge_type in incoming)
+            _edge(self._view.edge_types[edge_type], edge_type in outgoing, edge_type in incoming)
             for edge_type in sorted(outgoing | incoming)
         ]
-        theirs = view.arcs(alone).target if self._held else ()
-        shared = " and ".join(self._titled(link) for link, value in self._held.items() if value in theirs)
+        theirs = self._held[node].values()
+        shared = " and ".join(self._titled(row, link) for link, value in self._held[row].items() if value in theirs)
         if shared and not phrases:
             words = f"shares {shared} with {self.name(node)}"
         else:
-            words = f"{' and '.join(phrases) or 'neighbour'} {self.name(node)}" + (
-                f" (same {shared})" if shared else ""
-            )
-        known = standing(view, int(view.facts(alone, self._moment).label[0]))
+            words = f"{' and '.join(phrases) or 'neighbour'} {self.name(node)}" + f" (same {shared})" * bool(shared)
+        known = standing(self._view, self.label(row, node))
         return f"{words}, {known}" if known else words
 
-    def link(self, subject: str, links: Sequence[str]) -> str:
-        if blank := [link for link in links if link not in self._held]:
-            return f"{subject}: no {blank[0]}"
-        others = self._sharing(links)
-        facts = self._view.facts(others, self._moment)
+    def edge_type(self, row: int, node: int) -> str:
+        """Return the name of the type of edge, or else of the link, that ties a neighbour to a row."""
+        if types := self._types[row, node] | self._types[node, row]:
+            return self._view.edge_types[min(types)].name
+        return next((link for link, value in self._held[row].items() if value in self._held[node].values()), "")
+
+    def company(self, node: int) -> str | None:
+        """Count the known cases among a neighbour's own neighbours, if it has any."""
+        count, costly = self._around.get(node, (0, 0))
+        return f"{costly:,} {standing(self._view, 1)} among its {counted(count, 'neighbour')}" if costly else None
+
+    def link(self, row: int, link: str) -> str:
+        if link not in self._held[row]:
+            return f"no {link}"
         if self._timed:
-            earlier = facts.time < self._moment
-            said = self._history(self._moment - facts.time[earlier], facts.label[earlier] == 1)
-        elif len(others):
-            said = counted(len(others), "other row") + self._known_costly(facts.label == 1)
-        else:
-            said = "no other row"
-        return f"{' with '.join(map(self._titled, links))}: {said}"
+            return f"{self._titled(row, link)}: what its last rows passed on"
+        count, costly = self._around[self._held[row][link]]
+        count, costly = count - 1, costly - (self._own[row] == 1)
+        said = counted(count, "other row") if count else "no other row"
+        return f"{self._titled(row, link)}: {said}" + f", {costly:,} {standing(self._view, 1)}" * bool(costly)
 
-    def _titled(self, link: str) -> str:
-        return f"{link} {self.name(self._held[link])}"
+    def _titled(self, row: int, link: str) -> str:
+        return f"{link} {self.name(self._held[row][link])}"
 
-    def _sharing(self, links: Sequence[str]) -> Nodes:
-        """Return the other rows that hold this row's pair of values, or its one value in any role."""
-        holders = []
-        for link in links:
-            arcs = self._view.arcs(np.array([self._held[link]]))
-            if len(links) > 1:
-                arcs = arcs.chosen(
-                    arcs.edge_type == self._view.edge_types.index(EdgeType(link, directed=False, link=True))
-                )
-            holders.append(arcs.source)
-        return np.setdiff1d(reduce(np.intersect1d, holders), [self._row])
+    def label(self, row: int, node: int) -> int:
+        if self._timed:
+            return int(self._view.facts(np.array([node]), self._moments[row]).label[0])
+        return int(self._labels[node])
 
-    def _history(self, ages: np.ndarray, costly: np.ndarray) -> str:
-        """Count the earlier rows in the shortest window that holds several, or else all of them."""
-        if not len(ages):
-            return "first seen"
-        for name, span in self._spans.items():
-            recent = ages <= span
-            if (count := int(np.count_nonzero(recent))) >= _BURST:
-                older = self._known_costly(costly[~recent])
-                before = f"{older} before that" if older else ""
-                return f"{counted(count, 'row')} in {name}{self._known_costly(costly[recent])}{before}"
-        return counted(len(ages), "earlier row") + self._known_costly(costly)
-
-    def _known_costly(self, costly: np.ndarray) -> str:
-        return f", {np.count_nonzero(costly):,} {standing(self._view, 1)}" if costly.any() else ""
+    def _counted(self, arcs: ArcList, nodes: Nodes) -> dict[int, Sequence[int]]:
+        """Return for each of these nodes, which are in order, how many rows it touches and how many are known cases."""
+        own, other = np.append(arcs.source, arcs.target), np.append(arcs.target, arcs.source)
+        mine = np.isin(own, nodes)
+        places, rows = np.divmod(
+            np.unique(nodes.searchsorted(own[mine]) * self._view.rows + other[mine]), self._view.rows
+        )
+        costly = self._view.facts(rows).label == 1
+        counts = [np.bincount(some, minlength=len(nodes)) for some in (places, places[costly])]
+        return dict(zip(nodes.tolist(), np.transpose(counts).tolist(), strict=True))
 
 
 def _edge(edge_type: EdgeType, outgoing: bool, incoming: bool) -> str:
