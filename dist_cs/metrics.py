@@ -94,12 +94,24 @@ def log_losses(margins: np.ndarray, targets: np.ndarray | float) -> np.ndarray:
     return np.logaddexp(0, margins) - targets * margins
 
 
-def row_costs(flags: ArrayLike, costly: np.ndarray, miss: np.ndarray | float) -> np.ndarray:
-    """Return what each row costs: 1 for a false alarm and `miss` for a miss.
+def row_costs(flags: ArrayLike, costly: np.ndarray, miss: np.ndarray | float, unit: float = 1.0) -> np.ndarray:
+    """Return what each row costs: `unit` for a false alarm and `miss` for a miss.
 
     Where `costly` holds probabilities in place of labels, the costs are expected ones.
     """
-    return np.where(flags, 1.0 - costly, costly * miss)
+    return np.where(flags, unit * (1.0 - costly), costly * miss)
+
+
+def expected_savings(probabilities: np.ndarray, miss: np.ndarray | float, unit: float) -> np.ndarray:
+    """Return what reviewing each row should save: the cost of a miss if it is costly, and else minus a false alarm."""
+    return probabilities * (unit + miss) - unit
+
+
+def wilson_interval(share: ArrayLike, count: ArrayLike) -> np.ndarray:
+    """Return the ends of the 95% interval for a share that was found among so many rows."""
+    share, z2 = np.asarray(share), 1.96**2 / np.asarray(count)
+    centre, half = share + z2 / 2, np.sqrt(z2 * share * (1 - share) + z2**2 / 4)
+    return np.clip(np.array([centre - half, centre + half]) / (1 + z2), 0, 1)
 
 
 def defined(figure: np.ndarray) -> float | None:

@@ -83,6 +83,7 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         budget: int | None = None,
         cost_column: str | None = None,
         base_rate: float | None = None,
+        review_cost: float | None = None,
         seed: int = 0,
         workers: int | None = None,
         threads: int | None = None,
@@ -135,7 +136,7 @@ class CascadeGNN(FittedCascade, BaseEstimator):
     ) -> None:
         given = locals()
         self.method, self.preset, self.cost, self.threshold, self.seed = method, preset, cost, threshold, seed
-        self.budget, self.cost_column, self.base_rate = budget, cost_column, base_rate
+        self.budget, self.cost_column, self.base_rate, self.review_cost = budget, cost_column, base_rate, review_cost
         self.workers, self.threads, self.address = workers, threads, address
         for name in NAMES:
             setattr(self, name, given[name])

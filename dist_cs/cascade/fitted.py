@@ -151,7 +151,7 @@ class FittedCascade(Estimator):
         return self._model.features.encoder
 
     def _saved_keywords(self) -> dict[str, Any]:
-        names = ("method", "preset", "threshold", "budget", "cost_column", "base_rate", "seed")
+        names = ("method", "preset", "threshold", "budget", "cost_column", "base_rate", "review_cost", "seed")
         cost = optional_cost(self.cost)
         return {name: getattr(self, name) for name in names} | {"cost": cost and [cost.low, cost.high]}
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, triu
 
 from dist_cs.cases.graph_view import GraphView, Nodes
+from dist_cs.metrics import expected_savings
 
 GROUPED = 5_000  # rows at the head of the queue. Each later one is a case of its own.
 POPULAR = 50  # arcs, above which a node is a hub
@@ -61,11 +62,11 @@ class _Around(NamedTuple):
         return np.asarray(np.maximum(self.suspects - 1, 0) / np.maximum(self.degree - 1, 1))
 
 
-def savings(queue: pa.Table, cost: float | None) -> NDArray[np.float64] | None:
-    """Return what a review of each row should save, in false alarms, if there is any cost."""
+def savings(queue: pa.Table, cost: float | None, unit: float) -> NDArray[np.float64] | None:
+    """Return what a review of each row should save, if there is any cost. A false alarm costs `unit`."""
     if "expected_saving" in queue.column_names:
         return np.asarray(queue["expected_saving"])
-    return None if cost is None else np.asarray(queue["probability"]) * (1 + cost) - 1
+    return None if cost is None else expected_savings(np.asarray(queue["probability"]), cost, unit)
 
 
 def case_numbers(view: GraphView, ids: pa.Array | pa.ChunkedArray, saved: NDArray[np.float64]) -> Nodes:

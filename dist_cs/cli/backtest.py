@@ -8,7 +8,8 @@ from dist_cs.cli import options
 from dist_cs.cli.console import reporting, say
 from dist_cs.cli.summary import aligned
 from dist_cs.messages import counted
-from dist_cs.report.backtest_record import BacktestMetrics, findings, period_cells
+from dist_cs.report.backtest_record import BacktestMetrics, period_cells
+from dist_cs.report.words import verdict_lines
 
 
 @options.reads_input(options.DECISION, options.CLUSTER, options.METHOD, graph=True)
@@ -39,11 +40,11 @@ def backtest(
 
 def _summary(metrics: BacktestMetrics, folder: str) -> list[str]:
     lines = [
+        *verdict_lines(metrics["verdict"]),
+        "",
         f"Method {metrics['method']}, preset {metrics['preset']}: backtested in {metrics['run']['seconds']:.1f} s.",
         "",
         *(line.rstrip() for line in aligned(period_cells(metrics))),
-        "",
-        *findings(metrics),
         "",
         f"Open {folder}/report.html. The figures are in {folder}/periods.parquet.",
     ]

@@ -75,6 +75,7 @@ DECISION = (
     _setting("threshold", float, "P", "Flag above this probability, whatever the cost."),
     _setting("budget", int, "K", "Queue the K best rows that have no label."),
     _setting("base_rate", float, "P", "The costly share of the population, such as 0.02."),
+    _setting("review_cost", float, "MONEY", "What one review costs. Every other cost and saving is then money too."),
 )
 CLUSTER = (_keyword("workers", Workers), _keyword("address", Address))
 METHOD = (

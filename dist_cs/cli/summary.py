@@ -1,10 +1,13 @@
 """What a finished job prints on stdout, as lists of lines."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from dist_cs.report import words
-from dist_cs.report.record import DemoMetrics, Figure, Metrics, SplitMetrics
+from dist_cs.report.record import DemoMetrics, Figure, Metrics
+
+if TYPE_CHECKING:
+    from dist_cs.decision.figures import SplitMetrics
 
 _FIGURES: dict[Figure, str] = {
     "auroc": "AUROC",
@@ -32,14 +35,16 @@ class ReasonRow(TypedDict):
 
 def run_summary(metrics: Metrics, out: str) -> list[str]:
     which = "whose label the model was not given" if metrics.get("rehearsal", True) else "new leads among them"
-    lines = [
+    # A finished run of an older version, which --resume shows, has no verdict.
+    lines = [*words.verdict_lines(metrics["verdict"]), ""] if "verdict" in metrics else []
+    lines += [
         f"Method {metrics['method']}, preset {metrics['preset']}: "
         f"{words.rows(metrics['rows'])} scored in {metrics['run']['seconds']:.1f} s.",
         words.calibration(metrics),
         words.cutoff(metrics),
         f"Flagged {words.rows(metrics['flagged'])}. The queue holds the {metrics['queued']:,} {which}, "
-        f"of which about {words.expected(metrics['expected_catches'])} should be costly.",
-        *words.queue_notes(metrics),
+        f"of which about {words.expected(metrics['expected_catches'])} should be {words.label_word(metrics)}.",
+        *words.change(metrics),
     ]
     # A budget flags no known row, which would show as a recall of 0.
     splits = {
@@ -49,9 +54,11 @@ def run_summary(metrics: Metrics, out: str) -> list[str]:
     }
     if splits:
         starred = {f"{name} *" if split["in_sample"] else name: split for name, split in splits.items()}
-        lines += ["", *_table(starred)]
+        lines += ["", *_table(starred, words.label_word(metrics))]
         if any(split["in_sample"] for split in splits.values()):
             lines.append("* These rows fitted or tuned the model, so their figures flatter it.")
+    if (mistakes := words.mistakes(metrics)) is not None:
+        lines += ["", mistakes]
     if comparison := words.comparison(metrics):
         lines += ["", *comparison]
     if monitored := words.monitored(metrics):
@@ -82,7 +89,7 @@ def demo_summary(demo: DemoMetrics, out: str | None) -> list[str]:
         f"actors. A miss costs {_cost(graph)} false alarms.",
         "Figures on the test sites, whose generated labels no model saw:",
         "",
-        *_table({"features alone (mlp)": alone, "with links (cascade)": linked}),
+        *_table({"features alone (mlp)": alone, "with links (cascade)": linked}, graph["label_word"]),
         "",
         _change(alone, linked),
         "",
@@ -90,14 +97,17 @@ def demo_summary(demo: DemoMetrics, out: str | None) -> list[str]:
         "within 7 days.",
         "Figures on the latest ones, each scored on what was known before it:",
         "",
-        *_table({"own columns (mlp)": without_history, "with links (cascade)": with_history}),
+        *_table(
+            {"own columns (mlp)": without_history, "with links (cascade)": with_history},
+            demo.transactions["label_word"],
+        ),
         "",
         _change(without_history, with_history),
         "",
         f"A real table: the {table['rows']} tumours of the Wisconsin Diagnostic Breast Cancer data. "
         f"A miss costs {_cost(table)} false alarms.",
         "",
-        *_table({f"test rows ({table['method']})": tumours}),
+        *_table({f"test rows ({table['method']})": tumours}, table["label_word"]),
         "",
         f"Open {out.rstrip('/')}/report.html, and transactions/report.html beside it. The files read are in input/."
         if out
@@ -105,14 +115,14 @@ def demo_summary(demo: DemoMetrics, out: str | None) -> list[str]:
     ]
 
 
-def _change(alone: SplitMetrics, linked: SplitMetrics) -> str:
+def _change(alone: "SplitMetrics", linked: "SplitMetrics") -> str:
     auroc = _figure(linked, "auroc") - _figure(alone, "auroc")
     auprc = _figure(linked, "auprc") - _figure(alone, "auprc")
     cost = _figure(linked, "mean_cost") / _figure(alone, "mean_cost") - 1
     return f"The links changed AUROC by {auroc:+.3f}, AUPRC by {auprc:+.3f} and the cost of mistakes by {cost:+.0%}."
 
 
-def _figure(split: SplitMetrics, name: Figure) -> float:
+def _figure(split: "SplitMetrics", name: Figure) -> float:
     figure = split[name]
     assert figure is not None, "the demo has a cost, and test rows of both classes"
     return figure
@@ -123,11 +133,11 @@ def _cost(metrics: Metrics) -> str:
     return f"{low:g}" if low == high else f"{low:g} to {high:g}"
 
 
-def _table(splits: Mapping[str, SplitMetrics]) -> list[str]:
+def _table(splits: Mapping[str, "SplitMetrics"], word: str) -> list[str]:
     figures = dict(_FIGURES)
     if any(split["mean_cost"] is not None for split in splits.values()):
         figures["mean_cost"] = "cost/row"
-    rows = [["", "labelled", "costly", *figures.values()]]
+    rows = [["", "labelled", word, *figures.values()]]
     for name, split in splits.items():
         shown = ("-" if split[key] is None else f"{split[key]:.3f}" for key in figures)
         rows.append([name, f"{split['n']:,}", f"{split['positives']:,}", *shown])

@@ -92,8 +92,7 @@ class Baseline:
         with silenced():  # warnings about this model's inputs would be taken for the new one's
             ours, theirs = self._at_test_moment(new, table) if table.looks_ahead else self._on_test_rows(new, table)
         queued = pc.is_in(ours["id"].cast(pa.large_string()), self.model.saved_split_.queued).to_numpy()
-        cost = new.policy().cost
-        return compare(ours, theirs, queued, cost.mean if cost else None)
+        return compare(ours, theirs, queued, new.policy().miss, new.policy().unit)
 
     def _on_test_rows(self, new: Estimator, table: Table) -> tuple[pa.Table, pa.Table]:
         margins = self.model.held_margins(replace(self.rows, split=new.split_))  # both read the same labels as inputs

@@ -21,29 +21,30 @@ class Measured(NamedTuple):
     flags: np.ndarray
     labels: np.ndarray
     costs: np.ndarray | None
+    unit: float = 1.0  # what a false alarm costs
 
     def taken(self, order: np.ndarray) -> "Measured":
         costs = None if self.costs is None else self.costs[order]
-        return Measured(self.probabilities[order], self.flags[order], self.labels[order] == 1, costs)
+        return Measured(self.probabilities[order], self.flags[order], self.labels[order] == 1, costs, self.unit)
 
 
 def figures(
-    probabilities: np.ndarray, flags: np.ndarray, labels: np.ndarray, costs: np.ndarray | None
+    probabilities: np.ndarray, flags: np.ndarray, labels: np.ndarray, costs: np.ndarray | None, unit: float = 1.0
 ) -> dict[str, float | None]:
     """Measure the rows as they are. `costs` holds the cost of missing each, and an undefined figure is None."""
     mean_cost = np.array(np.nan)
     if costs is not None and len(labels):
-        mean_cost = row_costs(flags, labels, costs).mean()
+        mean_cost = row_costs(flags, labels, costs, unit).mean()
     found = _named(Ranking.of(probabilities, labels), Confusion.of(flags, labels), mean_cost)
     return {name: defined(figure) for name, figure in found.items()}
 
 
 def intervals(
-    probabilities: np.ndarray, flags: np.ndarray, labels: np.ndarray, costs: np.ndarray | None
+    probabilities: np.ndarray, flags: np.ndarray, labels: np.ndarray, costs: np.ndarray | None, unit: float = 1.0
 ) -> dict[str, list[float] | None]:
     """Take percentile intervals over resampled rows. The model is fixed, so the luck of training is not in them."""
     order = np.argsort(-probabilities, kind="stable")
-    rows = Measured(probabilities, flags, labels, costs).taken(order)
+    rows = Measured(probabilities, flags, labels, costs, unit).taken(order)
     firsts = _alike(rows)
     shares, columns = np.diff(firsts, append=len(order)) / len(order), rows.taken(firsts)
     rng = np.random.default_rng(0)
@@ -101,14 +102,19 @@ def _percentiles(batches: list[dict[str, np.ndarray]]) -> dict[str, list[float] 
 
 
 def weighted_figures(
-    times: np.ndarray, probabilities: np.ndarray, flags: np.ndarray, costly: np.ndarray, costs: np.ndarray | None
+    times: np.ndarray,
+    probabilities: np.ndarray,
+    flags: np.ndarray,
+    costly: np.ndarray,
+    costs: np.ndarray | None,
+    unit: float = 1.0,
 ) -> dict[str, np.ndarray]:
     """Measure each resample, in which row j occurs `times[:, j]` times. The rows come best first."""
     starts = np.flatnonzero(np.append(True, np.diff(probabilities) != 0))  # of each run of equal scores
     by_score = (np.add.reduceat(np.where(kind, times, 0), starts, axis=1) for kind in (costly, ~costly))
     mean_cost = np.full(len(times), np.nan)
     if costs is not None:
-        mean_cost = (times * row_costs(flags, costly, costs)).sum(axis=1) / times.sum(axis=1)
+        mean_cost = (times * row_costs(flags, costly, costs, unit)).sum(axis=1) / times.sum(axis=1)
     return _named(Ranking(probabilities[starts], *by_score), Confusion.of(flags, costly, times), mean_cost)
 
 

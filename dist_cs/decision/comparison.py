@@ -37,23 +37,23 @@ class Against(Paired):
     together: Paired | None
 
 
-def compare(new: pa.Table, old: pa.Table, queued: np.ndarray, cost: float | None) -> Against:
+def compare(new: pa.Table, old: pa.Table, queued: np.ndarray, cost: float | None, unit: float = 1.0) -> Against:
     """Compare two score tables of the same test rows, of which the earlier model had `queued` some.
 
     Those were picked by one of the two models. Leaving them out takes its best rows from it, so a verdict must hold
     both without them and with them.
     """
-    fair = _paired(new.filter(~queued), old.filter(~queued), cost)
+    fair = _paired(new.filter(~queued), old.filter(~queued), cost, unit)
     if not queued.any():
         return {"verdict": _verdict(fair), **fair, "queued": None, "together": None}
-    apart, together = _paired(new.filter(queued), old.filter(queued), cost), _paired(new, old, cost)
+    apart, together = _paired(new.filter(queued), old.filter(queued), cost, unit), _paired(new, old, cost, unit)
     verdict: Verdict = _verdict(fair) if _verdict(fair) == _verdict(together) else "not told apart"
     return {"verdict": verdict, **fair, "queued": apart, "together": together}
 
 
-def _paired(new: pa.Table, old: pa.Table, cost: float | None) -> Paired:
+def _paired(new: pa.Table, old: pa.Table, cost: float | None, unit: float) -> Paired:
     labels, costs = new["label"].fill_null(0).to_numpy(), miss_costs(new, cost)
-    sides = [Measured(one["probability"].to_numpy(), one["flag"].to_numpy(), labels, costs) for one in (new, old)]
+    sides = [Measured(one["probability"].to_numpy(), one["flag"].to_numpy(), labels, costs, unit) for one in (new, old)]
     ours, theirs = (figures(*side) for side in sides)
     intervals = paired_intervals(*sides) if len(labels) else {}
     differences: dict[str, Difference] = {}

@@ -1,4 +1,4 @@
-"""What a miss costs, in false alarms."""
+"""What a miss costs, in false alarms or in money."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,6 +45,10 @@ class Cost:
     @property
     def mean(self) -> float:
         return self.low + (self.high - self.low) / 2
+
+    def times(self, factor: float) -> "Cost":
+        """Return this cost in another unit. It is rounded, so that the way back gives the same numbers."""
+        return self if factor == 1 else Cost(float(f"{self.low * factor:.12g}"), float(f"{self.high * factor:.12g}"))
 
     def __str__(self) -> str:
         return f"{self.low:g}" if self.low == self.high else f"{self.low:g}:{self.high:g}"

@@ -16,9 +16,9 @@ class Cutoff:
 
 
 def choose_cutoff(
-    cost: CostLike | None, threshold: float | None, fallback: Cutoff, *, cost_decides: bool = True
+    cost: CostLike | None, threshold: float | None, fallback: Cutoff, *, cost_decides: bool = True, unit: float = 1.0
 ) -> Cutoff:
-    """The threshold if one is given; else 1 / (1 + the cost's midpoint); else `fallback`.
+    """The threshold if one is given; else unit / (unit + the cost's midpoint); else `fallback`.
 
     A method with a published rule of its own passes that as `fallback`, with `cost_decides=False`.
     """
@@ -28,7 +28,7 @@ def choose_cutoff(
     if interval is None or not cost_decides:
         return fallback
     origin = "the cost of a miss" if interval.low == interval.high else f"the midpoint of the cost interval {interval}"
-    return Cutoff(1 / (1 + interval.mean), f"1 / (1 + {interval.mean:g}), from {origin}")
+    return Cutoff(unit / (unit + interval.mean), f"{unit:g} / ({unit:g} + {interval.mean:g}), from {origin}")
 
 
 def f1_cutoff(scores: ArrayLike, labels: ArrayLike, weights: ArrayLike = 1) -> float:

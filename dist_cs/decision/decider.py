@@ -75,11 +75,12 @@ class Decider:
         if policy.budget is not None:
             return Cutoff(None, f"a budget of {policy.budget:,} reviews")
         if policy.threshold is None and policy.cost_column is not None:
-            return Cutoff(None, f'1 / (1 + the row\'s own cost), from the column "{policy.cost_column}"')
+            rule = f"{policy.unit:g} / ({policy.unit:g} + the row's own cost)"
+            return Cutoff(None, f'{rule}, from the column "{policy.cost_column}"')
         # A cut-off that was learnt moves with the probabilities, and so flags the same rows at any base rate.
         learnt = float(self._corrected(np.asarray(self.fallback.threshold), policy.base_rate))
         fallback = replace(self.fallback, threshold=learnt)
-        return choose_cutoff(policy.cost, policy.threshold, fallback, cost_decides=self.cost_decides)
+        return choose_cutoff(policy.cost, policy.threshold, fallback, cost_decides=self.cost_decides, unit=policy.unit)
 
     def row_cutoff(self, policy: Policy) -> Cutoff | None:
         """Return what settles one row's flag by itself. Under a budget that is the fit's last lead, if it is known."""

@@ -25,13 +25,14 @@ from dist_cs.decision.comparison import Against
 from dist_cs.decision.costs import CostLike, optional_cost
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.expectations import expectation_warnings
+from dist_cs.decision.figures import Segment, segment_figures
 from dist_cs.decision.leads import Leads, Rehearsal, ranked_rows
 from dist_cs.decision.monitoring import Usual, later_than_fit
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.profile import Profile, drift_warnings, sample_warnings
 from dist_cs.decision.pu_calibration import bound_warnings, check_base_rate
 from dist_cs.decision.reliance import Reliance
-from dist_cs.decision.scores import score_table
+from dist_cs.decision.scores import against_the_rest, score_table
 from dist_cs.errors import InputError, warn
 from dist_cs.features.calendar import with_calendar
 from dist_cs.features.encoding import FeatureEncoder
@@ -68,7 +69,7 @@ def new_run() -> dict[str, Any]:
 
 
 class Estimator:
-    """The five settings of the policy are read at each use, so `set_params` changes the decisions with no refit.
+    """The settings of the policy are read at each use, so `set_params` changes the decisions with no refit.
 
     Attributes:
         classes_, costly_class_: The two classes, and the costly one.
@@ -85,6 +86,7 @@ class Estimator:
     budget: int | None
     cost_column: str | None
     base_rate: float | None
+    review_cost: float | None
     seed: int
 
     classes_: np.ndarray
@@ -103,6 +105,7 @@ class Estimator:
     budget: Queue this many leads, whatever the cost.
     cost_column: The column that holds each row's own cost of a miss.
     base_rate: The costly class's share of all rows, if its share of the labels is another.
+    review_cost: What one review costs. With it `cost`, `cost_column` and every cost or saving are money.
     seed: The seed of every random draw.
     workers: How many processes work. It never changes a score.
     address: The Ray cluster to work on. It never changes a score."""
@@ -235,6 +238,22 @@ class Estimator:
             raise InputError(f"queue takes a Table or a Graph, not a {type(rows).__name__}. Read it with Table.read.")
         return self.find_leads(rows).table()
 
+    def segments(self, rows: Table) -> dict[str, list[Segment]]:
+        """Return the test figures and the flag rate for each value of the columns that `by` named at the reading."""
+        if not isinstance(rows, Table) or not rows.review.segments:
+            raise InputError("segments takes a Table or a Graph that was read with --by.")
+        return self.segments_of(self.find_leads(rows))
+
+    def segments_of(self, leads: Leads) -> dict[str, list[Segment]]:
+        """Return the figures of each segment of these scored rows."""
+        rows, counts = leads.rows, leads.counts().segments
+        return segment_figures(rows.review.segments, rows.ids, counts, self.judged_scores(leads), self.policy())
+
+    def judged_scores(self, leads: Leads) -> pa.Table:
+        """Return the scores from which the figures come. Under a horizon they are those of the earlier moments."""
+        judged = leads.judged(self.budget) if self.past_scores_ is None else self.past_scores_
+        return against_the_rest(judged) if self.schema_.positives_only else judged
+
     def find_leads(self, table: Table) -> Leads:
         """Score these rows, and return the queue that follows."""
         return self.leads(table, self.score_table(table))
@@ -266,6 +285,7 @@ class Estimator:
             budget=self.budget,
             cost_column=self.cost_column,
             base_rate=self.base_rate,
+            review_cost=self.review_cost,
         )
 
     def _check_policy(self, table: Table) -> None:

@@ -19,7 +19,7 @@ def expectation_warnings(scores: pa.Table) -> list[str]:
         if abs(found - expected) > max(_DEVIATIONS * noise, _MARKED * min(found, expected)):
             return [
                 f"Among the test period's {len(rows):,} {which}, {expected:,.0f} catches were expected and {found:,} "
-                "were found. The costly share has drifted since the validation period, so trust the ranking more than "
+                "were found. Their share has drifted since the validation period, so trust the ranking more than "
                 "the probabilities. Prefer --budget to a cut-off, and fit again often, with --no-test."
             ]
     return []

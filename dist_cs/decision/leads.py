@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.data.table import Table
+from dist_cs.decision.figures import added_tallies, tally
 from dist_cs.decision.scores import candidates, last_lead, within_budget
 
 # Why labelled rows are queued as though they had no label.
@@ -25,6 +26,12 @@ class Totals(NamedTuple):
     flagged: int
     queued: int
     expected_catches: float
+    segments: pa.Table  # the tally of each value of --by
+
+    @classmethod
+    def of_parts(cls, parts: list["Totals"]) -> "Totals":
+        rows, flagged, queued, catches, segments = zip(*parts, strict=True)
+        return cls(sum(rows), sum(flagged), sum(queued), sum(catches), added_tallies(list(segments)))
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,10 @@ class Leads:
         if self.totals is not None:
             return self.totals
         flagged, queue = pc.sum(self.scores["flag"], min_count=0).as_py(), self.table()
-        return Totals(len(self.scores), flagged, len(queue), pc.sum(queue["probability"], min_count=0).as_py())
+        segments = tally(self.rows.review.segments, self.scores["flag"].to_numpy(), self.queued)
+        return Totals(
+            len(self.scores), flagged, len(queue), pc.sum(queue["probability"], min_count=0).as_py(), segments
+        )
 
     def judged(self, budget: int | None) -> pa.Table:
         """Return the scores as the test figures see them: a budget is spent without regard to --only and --exclude."""

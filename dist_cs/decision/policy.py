@@ -1,5 +1,6 @@
 """How the user wants to decide. None of it is learnt, so all of it can change with no refit."""
 
+import math
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -21,6 +22,7 @@ class Policy:
     budget: int | None = None
     cost_column: str | None = None
     base_rate: float | None = None
+    review_cost: float | None = None  # with it, every cost is money
 
     def __post_init__(self) -> None:
         if self.threshold is not None and not (_is(self.threshold, Real) and 0 <= self.threshold <= 1):
@@ -36,6 +38,18 @@ class Policy:
             )
         if self.cost_column is not None and not isinstance(self.cost_column, str):
             raise InputError(f"cost_column takes the name of a column, not a {type(self.cost_column).__name__}.")
+        if self.review_cost is not None and not (_is(self.review_cost, Real) and 0 < self.review_cost < math.inf):
+            raise InputError(f"--review-cost {self.review_cost!r} is not a sum of money. Give a number above 0.")
+
+    @property
+    def unit(self) -> float:
+        """What a false alarm costs."""
+        return 1.0 if self.review_cost is None else float(self.review_cost)
+
+    @property
+    def miss(self) -> float | None:
+        """What a miss costs, for a row that has no cost of its own."""
+        return None if self.cost is None else self.cost.mean
 
     def row_costs(self, table: Table) -> tuple[np.ndarray, np.ndarray] | None:
         """Each row's lowest and highest cost of a miss: its entry in the cost column, or else the common cost."""
@@ -67,7 +81,7 @@ def _own_costs(table: Table, name: str) -> np.ndarray:
         hint = f'Did you mean "{near[0]}"?' if near else "Name a column of numbers that is not the id or the label."
         raise InputError(f'There is no cost column "{name}" among the features. {hint}')
     if found in table.dates:
-        raise InputError(f'The cost column "{name}" holds dates. Name a column of costs, in false alarms.')
+        raise InputError(f'The cost column "{name}" holds dates. Name a column of costs.')
     column = columns[found]
     if is_text(column):
         raise InputError(f'The cost column "{name}" holds text. Give plain numbers, without units or currency signs.')
@@ -77,6 +91,6 @@ def _own_costs(table: Table, name: str) -> np.ndarray:
         row = int(wrong.argmax())
         raise InputError(
             f'The cost column "{name}" holds {costs[row]:g} at id {table.ids[row]}. '
-            "A cost says how many false alarms are as bad as missing that row: give a finite number, 0 or more."
+            "A cost says how bad it is to miss that row: give a finite number, 0 or more."
         )
     return costs

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from dist_cs.data.table import Table
 from dist_cs.decision.policy import Policy
 from dist_cs.errors import RunError
+from dist_cs.metrics import expected_savings
 from dist_cs.read.subsets import LATER, NAMES, NONE, TEST, TRAIN, VALID
 
 
@@ -79,8 +80,7 @@ def score_table(
     own: dict[str, np.ndarray] = {}
     if costs is not None and policy.cost_column is not None:
         middle = costs[0] + (costs[1] - costs[0]) / 2
-        # A review saves the cost of a miss if the row is costly, and is a false alarm if not.
-        own = {"cost": middle, "expected_saving": probabilities * (1 + middle) - 1}
+        own = {"cost": middle, "expected_saving": expected_savings(probabilities, middle, policy.unit)}
     if placing is None:
         rank = ranks(margins, own.get("expected_saving"), table.order if table.timed else None)
     else:
@@ -93,7 +93,7 @@ def score_table(
             open_rows &= table.review.allowed
         flags = within_budget(rank, known, last_lead(rank[open_rows], policy.budget))
     else:
-        flags = probabilities > (1 / (1 + own["cost"]) if threshold is None else threshold)
+        flags = probabilities > (policy.unit / (policy.unit + own["cost"]) if threshold is None else threshold)
     columns = {
         "id": table.ids,
         "rank": rank,
@@ -105,7 +105,7 @@ def score_table(
         **own,
     }
     if costs is not None and policy.cost is not None and policy.cost.low < policy.cost.high:
-        low, high = costs
+        low, high = (cost / policy.unit for cost in costs)
         columns["flag_holds"] = np.where(flags, probabilities > 1 / (1 + low), probabilities <= 1 / (1 + high))
     return pa.table(columns)
 

@@ -16,7 +16,6 @@ from dist_cs.data.graph import Graph
 from dist_cs.data.moments import moment_of
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import check_unlabelled, training_set_of
-from dist_cs.decision.costs import optional_cost
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.expectations import expectation_warnings
 from dist_cs.engine.tasks import fan_out, in_task, worker_count
@@ -106,11 +105,11 @@ def run_periods(model: Estimator, data: Table, count: int) -> Backtest:
             log.info("Scored the period from %s (%d of %d)", clock.words(busy[at].start), len(scored), len(busy))
 
     scores = pa.concat_tables(scored[period].scores for period in busy)
-    nothing, cost = _PeriodScores(scores.slice(0, 0), 0, []), optional_cost(model.cost)
+    nothing = _PeriodScores(scores.slice(0, 0), 0, [])
     figures: list[PeriodMetrics] = []
     for period in periods:
         own = scored.get(period, nothing)
-        outcome = outcome_of(own.scores, own.unreachable, cost)
+        outcome = outcome_of(own.scores, own.unreachable, model.policy())
         figures.append({"start": clock.words(period.start), "end": clock.words(period.end), **outcome})
     table = periods_table(clock.column(np.array([period.start for period in periods])), figures)
     notes = _once_each({clock.words(period.start): scored[period].warnings for period in busy})

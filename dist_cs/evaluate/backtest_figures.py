@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import pyarrow as pa
 
-from dist_cs.decision.costs import Cost
+from dist_cs.decision.policy import Policy
 from dist_cs.decision.scores import labelled_in, miss_costs
 from dist_cs.evaluate.backtest_outcome import Outcome, PeriodMetrics
 from dist_cs.metrics import Confusion, auprc, auroc, row_costs
@@ -14,15 +14,22 @@ from dist_cs.metrics import Confusion, auprc, auroc, row_costs
 _COLUMNS = pa.schema(
     [(name, pa.int64()) for name in ("rows", "positives", "unreachable", "queued", "caught")]
     + [(name, pa.float64()) for name in ("expected_catches", "auroc", "auprc", "cost")]
+    + [(name, pa.int64()) for name in ("labelled", "queued_labelled")]
+    + [(name, pa.float64()) for name in ("expected_labelled", "random_catches")]
+    + [(name, pa.float64()) for name in ("cost_flagging_none", "cost_flagging_all", "saving")]
 )
 
 
-def outcome_of(scores: pa.Table, unreachable: int, cost: Cost | None) -> Outcome:
+def outcome_of(scores: pa.Table, unreachable: int, policy: Policy) -> Outcome:
     """Return the figures of one period's scores."""
     labelled, queue = labelled_in(scores, "test"), scores.filter(scores["flag"])
     probabilities, labels = labelled["probability"].to_numpy(), labelled["label"].to_numpy()
-    flags, misses = labelled["flag"].to_numpy().astype(bool), miss_costs(labelled, cost.mean if cost else None)
+    flags, misses = labelled["flag"].to_numpy().astype(bool), miss_costs(labelled, policy.miss)
     positives, reviews = int((labels == 1).sum()), int(flags.sum())
+    ours, nothing, everything = (
+        None if misses is None else float(row_costs(rule, labels, misses, policy.unit).sum())
+        for rule in (flags, False, True)
+    )
     return {
         "rows": len(scores),
         "labelled": len(labelled),
@@ -36,7 +43,10 @@ def outcome_of(scores: pa.Table, unreachable: int, cost: Cost | None) -> Outcome
         "random_catches": reviews * positives / max(len(labelled), 1),
         "auroc": auroc(probabilities, labels) if positives else None,
         "auprc": auprc(probabilities, labels) if positives else None,
-        "cost": None if misses is None else float(row_costs(flags, labels, misses).sum()),
+        "cost": ours,
+        "cost_flagging_none": nothing,
+        "cost_flagging_all": everything,
+        "saving": None if ours is None or nothing is None else nothing - ours,
     }
 
 

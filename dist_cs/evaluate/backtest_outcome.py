@@ -18,7 +18,10 @@ class Outcome(TypedDict):
     random_catches: float  # the mean of flagging as many labelled rows at random
     auroc: float | None
     auprc: float | None
-    cost: float | None  # of all the mistakes, in false alarms
+    cost: float | None  # of all the mistakes, in false alarms or in money
+    cost_flagging_none: float | None
+    cost_flagging_all: float | None
+    saving: float | None  # against flagging none
 
 
 class PeriodMetrics(Outcome):

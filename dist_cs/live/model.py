@@ -149,7 +149,7 @@ class RowModel:
             cost = common.low + (common.high - common.low) / 2
         if cost is None or cost < 0:
             raise InputError(f"Column {shown(name)} must hold the row's cost: a number, 0 or more.", column=name)
-        return 1 / (1 + cost)
+        return self.policy.unit / (self.policy.unit + cost)
 
     @property
     def _table(self) -> "TableModel":

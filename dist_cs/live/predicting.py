@@ -106,7 +106,7 @@ def predict_with_state(
             table = _with_labels(table, answers, labels_named="labels" in inputs.options or files.table is None)
             warnings += drift_warnings(model.decider.profile, table, np.flatnonzero(estimator.new_rows(table)))
             notices.add([*(bound_warnings(estimator.base_rate) if model.decider.pu_calibration else ()), *warnings])
-            keeps_flags = estimator.budget is None and not settings.keys() & {*RULES, "base_rate"}
+            keeps_flags = estimator.budget is None and not settings.keys() & {*RULES, "base_rate", "review_cost"}
             scores = _scores(table, answers, model, keeps_flags)
             about = About("predict", command_line, inputs.subject or file_name(str(state)), described(table))
             explain = None if model.history is None else lambda ids, top: _reasons(ledger, ids, top)
@@ -188,7 +188,7 @@ def _logged_rows(ledger: Ledger, inputs: Inputs) -> tuple[Table, _Answers]:
     """Return the state's rows from --from on, as a table."""
     model, reader = ledger.model, ledger.reader
     options = {name: value for name, value in inputs.options.items() if name not in ("labels", "label", "id")}
-    schema = reader.schema.updated(keep=options.get("keep"), only=options.get("only"))
+    schema = reader.schema.updated(keep=options.get("keep"), only=options.get("only"), by=options.get("by"))
     if schema.time is None and options.keys() & {"from_", "as_of"}:
         raise InputError("The model's rows have no times, so leave out --from and --as-of.")
     start, end = (reader.moment(options[one], flag(one)) if one in options else None for one in ("from_", "as_of"))

@@ -41,7 +41,7 @@ class Live:
         model: The folder of a fit, or a fitted model, of timed rows or of a plain table.
         state: A folder that keeps the rows, labels and answers so far. It is made if need be, and has one writer.
         max_gap: How far past the newest row a row may be, such as "30d". By default a tenth of the fit's span.
-        cost, cost_column, threshold, base_rate: These replace the model's way to decide, as they do in `predict`.
+        cost, cost_column, threshold, base_rate, review_cost: These replace the model's way to decide, as in `predict`.
 
     Example:
         >>> import tempfile
@@ -63,10 +63,12 @@ class Live:
         cost_column: str | None = None,
         threshold: float | None = None,
         base_rate: float | None = None,
+        review_cost: float | None = None,
     ) -> None:
         estimator = copy(model) if isinstance(model, Estimator) else load_with_kind(model, to_score=True)[1]
         estimator._check_fitted()
         settings = {"cost": cost, "cost_column": cost_column, "threshold": threshold, "base_rate": base_rate}
+        settings["review_cost"] = review_cost
         rows = RowModel(deciding(estimator, {name: value for name, value in settings.items() if value is not None}))
         if rows.cutoff is None:
             raise InputError(

@@ -28,6 +28,11 @@ def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
+def unescaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Take off the apostrophe that flagged.csv and the report's marks put before what a spreadsheet would run."""
+    return pc.replace_substring_regex(text, r"^'(\s*[-=+@])", r"\1")
+
+
 def no_columns(rows: int) -> pa.Table:
     """Return a table that has a length and nothing else."""
     return pa.table({"rows": pa.nulls(rows)}).select([])

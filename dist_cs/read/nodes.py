@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
 from dist_cs.read.clock import blank_from, ignored_dates, unused_dates
-from dist_cs.read.columns import blank, is_text
+from dist_cs.read.columns import blank, is_text, unescaped
 from dist_cs.read.features import FeatureTypes, type_features
 from dist_cs.read.formats import read_raw
-from dist_cs.read.ids import locate, read_ids, skip_unknown
+from dist_cs.read.ids import locate, positions, read_ids, skip_unknown
 from dist_cs.read.indexes import is_pandas, is_series, order_warnings, series_ids
 from dist_cs.read.labels import check_costly, confirmed_only, list_of_cases, read_labels, read_subsets
 from dist_cs.read.links import Link, link_names, read_links
@@ -194,6 +194,7 @@ class NodeReader:
             raw.columns = dict(zip([own], raw.columns.values(), strict=True))
         if not raw.header and len(raw.columns) == 2 and not (column and raw.find(column)):
             raw.columns = dict(zip((own, column or "split"), raw.columns.values(), strict=True))
+        _unescape(raw, own, column, ids)
         remedy = "Its column of ids needs the same name as that of the nodes, which --id sets."
         name = raw.require(own, remedy)
         check_unrounded(raw, name, self.schema)
@@ -322,6 +323,18 @@ class NodeReader:
         if self.like is None:
             return [raw.require(name, f"Check {flag}.") for name in names]
         return [found for name in names if (found := raw.find(name)) is not None]
+
+
+def _unescape(raw: RawTable, id: str, label: str | None, ids: pa.Array | None) -> None:
+    """Read the names, ids and labels of a file that was saved from the report. An id that exists as written stays."""
+    names = unescaped(pa.chunked_array([list(raw.columns)], pa.string())).to_pylist()
+    if len(set(names)) == len(names):
+        raw.columns = dict(zip(names, raw.columns.values(), strict=True))
+    for name in filter(None, map(raw.find, (id, label or id))):
+        column = raw.columns[name]
+        if is_text(column) and pc.any(pc.starts_with(column, "'")).as_py():
+            exists = False if ids is None else positions(column, ids) >= 0
+            raw.columns[name] = pc.if_else(exists, column, unescaped(column))
 
 
 def _spread(

@@ -67,6 +67,7 @@ class Schema:
 
     only: tuple[str, ...] = option("COL=VALUE...", "Queue only the rows with this value. All inform the scores.", ())
     keep: tuple[str, ...] = option("COL...", "Columns to copy into the queue.", ())
+    by: tuple[str, ...] = option("COL...", "Give the test figures and the flag rate for each value of these.", ())
 
     undirected: bool = option("", "Each edge counts both ways.", False, graph=True)
     source: str | None = option("COL", "The edges' source column.  [default: source]", graph=True)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed, shown
-from dist_cs.read.columns import blank, is_text
+from dist_cs.read.columns import blank, decoded, is_text, unescaped
 from dist_cs.read.formats import read_raw
 from dist_cs.read.ids import id_column, positions
 from dist_cs.read.names import fold
@@ -39,6 +39,7 @@ class Review:
     kept: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # columns for the queue, as they were written
     earlier: Mask | None = None  # the rows that an earlier run queued
     earlier_count: int = 0  # the length of that queue, some of whose rows may be gone
+    segments: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # the columns of --by, as text or null
 
     def narrowed(self, allowed: Mask) -> Review:
         """Return this, with only those of its rows in the queue that are `allowed` too."""
@@ -50,13 +51,14 @@ class Review:
             allowed=None if self.allowed is None else self.allowed[rows],
             kept={name: column.filter(rows) for name, column in self.kept.items()},
             earlier=None if self.earlier is None else self.earlier[rows],
+            segments={name: column.filter(rows) for name, column in self.segments.items()},
         )
 
 
 def review_columns(schema: Schema) -> list[str]:
-    """Return every column that --keep and --only may mean. A name or a value may hold an equals sign."""
+    """Return every column that --keep, --by and --only may mean. A name or a value may hold an equals sign."""
     starts = [option[:at] for option in schema.only for at, letter in enumerate(option) if letter == "="]
-    return [name for name in (*schema.keep, *starts) if name]
+    return [name for name in (*schema.keep, *schema.by, *starts) if name]
 
 
 @dataclass
@@ -68,7 +70,7 @@ class ReviewReader:
     warnings: list[str]
 
     def read(self, read_options: ReadOptions, *, numbered: bool) -> Review:
-        review = Review(self._only(), self._kept())
+        review = Review(self._only(), self._kept(), segments=self._segments())
         if numbered and (read_options.exclude is not None or read_options.since is not None):
             self.warnings.append(
                 f"{self.raw.name} has no ids, so --exclude and --since go by row number, which holds only while the "
@@ -87,7 +89,7 @@ class ReviewReader:
         lists = []
         for source in (read_options.exclude, read_options.since and _queue_files(read_options.since)):
             named = pa.chunked_array([], pa.string()) if source is None else self._listed_ids(source).cast(pa.string())
-            lists.append(_unescaped(named).combine_chunks())
+            lists.append(unescaped(named).combine_chunks())
         return lists
 
     def _kept(self) -> dict[str, pa.ChunkedArray]:
@@ -101,6 +103,17 @@ class ReviewReader:
             column = self.raw.columns[found]
             kept[found] = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
         return kept
+
+    def _segments(self) -> dict[str, pa.ChunkedArray]:
+        segments = {}
+        for name in filter(None, self.schema.by):
+            if self.saved is not None and name in self.saved.by and self.raw.find(name) is None:
+                self.warnings.append(f'{self.raw.name} has no column "{name}", so there are no figures by it.')
+                continue
+            found = self.raw.require(name, "Check --by.")
+            text = pc.utf8_trim_whitespace(self._as_text(found, "--by"))
+            segments[found] = pc.if_else(blank(decoded(self.raw.columns[found])), None, text)
+        return segments
 
     def _only(self) -> Mask | None:
         """Return the rows that have, in each column that --only names, one of the values given for it."""
@@ -182,15 +195,10 @@ class ReviewReader:
         """Return which rows these ids name, and the ids that name none."""
         found = positions(named, self.ids)
         if is_text(named):
-            found = np.where(found < 0, positions(_unescaped(named), self.ids), found)
+            found = np.where(found < 0, positions(unescaped(named), self.ids), found)
         marked = np.zeros(len(self.ids), bool)
         marked[found[found >= 0]] = True
         return marked, named.filter(found < 0).to_pylist()
-
-
-def _unescaped(named: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Take off the apostrophe that flagged.csv puts before what a spreadsheet would run."""
-    return pc.replace_substring_regex(named, r"^'(\s*[-=+@])", r"\1")
 
 
 def _meaning(text: str) -> str | float:

@@ -95,7 +95,9 @@ _TEMPLATES = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    finalize=lambda value: Markup(tostring(value, "unicode", "html")) if isinstance(value, Element) else value,
 )
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 _TEMPLATES.globals["asset"] = _asset
 _TEMPLATES.filters |= {
     "counted": counted,

@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, NotRequired, Required, Ty
 
 if TYPE_CHECKING:
     from dist_cs.decision.comparison import Against
+    from dist_cs.decision.figures import Segment, SplitMetrics
     from dist_cs.decision.monitoring import Check
 
 Figure = Literal["auroc", "auprc", "f1", "precision", "recall", "mean_cost"]
+Finding = Literal["better than chance", "unclear", "no better than chance", "not tested"]
 
 
 class Classes(TypedDict):
@@ -19,21 +21,6 @@ class CostEnds(TypedDict):
 
     low: float | None
     high: float | None
-
-
-class SplitMetrics(TypedDict):
-    """The figures of one subset's labelled rows. An undefined figure is None, and only the test's have intervals."""
-
-    n: int
-    positives: int
-    auroc: float | None
-    auprc: float | None
-    f1: float | None
-    precision: float | None
-    recall: float | None
-    mean_cost: float | None
-    in_sample: bool
-    intervals: NotRequired[dict[str, list[float] | None] | None]
 
 
 class StageMetrics(TypedDict, total=False):
@@ -77,6 +64,23 @@ class Since(TypedDict):
     labelled: int  # of those that left
 
 
+class Mistakes(TypedDict):
+    """What the mistakes cost on the test rows or, if that cannot be measured, should cost on the unknown ones."""
+
+    measured: bool
+    rows: int
+    these_flags: float
+    flagging_none: float
+    flagging_all: float
+
+
+class RunVerdict(TypedDict):
+    finding: Finding
+    headline: str
+    grounds: str
+    caveats: list[str]  # what speaks against the headline, beside the warnings
+
+
 class Metrics(TypedDict):
     format_version: int
     version: str
@@ -88,11 +92,13 @@ class Metrics(TypedDict):
     preset: str
     seed: int
     classes: Classes
+    label_word: str  # what the pages call the costly class
     cost: CostEnds
     cost_column: str | None
+    review_cost: float | None
     budget: int | None
     base_rate: float | None
-    positives_only: NotRequired[bool]
+    positives_only: bool
     sample_rows: int
     sample_rate: float
     threshold: float | None
@@ -105,7 +111,10 @@ class Metrics(TypedDict):
     expected_catches: float
     rehearsal: str | None  # why the queue may hold labelled rows, if it may
     since: Since | None
-    splits: dict[str, SplitMetrics]
+    splits: dict[str, "SplitMetrics"]
+    by: NotRequired[dict[str, list["Segment"]]]
+    mistakes: Mistakes | None  # None with no cost
+    verdict: RunVerdict
     against: NotRequired["Against"]
     monitoring: NotRequired[list["Check"]]  # of `predict`: its rows beside the fit's
     stages: list[StageMetrics]

@@ -7,7 +7,6 @@ from xml.etree.ElementTree import Element
 
 from dist_cs.cases.rings import Ring
 from dist_cs.report.markup import Child, bar, document, note, shortened, table, tag
-from dist_cs.report.queue import kept_cells
 from dist_cs.report.ring import CHOICE, ring_figure
 
 MOST_ROWS = 10  # on one page
@@ -56,6 +55,15 @@ def _row(one: Explained, kept: Sequence[str]) -> Element:
         tag("div", figure, _reasons(one.reasons), class_="" if figure is None else "case"),
         class_="explained",
     )
+
+
+def kept_cells(row: dict[str, Any], kept: Sequence[str]) -> Element | None:
+    """Write a row's kept columns as one run of text, which wraps on a page of any width."""
+    cells: list[Child] = []
+    for name in kept[:8]:
+        if row[name] is not None:
+            cells += [tag("span", tag("small", shortened(name, 30)), " ", shortened(row[name], 60)), " "]
+    return tag("div", *cells, class_="kept") if cells else None
 
 
 def _reasons(reasons: list[dict[str, Any]]) -> Element:

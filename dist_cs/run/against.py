@@ -20,7 +20,7 @@ def read_baseline(run: Place, inputs: Inputs) -> Baseline:
     kind, model = load_with_kind(run)
     listed = inputs.options.get("positives_only")
     options = {name: value for name, value in inputs.options.items() if name not in _OF_THE_FIT}
-    options |= {"only": "", "keep": ""}
+    options |= {"only": "", "keep": "", "by": ""}
     if kind == "cascade" and not inputs.has_edges and not model.schema_.connects_rows:
         raise InputError(f"--against {run} is a graph model ({model.method}), so it needs --edges.")
     if kind == "table" and inputs.prepared:

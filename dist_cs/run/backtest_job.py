@@ -4,17 +4,23 @@ import json
 import logging
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dist_cs import __version__
+from dist_cs.cases.in_memory import class_words
 from dist_cs.data.table import Table
 from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.figures import Segment, segment_figures, tally
 from dist_cs.errors import InputError
 from dist_cs.evaluate.backtest import Backtest, run_periods
 from dist_cs.evaluate.backtest_figures import total_of
 from dist_cs.messages import without_keys
 from dist_cs.report.backtest import render
 from dist_cs.report.backtest_record import BacktestMetrics, BacktestRun
+from dist_cs.report.backtest_verdict import verdict_of, worst_period
 from dist_cs.run.contents import METRICS, PERIODS, REPORT, SCORES
 from dist_cs.run.folder import OutputFolder
 from dist_cs.run.inputs import Inputs
@@ -42,9 +48,11 @@ def backtest_job(
     for line in about.data.splitlines():
         log.info("%s", line)
     result = run_periods(model, table, periods)
+    with gathering() as pooled:
+        segments = _segments(model, table, result.scores)
     notices.add(result.warnings)
     run = BacktestRun(workers=result.workers, restarts=result.restarts, seconds=round(time.monotonic() - start, 2))
-    metrics = _metrics(about, model, table, result, run, notices.messages)
+    metrics = _metrics(about, model, table, result, segments, run, notices.messages + pooled.messages)
     with folder.staging() as stage:
         write_parquet(stage / PERIODS, result.periods)
         write_parquet(stage / SCORES, result.scores)
@@ -53,14 +61,27 @@ def backtest_job(
     return metrics
 
 
+def _segments(model: Estimator, table: Table, scores: pa.Table) -> dict[str, list[Segment]]:
+    """Return the figures for each value of --by, over all periods."""
+    segments, flags = table.review.segments, scores["flag"].to_numpy()
+    scored = {name: values.take(pc.index_in(scores["id"], table.ids)) for name, values in segments.items()}
+    return segment_figures(segments, table.ids, tally(scored, flags, flags), scores, model.policy())
+
+
 def _metrics(
-    about: About, model: Estimator, table: Table, result: Backtest, run: BacktestRun, warned: list[str]
+    about: About,
+    model: Estimator,
+    table: Table,
+    result: Backtest,
+    segments: dict[str, list[Segment]],
+    run: BacktestRun,
+    warned: list[str],
 ) -> BacktestMetrics:
     line, cost = table.timeline, model.policy().cost
     assert line is not None
     assert line.horizon is not None
     other, costly = table.classes or (0, 1)
-    return {
+    facts: dict[str, Any] = {
         "format_version": METRICS_VERSION,
         "version": __version__,
         "command": about.command,
@@ -71,14 +92,20 @@ def _metrics(
         "preset": model.preset,
         "seed": model.seed,
         "classes": {"other": other, "costly": costly},
+        "label_word": class_words(table)[1],
         "cost": {"low": cost.low, "high": cost.high} if cost else {"low": None, "high": None},
         "cost_column": model.cost_column,
+        "review_cost": model.review_cost,
         "threshold": model.threshold,
         "budget": model.budget,
         "base_rate": model.base_rate,
         "horizon": line.clock.span_words(line.horizon),
         "periods": result.figures,
         "total": total_of(result.figures),
+        "worst_period": worst_period(result.figures),
         "run": run,
         "warnings": warned,
     }
+    if segments:
+        facts["by"] = segments
+    return cast(BacktestMetrics, facts | {"verdict": verdict_of(cast(BacktestMetrics, facts))})

@@ -11,7 +11,6 @@ from dist_cs.cases.graph_view import GraphView
 from dist_cs.cases.grouping import case_numbers, savings
 from dist_cs.cases.in_memory import MemoryView
 from dist_cs.data.table import Table
-from dist_cs.decision.costs import optional_cost
 from dist_cs.decision.estimator import Estimator
 
 if TYPE_CHECKING:
@@ -36,7 +35,6 @@ def with_cases(model: Estimator, view: GraphView, queue: pa.Table) -> tuple[pa.T
 
 def numbered(model: Estimator, view: GraphView, queue: pa.Table) -> tuple[pa.Table, np.ndarray | None]:
     """Return the queue with its `case` column, and what each row's review should save if there is a cost."""
-    cost = optional_cost(model.cost)
-    saved = savings(queue, cost.mean if cost else None)
+    saved = savings(queue, model.policy().miss, model.policy().unit)
     worth = np.asarray(queue["probability"]) if saved is None else saved
     return queue.append_column("case", pa.array(case_numbers(view, queue["id"], worth), pa.int64())), saved

@@ -10,6 +10,7 @@ from typing import Any
 
 from dist_cs.decision.estimator import Estimator
 from dist_cs.errors import InputError
+from dist_cs.messages import shown
 from dist_cs.run.folder import model_folder
 from dist_cs.run.inputs import without
 from dist_cs.store.archive import read_state
@@ -69,10 +70,24 @@ def deciding(model: Estimator, settings: Mapping[str, Any]) -> Estimator:
         cleared += ["threshold", "budget"]
     if "cost" in settings:
         cleared.append("cost_column")
-    vars(model).update(dict.fromkeys(cleared), **settings)
+    vars(model).update(dict.fromkeys(cleared))
+    vars(model).update(_in_money(model, settings), **settings)
     model.policy()
     model.schema_ = replace(model.schema_, drop=without(model.schema_.drop, model.cost_column))
     return model
+
+
+def _in_money(model: Estimator, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the model's own cost in money, if it was kept in false alarms and a review now has a price."""
+    if model.review_cost is not None or settings.get("review_cost") is None:
+        return {}
+    if model.cost_column is not None and "cost_column" not in settings:
+        raise InputError(
+            f"The model reads its cost column {shown(model.cost_column)} in false alarms, and --review-cost would "
+            "make money of it. If it holds money, name it again with --cost-column. Otherwise give --cost."
+        )
+    policy = replace(model.policy(), review_cost=settings["review_cost"])
+    return {"cost": policy.cost and policy.cost.times(policy.unit)}
 
 
 def build(settings: Mapping[str, Any], *, graph: bool) -> Estimator:

@@ -14,17 +14,19 @@ import pyarrow.parquet as pq
 
 from dist_cs import __version__
 from dist_cs.cases.case import Case
-from dist_cs.decision.bootstrap import figures, intervals
-from dist_cs.decision.costs import Cost, optional_cost
+from dist_cs.cases.in_memory import class_words
 from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.figures import split_figures
 from dist_cs.decision.leads import Leads
 from dist_cs.decision.monitoring import Check
-from dist_cs.decision.scores import against_the_rest, labelled_in, miss_costs
 from dist_cs.messages import without_keys
 from dist_cs.read.columns import is_text
 from dist_cs.read.subsets import NAMES
+from dist_cs.report.judged import Judged
+from dist_cs.report.marks import label_file
 from dist_cs.report.page import render
-from dist_cs.report.record import Metrics, RunFacts, Since, SplitMetrics, StageMetrics
+from dist_cs.report.record import Metrics, RunFacts, Since, StageMetrics
+from dist_cs.report.verdict import verdict_of
 from dist_cs.run.contents import FLAGGED, METRICS, PAST, REPORT
 from dist_cs.store.location import Location
 
@@ -50,12 +52,10 @@ def run_metrics(
     about: About, model: Estimator, leads: Leads, run: RunFacts, warned: list[str], checks: Sequence[Check] = ()
 ) -> Metrics:
     """Gather what metrics.json holds. Every figure about the scores comes from the score table and the cost alone."""
-    cost, scores, totals = optional_cost(model.cost), leads.scores, leads.counts()
-    judged = leads.judged(model.budget) if model.past_scores_ is None else model.past_scores_
-    if model.schema_.positives_only:
-        judged = against_the_rest(judged)
+    policy, scores, totals, judged = model.policy(), leads.scores, leads.counts(), model.judged_scores(leads)
+    cost = policy.cost
     (other,) = (name for name in model.classes_ if name != model.costly_class_)
-    metrics: Metrics = {
+    facts = {
         "format_version": METRICS_VERSION,
         "version": __version__,
         "command": about.command,
@@ -66,8 +66,10 @@ def run_metrics(
         "preset": model.preset,
         "seed": model.seed,
         "classes": {"other": other, "costly": model.costly_class_},
+        "label_word": class_words(leads.rows)[1],
         "cost": {"low": cost.low, "high": cost.high} if cost else {"low": None, "high": None},
         "cost_column": model.cost_column,
+        "review_cost": policy.review_cost,
         "budget": model.budget,
         "base_rate": model.base_rate,
         "positives_only": model.schema_.positives_only,
@@ -83,17 +85,22 @@ def run_metrics(
         "expected_catches": totals.expected_catches,
         "rehearsal": leads.rehearsal if not pc.all(scores["known"]).as_py() else None,
         "since": _since(leads),
-        "splits": {name: _split(judged, name, cost) for name in NAMES if name},
+        "splits": {name: split_figures(judged, name, policy) for name in NAMES if name},
         "stages": cast(list[StageMetrics], model.stages_),
         "reliance": model.reliance_,
         "run": run,
         "fingerprint": dict(about.fingerprint),
         "warnings": warned,
     }
+    metrics = cast(Metrics, facts)  # the rest follows from these
+    if leads.rows.review.segments:
+        metrics["by"] = model.segments_of(leads)
     if model.against_ is not None:
         metrics["against"] = model.against_
     if checks:
         metrics["monitoring"] = list(checks)
+    metrics["mistakes"] = Judged.of(metrics, _shown(leads, metrics, model.past_scores_)).mistakes()
+    metrics["verdict"] = verdict_of(metrics)
     return _plain(metrics)
 
 
@@ -109,10 +116,8 @@ def write_results(
     if past is not None:
         write_parquet(folder / PAST, past)
     _write_queue(folder / FLAGGED, queue)
-    shown = leads.judged(None)
-    if metrics["splits"]["test"]["positives"]:
-        shown = leads.judged(metrics["budget"]) if past is None else past
-    (folder / REPORT).write(render(metrics, shown, queue, cases).encode(errors="replace"))
+    page = render(metrics, _shown(leads, metrics, past), queue, label_file(leads.rows), cases)
+    (folder / REPORT).write(page.encode(errors="replace"))
     (folder / METRICS).write((json.dumps(metrics, indent=2, allow_nan=False) + "\n").encode())
 
 
@@ -120,6 +125,13 @@ def write_parquet(file: Location, table: pa.Table) -> None:
     content = pa.BufferOutputStream()
     pq.write_table(table, content)
     file.write(content.getvalue())
+
+
+def _shown(leads: Leads, metrics: Metrics, past: pa.Table | None) -> pa.Table:
+    """Return the scores that the report's costs and plots are made from."""
+    if not metrics["splits"]["test"]["positives"]:
+        return leads.judged(None)
+    return leads.judged(metrics["budget"]) if past is None else past
 
 
 def _write_queue(file: Location, queue: pa.Table) -> None:
@@ -141,28 +153,6 @@ def _since(leads: Leads) -> Since | None:
         "left": int(review.earlier_count - still),
         "labelled": int(np.count_nonzero(review.earlier & ~queued & leads.rows.has_verdict)),
     }
-
-
-def _split(scores: pa.Table, name: str, cost: Cost | None) -> SplitMetrics:
-    rows = labelled_in(scores, name)
-    probabilities, flags, labels = (rows[column].to_numpy() for column in ("probability", "flag", "label"))
-    costs = miss_costs(rows, cost.mean if cost else None)
-    found = figures(probabilities, flags, labels, costs)
-    split: SplitMetrics = {
-        "n": len(rows),
-        "positives": int((labels == 1).sum()),
-        "auroc": found["auroc"],
-        "auprc": found["auprc"],
-        "f1": found["f1"],
-        "precision": found["precision"],
-        "recall": found["recall"],
-        "mean_cost": found["mean_cost"],
-        # Validation rows are in sample too: they chose the stages, the calibration and perhaps the cut-off.
-        "in_sample": name != "test",
-    }
-    if name == "test":
-        split["intervals"] = intervals(probabilities, flags, labels, costs) if len(rows) else None
-    return split
 
 
 def _as_text_cells(values: pa.ChunkedArray, harmless: str) -> pa.ChunkedArray:

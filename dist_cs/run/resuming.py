@@ -110,7 +110,8 @@ def _finished_fit(folder: OutputFolder) -> Metrics | None:
 
 def _review_columns(table: Table) -> list[Column]:
     review = table.review
-    return [column for column in (review.allowed, review.earlier, *review.kept.values()) if column is not None]
+    columns = (review.allowed, review.earlier, *review.kept.values(), *review.segments.values())
+    return [column for column in columns if column is not None]
 
 
 def _as_column(value: object) -> np.ndarray:

@@ -40,8 +40,8 @@ _OF_LABELS = (
     *("labels", "splits", "split", "no_test"),
 )
 _OF_FILES = ("encoding", "decimal", "date_format", "time_zone", "unknown_ids")
-_OF_THE_QUEUE = ("only", "keep", "exclude", "since", "from_")
-_INHERITED = ("positive", "negative", "label_delay", "drop", "only", "keep", "unlabelled", "trust", "other_roles")
+_OF_THE_QUEUE = ("only", "keep", "by", "exclude", "since", "from_")
+_INHERITED = ("positive", "negative", "label_delay", "drop", "only", "keep", "by", "unlabelled", "trust", "other_roles")
 
 
 @dataclass(frozen=True, eq=False)

@@ -124,7 +124,8 @@ class RowMaker:
         if self.exclude is None and since is None:
             return review
         # Most of the listed ids are those of other rows, which is nothing to warn of.
-        listed = replace(reader, schema=replace(schema, only=(), keep=()), warnings=[])
+        listed = replace(reader, schema=replace(schema, only=(), keep=(), by=()), warnings=[])
         lists = listed.read(ReadOptions(exclude=self.exclude, since=since), numbered=False)
         allowed = [one for one in (review.allowed, lists.allowed) if one is not None]
-        return replace(lists, kept=review.kept, allowed=np.logical_and.reduce(allowed) if allowed else None)
+        lists = replace(lists, kept=review.kept, segments=review.segments)
+        return replace(lists, allowed=np.logical_and.reduce(allowed) if allowed else None)

@@ -88,7 +88,7 @@ class Ranked:
             with writing(folder):
                 folder.make_folder()
         counts = group.per_block(group.submit(_write, self._maker, self._how, self._last, folder))
-        totals = Totals(*(sum(column) for column in zip(*counts, strict=True)))
+        totals = Totals.of_parts(counts)
         ranks, queued = self._best("queued", MOST_QUEUED)
         if totals.queued > len(queued):
             warn(
@@ -184,7 +184,7 @@ class _Scored(NamedTuple):
 def _scored(worker: PartitionWorker, block: Block, maker: RowMaker, how: Deciding, last: int | None) -> _Scored:
     """Decide on a block's rows. `last` is the rank at which a budget runs out, or None while there are no ranks."""
     graph, ids = maker.prepared, maker.prepared.read(f"{block.number}.ids")
-    needed = how.policy.cost_column or maker.schema.only
+    needed = how.policy.cost_column or maker.schema.only or maker.schema.by
     found = joined(
         ids, *(graph.of_block(kind, block.number) if needed else no_columns(0) for kind in ("features", "values"))
     )

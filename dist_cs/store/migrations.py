@@ -115,6 +115,7 @@ def _names_from_2(kind: str, state: State) -> State:
         _rename(state, settings="keywords")
     else:
         return state
+    state["keywords"]["review_cost"] = None
     _rename(state, layout="schema")
     _rename(state["split"], parts="subsets")
     _rename(state["decider"], listing="pu_calibration")

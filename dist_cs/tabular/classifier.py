@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import TrainingSet
-from dist_cs.decision.costs import Cost, CostLike, optional_cost
+from dist_cs.decision.costs import Cost, CostLike
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator, new_run
 from dist_cs.decision.explainer import Explainer
@@ -85,6 +85,7 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
     budget: int | None = None
     cost_column: str | None = None
     base_rate: float | None = None
+    review_cost: float | None = None
     positive: Label | None = None
     seed: int = 0
     workers: int | None = None
@@ -124,7 +125,8 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
 
     def _training_cost(self) -> Cost | None:
         """What the fit depends on, or None for a method that no cost changes."""
-        return optional_cost(self.cost) or _EQUAL_COSTS
+        policy = self._asked_policy()
+        return _EQUAL_COSTS if policy.cost is None else policy.cost.times(1 / policy.unit)
 
     def _scaling(self) -> Scaling:
         return "standard"
@@ -294,8 +296,8 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         policy, trained = super().policy(), self._model.trained_cost if hasattr(self, "_model") else None
         if trained is not None and self.cost is not None and self._training_cost() != trained:
             raise InputError(
-                f"This {self.method} model was trained on the cost {trained}, so it cannot decide at "
-                f"{policy.cost}. Fit again with that cost, or move the cut-off with --threshold."
+                f"This {self.method} model was trained on the cost {trained.times(policy.unit)}, so it cannot decide "
+                f"at {policy.cost}. Fit again with that cost, or move the cut-off with --threshold."
             )
         return policy
 

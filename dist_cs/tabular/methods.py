@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from dist_cs.decision.costs import Cost, optional_cost
+from dist_cs.decision.costs import Cost
 from dist_cs.decision.estimator import Estimator
 from dist_cs.errors import InputError
 from dist_cs.features.encoding import Scaling
@@ -108,7 +108,7 @@ class CSHL(_Hypergraph):
     preset: ClassVar[str] = "paper"
 
     def _training_cost(self) -> Cost | None:
-        return fixed_cost(optional_cost(self.cost) or Cost(1.0, 1.0), self.at)
+        return fixed_cost(super()._training_cost() or Cost(1.0, 1.0), self.at)
 
 
 class HypergraphClassifier(_Hypergraph):

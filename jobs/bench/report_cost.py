@@ -15,6 +15,7 @@ from typing import cast
 
 from dist_cs import CascadeGNN
 from dist_cs.data.generate import web_graph
+from dist_cs.report.marks import label_file
 from dist_cs.report.page import render
 from dist_cs.report.record import RunFacts
 from dist_cs.run.queue import reasoned_queue
@@ -65,7 +66,7 @@ def measure(nodes: int, arcs: int, epochs: int | None = None) -> tuple[dict[str,
         run = cast(RunFacts, {**model.run_, "seconds": seconds["fit"]})
         metrics = run_metrics(about, model, model.leads(graph, model.scores_), run, model.warnings_)
     with timed("page"):
-        page = render(metrics, model.scores_, queue).encode()
+        page = render(metrics, model.scores_, queue, label_file(graph)).encode()
     return seconds, len(page)
 
 

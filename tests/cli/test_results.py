@@ -166,9 +166,9 @@ def test_formulas_and_markup_stay_text(here):
     assert queue["reasons"][0].as_py().startswith("'=<b> 9 (usual 1) (+")
     page = (here / "odd" / "report.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;alert(1)" in page
-    assert "=&lt;b&gt; 9 (usual 1)</li>" in page
-    assert "<script" not in page
-    assert "<b>" not in page
+    assert "=&lt;b&gt; 9 (usual 1)" in page
+    assert "<script>alert" not in page
+    assert "=<b>" not in page
 
 
 @both

@@ -14,6 +14,7 @@ from dist_cs import Graph, InputError, RunError, Table, load
 from dist_cs.data.generate import web_graph, write_graph
 from tests.cli import routes
 from tests.cli.support import FILES, read_scores, rewrite, succeed
+from tests.report.support import words
 
 both = pytest.mark.parametrize("kind", ["graph", "table"])
 SPLIT = {"splits": "splits.csv", "split": "split"}
@@ -185,7 +186,7 @@ def test_test_labels_change_no_score_cut_off_or_choice(fit, kind, options):
 def test_the_report_says_which_rows_made_each_choice(fit, kind, preset, cutoff, settings):
     assert cutoff in fit(kind, preset=preset).threshold_source
     succeed("predict", "out", *FILES[kind], "--reasons", 0, "--out", "again")
-    page = Path("again/report.html").read_text(encoding="utf-8")
+    page = words(Path("again/report.html").read_text(encoding="utf-8"))
     assert cutoff in page
     assert f"chosen on the fit's {settings} rows" in page
 

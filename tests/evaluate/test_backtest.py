@@ -33,6 +33,8 @@ COLUMNS = [
     "auroc",
     "auprc",
     "cost",
+    *("labelled", "queued_labelled", "expected_labelled", "random_catches"),
+    *("cost_flagging_none", "cost_flagging_all", "saving"),
 ]
 KINDS = ["edges", "links", "table"]
 TIME = {"time": "ts", "label": "fraud", "label_time": "confirmed", "as_of": END, "horizon": "20d"}
@@ -102,6 +104,11 @@ def test_the_figures_follow_from_the_scores(results, kind):
         assert period["auroc"] == pytest.approx(roc_auc_score(labels[judged], chances[judged]))
         assert period["auprc"] == pytest.approx(average_precision_score(labels[judged], chances[judged]))
         assert period["cost"] == (labels[flags] == 0).sum() + 5 * (labels[~flags] == 1).sum()
+        assert (period["cost_flagging_none"], period["cost_flagging_all"]) == (
+            5 * (labels == 1).sum(),
+            (labels == 0).sum(),
+        )
+        assert period["saving"] == period["cost_flagging_none"] - period["cost"]
 
 
 @pytest.mark.parametrize("kind", ["links", "table"])

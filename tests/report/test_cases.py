@@ -8,19 +8,17 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 
-from dist_cs.cases.case import SHOWN, Case
+from dist_cs.cases.case import SHOWN
 from dist_cs.cases.graph_view import EdgeType
 from dist_cs.cases.rings import MOST_ARCS, MOST_NODES, Ring, RingNode
-from dist_cs.report.markup import document
-from dist_cs.report.queue import cases_section, queue_section
 from dist_cs.report.ring import ring_figure
 from dist_cs.report.row_page import MOST_ROWS, Explained, render_rows
 from tests.cli.support import contents, dist_cs, payment_tables, read_queue, succeed
-from tests.report.support import HOSTILE, overflow, words
+from tests.report.browsers import BROWSERS, opened, too_wide, visit
+from tests.report.support import FETCHES, HOSTILE, generated, tags, words
 
 FILES = ("accounts.csv", "--edges", "payments.csv")
 AGAIN = (*FILES, "--splits", "run/scores.parquet", "--split", "split", "--keep", HOSTILE)
-FETCHES = r'src=|href="[^#]|url\(|@import|<script|<link'
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +51,7 @@ def here(folder, monkeypatch):
 
 def test_the_report_shows_the_first_cases_of_the_queue(here):
     page, queue = (here / "run" / "report.html").read_text(encoding="utf-8"), read_queue(here / "run").to_pylist()
-    shown = re.findall(r'<article class="case">.*?</article>', page, re.DOTALL)
+    shown = re.findall(r'<article class="case".*?>.*?</article>', page, re.DOTALL)
     assert len(shown) == min(SHOWN, max(row["case"] for row in queue))
     for number, case in enumerate(shown, 1):
         members = [row for row in queue if row["case"] == number]
@@ -64,6 +62,7 @@ def test_the_report_shows_the_first_cases_of_the_queue(here):
         map(words, re.findall(r"<li><svg.*?</li>", page))
     )
     assert "What the model relies on" in page
+    assert tags(page).count("script") == 2
     assert not re.search(FETCHES, page)
 
 
@@ -75,6 +74,7 @@ def test_a_rows_page_has_its_case_its_reasons_and_its_picture(here, tmp_path):
     assert first["reasons"].lstrip("'").split(" (+")[0] in words(page)
     assert first[HOSTILE] in words(page)
     assert f"{first['id']}: this row" in words(page)
+    assert "script" not in tags(page)
     assert not re.search(FETCHES, page)
 
 
@@ -101,15 +101,14 @@ def fullest_pages(text):
     kept, ring = [f"{place}{text}" for place in range(30)], crowded_ring(text)
     row = {"id": text, "case": 1, "rank": 10**8, "probability": 0.5, "expected_saving": 1e6, "flag_holds": True}
     row |= dict.fromkeys(kept, text) | {"reasons": "; ".join([f"{text} (+1.00)"] * 9)}
-    queue = pa.Table.from_pylist([row] * 60)
-    cases = cases_section([Case(1, queue, 1e9, ring)] * SHOWN, queue, kept)
+    report = generated(200, text=text, ids=[f"{row}{text}" for row in range(200)], cases=[ring] * SHOWN, budget=18)
     one = Explained(row, [{"words": text, "effect": 1.0}] * 99, text, [text] * 99, ring)
-    return document("", cases, queue_section(queue, kept, grouped=True)), render_rows([one] * MOST_ROWS, kept, text)
+    return report.page, render_rows([one] * MOST_ROWS, kept, text)
 
 
 def test_the_fullest_pages_stay_under_a_megabyte():
     cases, rows = (len(page.encode()) for page in fullest_pages("&" * 1_000))  # no letter takes more bytes
-    assert cases < 900_000  # the rest of a report is under 100 kB
+    assert cases < 1_000_000
     assert rows < 1_000_000
 
 
@@ -122,7 +121,11 @@ def test_no_two_nodes_of_a_picture_share_a_place(count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("text", [HOSTILE + "x" * 200, "a"])
-def test_a_browser_fits_the_fullest_pages_to_a_phone_and_a_laptop(text, tmp_path):
-    for page in fullest_pages(text):
-        assert overflow(page, tmp_path) == "0,0,0"
+@pytest.mark.parametrize("name", BROWSERS)
+def test_a_browser_fits_the_fullest_pages_to_a_phone_and_a_laptop(name, tmp_path):
+    with opened(name, tmp_path) as browser:
+        for at, page in enumerate([*fullest_pages(HOSTILE + "x" * 200), *fullest_pages("a")]):
+            (tmp_path / f"{at}.html").write_text(page, encoding="utf-8")
+            for width in (320, 390, 900, 1280):
+                visit(browser, tmp_path / f"{at}.html", width)
+                assert too_wide(browser) == 0

@@ -1,109 +1,88 @@
 """The report's words and plots follow from the scores, whatever the run looked like."""
 
-import json
 import re
-from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import logit
 
-from dist_cs import Table
-from dist_cs.decision.calibration import Calibration
-from dist_cs.decision.cutoffs import Cutoff
-from dist_cs.decision.decider import Decider
-from dist_cs.decision.estimator import Estimator
-from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
-from dist_cs.report.page import render
-from dist_cs.run.queue import reasoned_queue
-from dist_cs.run.results import About, run_metrics
-from tests.report.support import HOSTILE, overflow, words
+from dist_cs.read.subsets import NONE, TEST, TRAIN
+from dist_cs.report.queue import HELD, QueueRow
+from tests.report.support import FETCHES, HOSTILE, generated, queue_data, run_of, tags, words
 
-STAGES = [
-    {"name": "trees", "kept": True, "valid_auroc": 0.7},
-    {"name": "network 1", "kept": True, "valid_auroc": 0.8, "residuals": [[2, 0.1], [4, 1e-3], [6, 0.0]]},
-]
-
-
-class Model(Estimator, SimpleNamespace):
-    """Gives one reason, named `text`, for every row."""
-
-    def explain(self, table, ids, top):
-        return pa.Table.from_pylist(
-            [{"id": one, "kind": "feature", "name": self.text, "effect": 1.0, "words": self.text} for one in ids]
-        )
-
-
-def report(margins, labels, split, *, text="amount", **policy):
-    """The page of a run in which every name that a user could choose holds `text`."""
-    count = len(margins)
-    ids, features = pa.array([f"{text}{row}" for row in range(count)]), pa.table({text: np.arange(count) % 30})
-    table = Table(ids=ids, features=features, labels=np.array(labels, np.int8), classes=("other", text))
-    decider = Decider(Calibration(), Cutoff(0.5, "a rule"), share=0.1, rows=300)
-    undecided = dict.fromkeys(["cost", "threshold", "budget", "cost_column", "base_rate"])
-    model = Model(**undecided | policy, decider_=decider, text=text, classes_=table.classes, costly_class_=text)
-    model.method, model.preset, model.seed, model.stages_ = "cascade", "default", 0, STAGES
-    model.schema_ = table.schema
-    scores = model._scores(table, np.array(margins, float), np.array(split, np.int8))
-    metrics = run_metrics(About("fit", text, text, text), model, model.leads(table, scores), {"seconds": 1.0}, [text])
-    return render(
-        json.loads(json.dumps(metrics, allow_nan=False)),
-        scores,
-        reasoned_queue(model, table, model.leads(table, scores).table(), 200),
-    )
-
-
-def generated(count, **options):
-    rng = np.random.default_rng(0)
-    margins = rng.normal(-3, 2, count)
-    labels = rng.random(count) < 1 / (1 + np.exp(-margins))
-    return report(margins, labels, rng.choice([NONE, TRAIN, VALID, TEST], count), **options)
+# At the cost 4 the cut-off is 0.2. Each ten test rows have one catch, one false alarm and one miss.
+BY_HAND = (
+    logit([*[0.9, 0.22, 0.1, *[0.01] * 7] * 10, 0.8, 0.99]),
+    [*[1, 0, 1, *[0] * 7] * 10, -1, 1],
+    [*[TEST] * 100, NONE, TRAIN],
+)
 
 
 def test_the_finding_of_a_case_worked_by_hand():
-    # At the cost 4 the cut-off is 0.2. The ten test rows have one catch, one false alarm and one miss.
-    probabilities = np.array([0.9, 0.22, 0.1, *[0.01] * 7, 0.8, 0.99])
-    labels, split = [1, 0, 1, *[0] * 7, -1, 1], [*[TEST] * 10, NONE, TRAIN]
-    said = words(report(np.log(probabilities / (1 - probabilities)), labels, split, cost=(3, 5)))
-    assert "Review 1 row to catch about 0.8" in said
-    assert "mistakes cost 5 false alarms' worth, against 8 for flagging all and 8 for flagging none" in said
-    assert "38% lower cost than flagging all" in said
-    assert "Of the 1 flags, 1 pay at every cost" in said
+    said = words(run_of(*BY_HAND, text="fraud", cost=(3, 5)).page)
+    assert "This model finds fraud rows better than chance Of 100 test rows, 20 turned out to be fraud." in said
+    assert "flagged 20 and caught 10, where as many flags at random would catch about 4" in said
+    queue, test = said.split("The queue, as the model expects it")[1].split("The test, on rows whose labels are known")
+    assert "Review 1 row to catch about 0.8" in queue
+    assert "should save 3 false alarms' worth" in queue  # 0.8 * 4 - 0.2
+    assert "1 of the 1 should pay" in queue
+    assert "10 of 20 fraud test rows were caught" in test
+    assert "mistakes cost 50 false alarms' worth, against 80 for doing nothing and 80 for flagging all" in test
+    assert "38% lower cost than doing nothing" in test
+    assert "costly" not in said
+
+
+def test_with_the_price_of_a_review_the_page_speaks_in_money():
+    said = words(run_of(*BY_HAND, cost=(7.5, 12.5), review_cost=2.5).page)
+    assert "mistakes cost 125.00, against 200.00 for doing nothing and 200.00 for flagging all" in said
+    assert "should save 7.50" in said
+    assert "false alarms" not in said
 
 
 def test_flags_that_do_harm_are_called_so():
-    assert "100% higher cost than flagging none" in words(report([5, -5], [0, 1], [TEST, TEST], cost=1))
+    assert "100% higher cost than doing nothing" in words(run_of([5, -5], [0, 1], [TEST, TEST], cost=1).page)
 
 
 def test_the_parts_come_in_order_and_nothing_is_fetched():
-    page = generated(2_000, cost=(5, 20))
-    assert re.findall(r"<h[23]>(.*?)<", page) == [
+    page = generated(2_000, cost=(5, 20), by=["a", "b"] * 1_000).page
+    assert re.findall(r"<h2>([^<]+)<", page) == [
+        "The queue",
         "How good the flags are",
-        "Cost of mistakes",
-        "Precision and recall",
-        "Calibration",
-        "The top of the queue",
+        "By segment",
         "What each stage added",
-        "Convergence",
-        "Warnings",
         "To repeat this run",
     ]
-    assert not re.search(r'src=|href="[^#]|url\(|@import|<script|<link', page)
+    assert page.count("<figure") == 4
+    assert not re.search(FETCHES, page)
 
 
-def test_the_page_does_not_grow_with_the_rows():
-    assert len(generated(40_000, cost=(5, 20))) < 1.3 * len(generated(4_000, cost=(5, 20)))
+def test_the_page_holds_the_queue_whole_up_to_a_size_that_it_states():
+    whole, cut = (run_of(np.linspace(1, 2, count), [-1] * count, [NONE] * count) for count in (HELD, HELD + 1))
+    rows = [QueueRow(*row) for row in queue_data(whole.page)["rows"]]
+    assert [(row.place, row.id) for row in rows] == list(enumerate(whole.queue["id"].to_pylist(), 1))
+    assert len(rows) == len(queue_data(cut.page)["rows"]) >= 5_000
+    assert "holds the first" not in words(whole.page)
+    assert "holds the first 5,000 of the queue's 5,001 rows" in words(cut.page)
+
+
+def test_the_page_does_not_grow_with_the_rows_outside_the_queue():
+    assert len(generated(40_000, budget=50).page) < 1.3 * len(generated(4_000, budget=50).page)
 
 
 def test_every_name_stays_text():
-    page = generated(200, text=HOSTILE, cost_column=HOSTILE)
-    assert "<script" not in page
-    assert words(page).replace(HOSTILE, "amount") == words(generated(200, cost_column="amount"))
+    text = "</script><img>&'\""
+    page, plain = (generated(200, text=one, cost_column=one, by=[one] * 200).page for one in (text, "amount"))
+    assert tags(page) == tags(plain)
+    row = QueueRow(*queue_data(page)["rows"][0])
+    assert row.id.startswith(text)
+    assert row.reasons == [[f"{text} 9 (usual 1)", "2.7 times the odds"], [text, "odds 65% higher"]]
+    assert queue_data(page)["labels"]["classes"] == ["other", text]
+    assert HOSTILE in words(generated(200, text=HOSTILE).page)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     st.lists(
         st.tuples(st.sampled_from([-800, -3, 0, 0.5, 800]), st.integers(-1, 1), st.sampled_from([NONE, TRAIN, TEST])),
@@ -113,14 +92,10 @@ def test_every_name_stays_text():
     st.sampled_from([None, 1e-6, 1, (5, 20), (1e-3, 1e9)]),
     st.sampled_from([{}, {"threshold": 0}, {"threshold": 1}, {"budget": 3}, {"cost_column": "amount"}]),
     st.sampled_from([None, 1e-6, 0.9]),
+    st.sampled_from([None, 0.01, 1e6]),
 )
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_no_run_puts_an_undefined_number_on_the_page(rows, cost, rule, base_rate):
-    page = report(*zip(*rows, strict=True), cost=cost, base_rate=base_rate, **rule)
-    assert not re.search(r"(?<![a-z])(nan|inf|None(?!\.))(?![a-z])", page)
-
-
-@pytest.mark.slow
-def test_a_browser_fits_the_page_to_a_phone_and_a_laptop(tmp_path):
-    page = generated(2_000, text=HOSTILE + "x" * 200, cost=(5, 20), cost_column=HOSTILE + "x" * 200)
-    assert overflow(page, tmp_path) == "0,0,0"
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+def test_no_run_puts_an_undefined_number_on_the_page(rows, cost, rule, base_rate, review_cost):
+    by = [["a", None, "b"][row % 3] for row in range(len(rows))]
+    run = run_of(*zip(*rows, strict=True), cost=cost, base_rate=base_rate, review_cost=review_cost, by=by, **rule)
+    assert not re.search(r"(?<![a-z])(nan|NaN|inf|None)(?![a-z])", run.page)

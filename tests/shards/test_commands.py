@@ -73,7 +73,7 @@ def test_a_fit_writes_what_a_fit_of_the_files_writes_with_its_scores_in_parts(he
     "flags",
     [
         ("--budget", 25, "--only", "colour=red", "--keep", "amount", "--exclude", "some.csv", "--since", "run"),
-        ("--cost-column", "payer"),
+        ("--cost-column", "payer", "--review-cost", 4),
     ],
 )
 def test_a_driver_that_holds_few_rows_makes_the_queue_of_memory(flags, here, monkeypatch):
@@ -84,8 +84,11 @@ def test_a_driver_that_holds_few_rows_makes_the_queue_of_memory(flags, here, mon
     pyarrow.csv.write_csv(nodes.select(["id"])[::5], "some.csv")
     pyarrow.csv.write_csv(nodes.select(["id", "spam"])[:400], "labels.csv")
     for name, source in (("parts", ("prepared",)), ("whole", files(here))):
-        succeed("predict", "run", *source, "--labels", "labels.csv", *flags, "--reasons", 2, "--out", name)
+        succeed(
+            "predict", "run", *source, "--labels", "labels.csv", *flags, "--by", "colour", "--reasons", 2, "--out", name
+        )
     assert_same_run(here / "parts", here / "whole")
+    assert read_metrics(here / "parts")["by"] == read_metrics(here / "whole")["by"]
 
 
 def test_a_row_that_the_driver_does_not_hold_is_explained_as_in_memory(here, monkeypatch):
