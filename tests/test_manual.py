@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from dist_cs.data.bank import write_bank
 from dist_cs.data.generate import web_graph
 from dist_cs.data.transactions import card_transactions
 from dist_cs.run import demo
@@ -70,7 +71,7 @@ def test_the_examples_run(page, files, tmp_path, monkeypatch):
 
 def test_the_readme_gives_honest_figures_and_real_queues_on_the_demos_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    demo.write_sites(tmp_path), demo.write_transactions(tmp_path)
+    demo.write_sites(tmp_path), demo.write_transactions(tmp_path), write_bank(tmp_path / "bank.sqlite", 1_500)
     run_examples(PAGES[0])
     spam = web_graph(demo.SITES, demo.LINKS, demo.FEATURES, labelled=1.0).labels
     fraud = card_transactions(demo.TRANSACTIONS)["fraud"].to_numpy()

@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from dist_cs import __version__
-from dist_cs.cli import backtest, compare, download, jobs, live, prepare
+from dist_cs.cli import backtest, compare, download, init, jobs, live, prepare
 from dist_cs.cli.console import Program, reporting
 from dist_cs.cli.lists import spread
 from dist_cs.cli.options import COMMAND_LINE
@@ -74,5 +74,5 @@ def _program(
 
 
 _JOBS = (jobs.demo, jobs.fit, jobs.predict, jobs.explain, live.serve, live.forget)
-for command in (*_JOBS, backtest.backtest, prepare.prepare, compare.compare, download.download):
+for command in (*_JOBS, backtest.backtest, init.init, prepare.prepare, compare.compare, download.download):
     app.command(cls=_Command)(command)

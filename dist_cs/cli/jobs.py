@@ -17,7 +17,7 @@ def demo(
 ) -> None:
     """Find link farms in a generated graph, on two local Ray actors.
 
-    It then fits the same graph without its links, generated card transactions, and a small real table.
+    It then fits the same graph without its links, generated card transactions and a database, and a real table.
     """
     with reporting():
         from dist_cs.run.demo import demo_job

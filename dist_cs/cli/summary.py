@@ -83,7 +83,8 @@ def reasons_summary(scores: Sequence[ScoreRow], reasons: Sequence[ReasonRow]) ->
 
 def demo_summary(demo: DemoMetrics, out: str | None) -> list[str]:
     graph, table = demo.graph, demo.table
-    linked, alone, with_history, without_history, tumours = (metrics["splits"]["test"] for metrics in demo)
+    tests = (metrics["splits"]["test"] for metrics in demo)
+    linked, alone, with_history, without_history, with_tables, without_tables, tumours = tests
     return [
         f"A generated web-like graph of {graph['rows']:,} sites with link farms, on {graph['run']['workers']} Ray "
         f"actors. A miss costs {_cost(graph)} false alarms.",
@@ -104,22 +105,29 @@ def demo_summary(demo: DemoMetrics, out: str | None) -> list[str]:
         "",
         _change(without_history, with_history),
         "",
+        f"A generated bank in a SQLite file: {demo.database['rows']:,} payments, with accounts, customers and logins. "
+        "`dist-cs init` drafted its job file.",
+        "",
+        *_table({"payments alone": without_tables, "with related tables": with_tables}, demo.database["label_word"]),
+        "",
+        _change(without_tables, with_tables, "other tables"),
+        "",
         f"A real table: the {table['rows']} tumours of the Wisconsin Diagnostic Breast Cancer data. "
         f"A miss costs {_cost(table)} false alarms.",
         "",
         *_table({f"test rows ({table['method']})": tumours}, table["label_word"]),
         "",
-        f"Open {out.rstrip('/')}/report.html, and transactions/report.html beside it. The files read are in input/."
+        f"Open {out.rstrip('/')}/report.html, and those in transactions/ and database/. The files read are in input/."
         if out
         else "Add --out DIR to keep the report, the review queue and the input files.",
     ]
 
 
-def _change(alone: "SplitMetrics", linked: "SplitMetrics") -> str:
+def _change(alone: "SplitMetrics", linked: "SplitMetrics", cause: str = "links") -> str:
     auroc = _figure(linked, "auroc") - _figure(alone, "auroc")
     auprc = _figure(linked, "auprc") - _figure(alone, "auprc")
     cost = _figure(linked, "mean_cost") / _figure(alone, "mean_cost") - 1
-    return f"The links changed AUROC by {auroc:+.3f}, AUPRC by {auprc:+.3f} and the cost of mistakes by {cost:+.0%}."
+    return f"The {cause} changed AUROC by {auroc:+.3f}, AUPRC by {auprc:+.3f} and the cost of mistakes by {cost:+.0%}."
 
 
 def _figure(split: "SplitMetrics", name: Figure) -> float:

@@ -125,12 +125,14 @@ class Metrics(TypedDict):
 
 
 class DemoMetrics(NamedTuple):
-    """The demo's fits. Those called alone read no links."""
+    """The demo's fits. Those called alone read no links, or no other tables."""
 
     graph: Metrics
     graph_alone: Metrics
     transactions: Metrics
     transactions_alone: Metrics
+    database: Metrics
+    database_alone: Metrics
     table: Metrics
 
 

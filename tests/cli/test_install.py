@@ -78,4 +78,6 @@ def test_the_installed_command_runs_the_demo(package, source, tmp_path):
     assert linked["run"]["workers"] == 2
     cards, own = (read_metrics(tmp_path / "demo" / part) for part in ("transactions", "transactions-features-only"))
     assert cards["splits"]["test"]["auroc"] > own["splits"]["test"]["auroc"] + 0.1
+    bank, own = (read_metrics(tmp_path / "demo" / part) for part in ("database", "database-payments-only"))
+    assert bank["splits"]["test"]["auroc"] > own["splits"]["test"]["auroc"] + 0.05
     assert table["splits"]["test"]["auroc"] > 0.95

@@ -6,7 +6,6 @@ import re
 import shutil
 from pathlib import Path
 
-import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 import typer
@@ -14,6 +13,7 @@ import typer
 from dist_cs import Graph, Table
 from dist_cs.cli.app import app
 from dist_cs.cli.job_keys import job_keys
+from dist_cs.data.bank import bank_tables
 from dist_cs.errors import InputError
 from dist_cs.read.job_file import read_job
 from dist_cs.read.sources import DatabaseTable
@@ -76,16 +76,6 @@ def test_one_file_serves_fit_predict_explain_backtest_and_prepare(job):
     succeed("backtest", file, "--horizon", "10d", "--out", "past")
     assert len(pq.read_table("past/periods.parquet")) == 1
     assert '"card"' in succeed("prepare", file, "--out", "blocks").stdout
-
-
-def test_the_same_table_gives_the_same_scores_from_a_database(job, database):
-    source = database({"payments": pyarrow.csv.read_csv("data/tx.csv")}).replace("reader@", f"reader:{PASSWORD}@")
-    file = job(CARDS.replace('"tx.csv"', f'{{ source = "{source}", table = "payments" }}'))
-    result = succeed("fit", file, "--reasons", 0, "--out", "run")
-    assert read_scores(Path("run")) == read_scores(Path("data/by-flags"))
-    assert read_metrics(Path("run"))["subject"] == "payments"
-    written = [result.output.encode(), *filter(None, contents(Path("run")).values())]
-    assert not any(PASSWORD.encode() in one for one in written)
 
 
 def test_compare_takes_a_job_of_plain_tables(job):
@@ -203,3 +193,48 @@ def test_the_job_files_of_the_real_databases_load(shared_data):
     for file in files:
         values = read_job(file, job_keys())
         assert all(Path(one).is_file() for one in (values["rows"], *(t["source"] for t in values["tables"].values())))
+
+
+BANK = """
+label = "fraud"
+time = "ts"
+label_delay = "7d"
+link = ["payer=accounts", "payee=accounts"]
+reasons = 0
+rows = {{ {payments} }}
+tables.accounts = {{ {accounts}, key = "account_id", time = "opened", link = "owner=customers" }}
+tables.customers = {{ {customers}, key = "customer_id" }}
+tables.logins = {{ {logins}, key = "login_id", time = "at", link = "account=accounts" }}
+"""
+
+
+def fit_bank(folder, source):
+    (folder / "bank.toml").write_text(BANK.format(**{name: source(name) for name in bank_tables(100)}))
+    printed = succeed("fit", folder / "bank.toml", "--out", folder / "run").output
+    assert not any(
+        PASSWORD.encode() in one for one in [printed.encode(), *filter(None, contents(folder / "run").values())]
+    )
+    assert read_metrics(folder / "run")["subject"].startswith("payments")
+    return read_scores(folder / "run")
+
+
+@pytest.fixture(scope="module")
+def bank_from_files(tmp_path_factory):
+    folder, tables = tmp_path_factory.mktemp("bank"), bank_tables(1_200)
+    for name, table in tables.items():
+        pq.write_table(table, folder / f"{name}.parquet")
+    return tables, fit_bank(folder, lambda name: f'source = "{name}.parquet"')
+
+
+def test_the_same_related_tables_give_the_same_scores_from_a_database(bank_from_files, database, tmp_path):
+    tables, scores = bank_from_files
+    source = database(tables).replace("reader@", f"reader:{PASSWORD}@")
+    assert fit_bank(tmp_path, lambda name: f'source = "{source}", table = "{name}"') == scores
+
+
+@pytest.mark.slow
+def test_the_same_related_tables_give_the_same_scores_from_delta_lake(bank_from_files, tmp_path):
+    tables, scores = bank_from_files
+    for name, table in tables.items():
+        pytest.importorskip("deltalake").write_deltalake(tmp_path / name, table)
+    assert fit_bank(tmp_path, lambda name: f'source = "{name}"') == scores
