@@ -158,6 +158,7 @@ class Live:
         """
         from dist_cs.live.service import application
 
+        self.ledger.warm_up()
         return application(self, token, loopback=token is None if loopback is None else loopback)
 
 

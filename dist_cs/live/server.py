@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import uvicorn
+from starlette.applications import Starlette
 
 from dist_cs.errors import InputError
 from dist_cs.live.scoring import Live
@@ -35,30 +36,34 @@ def serve(
     # Uvicorn has handlers of its own while it runs. Afterwards it passes the signal on to these.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _stop)
-    with gathering(), Live(saved, state, **keywords) as live, _listening(host, port) as listener:
-        live.ledger.warm_up()
-        gc.freeze()  # a collection of all that is loaded by now would hold a request up
-        config = uvicorn.Config(
-            live.application(token, loopback=is_loopback(host)),
-            log_config=None,
-            log_level="error",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            ws="none",
-            timeout_graceful_shutdown=_GRACE,
-        )
+    with gathering(), Live(saved, state, **keywords) as live, listening(host, port) as listener:
+        application = live.application(token, loopback=is_loopback(host))
         cut = "" if live.cutoff.threshold is None else f" {live.cutoff.threshold:.4g}:"
         log.info("Flagging above%s %s", cut, live.cutoff.source)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        uvicorn.Server(config).run([listener])
+        run(application, listener)
+
+
+def run(application: Starlette, listener: socket.socket) -> None:
+    gc.freeze()  # a collection of all that is loaded by now would hold a request up
+    config = uvicorn.Config(
+        application,
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=_GRACE,
+    )
+    uvicorn.Server(config).run([listener])
 
 
 def _stop(*_: object) -> None:
     raise SystemExit(0)
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def listening(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
