@@ -1,0 +1,270 @@
+"""Live scoring on the Fraud Detection Handbook's payments: that it gives the batch's scores, and what it costs.
+
+    python jobs/bench/live_speed.py PAYMENTS.parquet --snapml PYTHON --work DIR
+
+PYTHON is the interpreter of an environment that has Snap ML. A state starts from the rows before the default fit's test
+period, which then goes through it in lists, in daily files, row by row and over HTTP. Every answer is compared with a
+batch run. The two sides of a ratio take turns. It needs about 3 GB in --work, which must be empty.
+"""
+
+import argparse
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xgboost
+
+from checkouts import HERE, measured
+from dist_cs import Live
+from dist_cs.store.boosters import DEPTH
+from ledger import Row, markdown, stamped
+
+FLAGS = "--link", "card", "--link", "terminal", "--time", "time", "--label", "label", "--label-delay", "7d"
+DELAY, DAY = np.timedelta64(7, "D"), np.timedelta64(1, "D")
+LIST, CLIENTS = 1_000, 8
+DAYS = 3  # that go through `predict --state`. As many more are left for single rows.
+PEERS = Path(__file__).with_name("live_peers.py")
+SNAP_WINDOW = 20 * DAY  # the longest of its default features
+
+
+class Payments:
+    """The rows in order of time, and what each has been scored as."""
+
+    def __init__(self, file: Path, work: Path) -> None:
+        self.table, self.work, self.model = pq.read_table(file).sort_by("time"), work, work / "run"
+        self.times, self.scores = self.table["time"].to_numpy(), dict[Any, float]()
+        self.command("fit", file, *FLAGS, "--cost", "5:20", "--reasons", 0, out="run")
+        self.command("predict", self.model, file, "--reasons", 0, out="batch")
+        split = pq.read_table(self.model / "scores.parquet", columns=["id"], filters=[("split", "=", "test")])
+        self.tested = self.done = int(np.isin(self.table["id"], split["id"]).argmax())
+        self.last_day = self.times[-1].astype("datetime64[D]")
+
+    def command(self, *words: object, out: str) -> Row:
+        return measured(["-m", "dist_cs", *words, "--out", self.work / out, "--overwrite"], HERE)
+
+    def predict(self, first: int, end: int, state: str, *flags: object) -> Row:
+        pq.write_table(self.table[first:end], file := self.work / "rows.parquet")
+        return self.command("predict", self.model, file, "--state", self.work / state, *flags, out=f"{state}-out")
+
+    def open(self, state: str) -> Live:
+        return Live(self.model, self.work / state)
+
+    def at(self, moment: np.datetime64) -> int:
+        return int(self.times.searchsorted(moment))
+
+    def take(self, count: int) -> list[Row]:
+        """Return the next rows as a client would send them. Their labels would not be due before the data ends."""
+        rows = self.table[self.done : self.done + count]
+        self.done += len(rows)
+        return _as_json(rows.drop_columns("label"))
+
+    def labels_due(self, after: np.datetime64, until: np.datetime64) -> list[Row]:
+        """Return the labels of the test period that become known between two moments."""
+        rows = self.table[max(self.at(after - DELAY), self.tested) : max(self.at(until - DELAY), self.tested)]
+        return _as_json(pa.table({"id": rows["id"], "label": rows["label"], "time": rows["time"].to_numpy() + DELAY}))
+
+    def note(self, answers: Sequence[Any]) -> None:
+        self.scores.update((answer["id"], answer["probability"]) for answer in answers)
+
+    def parity(self) -> list[str]:
+        batch = pq.read_table(self.work / "batch" / "scores.parquet", columns=["id", "probability"])
+        expected = dict(zip(*batch.to_pydict().values(), strict=True))
+        assert len(self.scores) == len(self.table) - self.tested
+        largest = max(abs(score - expected[id]) for id, score in self.scores.items())
+        found = f"they differ by {largest:.1g} at most" if largest else "the same bits"
+        return ["Live against batch, with delayed labels", f"{len(self.scores):,} rows", "", found]
+
+
+def _as_json(rows: pa.Table) -> list[Row]:
+    return list(rows.set_column(rows.column_names.index("time"), "time", rows["time"].cast(pa.string())).to_pylist())
+
+
+def _line(what: str, ours: float, theirs: float, form: str) -> list[str]:
+    return [what, form.format(ours), form.format(theirs), f"{ours / theirs:.2f}x"]
+
+
+def _timed(work: Callable[[], Any], times: list[float], clock: Callable[[], float] = time.perf_counter) -> Any:
+    began = clock()
+    result = work()
+    times.append(clock() - began)
+    return result
+
+
+def in_lists(payments: Payments, python: str) -> list[list[str]]:
+    """Send all but the last days in lists, each after the labels that are due. The last labels come early."""
+    end, cpu, seconds = payments.at(payments.last_day - (2 * DAYS - 1) * DAY), list[float](), list[float]()
+    heard, first = payments.times[payments.tested], payments.done
+    with payments.open("all") as live:
+        while payments.done < end:
+            rows = payments.take(min(LIST, end - payments.done))
+            live.label(payments.labels_due(heard, heard := payments.times[payments.done - 1]))
+            payments.note(_timed(partial(_timed, partial(live.score, rows), seconds), cpu, time.process_time))
+        live.label(payments.labels_due(heard, payments.times[-1]))
+    earlier = payments.at(payments.times[first] - SNAP_WINDOW)
+    table, count = payments.table[earlier : min(end, first + 50_000)], end - first
+    id, card, terminal, amount = (table[name].to_numpy() for name in ("id", "card", "terminal", "amount"))
+    moments = table["time"].to_numpy().astype("datetime64[s]").astype(np.int64)
+    np.save(file := payments.work / "snap.npy", np.column_stack([id, card, terminal + card.max() + 1, moments, amount]))
+    costs = json.loads(subprocess.check_output([python, PEERS, "snapml", file, str(first - earlier)])).values()
+    theirs = {clock: (len(table) + earlier - first) / min(one[clock] for one in costs) for clock in ("cpu", "seconds")}
+    what = f"in lists of {LIST:,} / Snap ML's features alone"
+    return [
+        _line(f"Rows a second {what}", count / sum(seconds), theirs["seconds"], "{:,.0f}"),
+        _line("The same, for each second of CPU", count / sum(cpu), theirs["cpu"], "{:,.0f}"),
+    ]
+
+
+def by_days(payments: Payments) -> list[list[str]]:
+    """The state with a tenth of the history has the latest rows."""
+    payments.predict(payments.done * 9 // 10, payments.done, "tenth", "--reasons", 0)
+    cpu = defaultdict(list)
+    for day in range(2 * DAYS - 2, DAYS - 2, -1):
+        first, payments.done = payments.done, payments.at(payments.last_day - day * DAY)
+        for state in ("tenth", "all"):
+            cpu[state].append(payments.predict(first, payments.done, state)["cpu"])
+        payments.note(pq.read_table(payments.work / "all-out" / "scores.parquet").to_pylist())
+    medians = (float(np.median(cpu[state])) for state in ("all", "tenth"))
+    return [
+        _line(
+            "One day's `predict --state`, in CPU / with a tenth of the history",
+            next(medians),
+            next(medians),
+            "{:.1f} s",
+        )
+    ]
+
+
+def one_by_one(payments: Payments, count: int) -> list[list[str]]:
+    """XGBoost has as many trees and inputs as the model, and one thread. The logs are written, but not synced."""
+    times = defaultdict[str, list[float]](list)
+    with payments.open("all") as live, payments.open("tenth") as small:
+        model = live.ledger.model
+        assert model.cascade
+        assert model.cascade.trees
+        trees, rng = model.cascade.trees.forests[0].trees.columns[..., 0].size, np.random.default_rng(0)
+        inputs = rng.random((2_000, len(model.encoder.places)), np.float32)
+        examples = xgboost.DMatrix(inputs, rng.random(len(inputs)) < 0.3)
+        booster = xgboost.train({"max_depth": DEPTH, "objective": "binary:logistic", "nthread": 1}, examples, trees)
+        for one in (live, small):
+            one.ledger.log.execute("PRAGMA synchronous=OFF")
+        for _ in range(count // 100):
+            rows = payments.take(100)
+            payments.note([_timed(partial(live.score, row), times["all"]) for row in rows])
+            for row in rows:
+                _timed(partial(small.score, row), times["tenth"])
+            for place in range(len(rows)):
+                _timed(partial(booster.inplace_predict, inputs[place : place + 1]), times["xgboost"])
+    ours, tenth, theirs = (1e3 * float(np.median(times[name])) for name in ("all", "tenth", "xgboost"))
+    return [
+        _line(
+            f"`Live.score` of one row, less the sync / `inplace_predict` of {trees} trees", ours, theirs, "{:.3f} ms"
+        ),
+        _line("The same / with a tenth of the history", ours, tenth, "{:.3f} ms"),
+    ]
+
+
+@contextmanager
+def _client(port: int) -> Iterator[Callable[[str, Row], Any]]:
+    """Yield a function that posts a row. It does as little as it can, since its time counts for both sides."""
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+
+        def post(path: str, row: Row) -> Any:
+            body = orjson.dumps(row)
+            head = f"POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+            connection.sendall(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
+            answer = connection.recv(2**16)
+            while not answer.endswith(b"}"):
+                answer += connection.recv(2**16) or sys.exit("The service has gone.")
+            assert answer.startswith(b"HTTP/1.1 200"), answer
+            return orjson.loads(answer.partition(b"\r\n\r\n")[2])
+
+        yield post
+
+
+def over_http(payments: Payments) -> tuple[list[list[str]], str]:
+    """The rows that are left go to /log and to /score, which gives reasons for every other ten."""
+    times, work = defaultdict[str, list[float]](list), payments.work
+    command = [sys.executable, PEERS, "serve", payments.model, work / "all", work / "peer.sqlite"]
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout
+            with _client(port := int(process.stdout.readline())) as post:
+                for place, row in enumerate(rows := payments.take(len(payments.table))):
+                    path = "/score?reasons=3" if place // 10 % 2 else "/score"
+                    _timed(partial(post, "/log", row), times["/log"])
+                    payments.note([_timed(partial(post, path, row), times[path])])
+
+            def send(client: int) -> None:
+                with _client(port) as post:
+                    for row in rows[client::CLIENTS]:
+                        post("/score", row | {"id": f"again {row['id']}", "time": rows[-1]["time"]})
+
+            with ThreadPoolExecutor(CLIENTS) as pool:
+                _timed(lambda: list(pool.map(send, range(CLIENTS))), times["together"])
+            memory = psutil.Process(process.pid).memory_info().rss
+        finally:
+            process.terminate()
+    lines = []
+    for name, percent in (("median", 50), ("99th percentile", 99)):
+        log, plain, reasons = (
+            1e3 * np.percentile(times[path], percent) for path in ("/log", "/score", "/score?reasons=3")
+        )
+        lines.append(_line(f"One row over HTTP / only logging it: {name}", plain, log, "{:.2f} ms"))
+        lines.append(_line(f"With three reasons / without: {name}", reasons, plain, "{:.2f} ms"))
+    rate = len(rows) / times["together"][0]
+    return lines, f"The service took {rate:,.0f} single rows a second from {CLIENTS} clients, in {memory / 1e9:.2f} GB."
+
+
+def restarts(payments: Payments) -> tuple[list[list[str]], str]:
+    """Open the state in a new process, with its snapshot and without. The imports and the model are part of both."""
+    state = payments.work / "all"
+    opening = ["-c", "import dist_cs, sys; dist_cs.Live(*sys.argv[1:]).close()", payments.model, state]
+    with_snapshot = measured(opening, HERE)["cpu"]
+    shutil.rmtree(state / "snapshot")
+    from_log = measured(opening, HERE)["cpu"]
+    with payments.open("all") as live:
+        history = live.ledger.folder.history
+    assert history
+    log, snapshot = (sum(file.stat().st_size for file in state.glob(one)) for one in ("log.sqlite", "snapshot/*"))
+    sizes = (
+        f"Its {history.rows:,} rows take {log / history.rows:,.0f} bytes each in the log. They have {history.keys:,} "
+        f"keys, which take {snapshot / history.keys:,.0f} bytes each in a snapshot."
+    )
+    return [_line("A restart, in CPU / replaying the whole log", with_snapshot, from_log, "{:.1f} s")], sizes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("file", metavar="PAYMENTS.parquet", type=Path)
+    parser.add_argument("--snapml", metavar="PYTHON", required=True)
+    parser.add_argument("--work", required=True, type=Path)
+    asked = parser.parse_args()
+    asked.work.mkdir(parents=True, exist_ok=True)
+    if any(asked.work.iterdir()):
+        parser.error("--work must be empty.")
+    payments = Payments(asked.file.absolute(), asked.work.absolute())
+    payments.predict(0, payments.tested, "all", "--reasons", 0)
+    lines = [*in_lists(payments, asked.snapml), *by_days(payments)]
+    lines += one_by_one(payments, (len(payments.table) - payments.done) // 3)
+    (requests, rate), (restart, sizes) = over_http(payments), restarts(payments)
+    table = markdown(["Measure", "dist-cs", "The other", "Ratio"], [payments.parity(), *lines, *requests, *restart])
+    print(stamped(f"{table}\n\n{rate} {sizes}"))
+
+
+if __name__ == "__main__":
+    main()
