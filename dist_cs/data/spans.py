@@ -66,6 +66,11 @@ class Span:
         if fault := self._history(table, times, float(_scored(table, times).min()) if table.timed else table.now):
             raise InputError(f"{fault} {_way_out(table)}")
 
+    def is_short(self, first: float, scored_from: float) -> bool:
+        """Say whether a history that begins at `first` neither reaches back as far as the fit's, nor is as long."""
+        span = self.last - self.first
+        return first > max(self.first, scored_from - span) + max(_SLACK * span, min(self.pause, _HOLE * span))
+
     def _unit(self, table: Table, times: Times, clock: Clock) -> str | None:
         if clock.dated != self.dated:
             return f"The times are {'dates' if clock.dated else 'plain numbers'}, but those of the fit were not."
@@ -105,7 +110,7 @@ class Span:
         needed, thing = max(self.first, scored_from - span), "row" if table.timed else "edge"
         remedy = f"Add the {thing}s from {clock.words(needed)} on"
         remedy += ", and say with --from which are to be scored." if table.timed else "."
-        if times.min() > needed + max(_SLACK * span, min(self.pause, _HOLE * span)):
+        if self.is_short(float(times.min()), scored_from):
             has = clock.span_words(scored_from - times.min()) if scored_from > times.min() else "none"
             return f"Too little history: the fit had {clock.span_words(span)}, and what is scored has {has}. {remedy}"
         if not table.timed and table.unheld:  # of a prepared graph's edges, only the first and last times are known

@@ -1,7 +1,6 @@
 """From declared features to what the kernel follows, and from tables of events to the records that it reads."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -62,10 +61,6 @@ class HistoryPlan:
         self.fields: dict[Stream, dict[Field, int]] = {one: tracer.fields.get(one, {}) for one in tracer.programs}
         """The streams that the features read, with the place of each field in their records."""
         self.width = 2 + max(map(len, self.fields.values()))
-        self._layouts: dict[Stream, tuple[int, list[Field], list[Any]]] = {
-            stream: (number, list(fields), [0] * (self.width - 2 - len(fields)))
-            for number, (stream, fields) in enumerate(self.fields.items())
-        }
         self.read_by_events = list(tracer.read_by_events())
         """The features of a row from which what it leaves for later rows is made."""
         self.code = _code(tracer, outputs, history.faded)
@@ -74,16 +69,15 @@ class HistoryPlan:
         self.of_rows = _registers([tracer.row], next(tracer.row_registers))
         self.of_events = _registers(tracer.programs.values(), next(tracer.event_registers))
 
-    def record(
-        self, stream: Stream, time: float, keys: Mapping[str, int | None], cells: Mapping[str, Any]
-    ) -> list[float | None]:
-        """Return the record of one event, from its key under each link and its typed cells. A gap is None."""
-        number, fields, padding = self._layouts[stream]
-        record: list[Any] = [math.nextafter(time, -math.inf) if stream.role == "parents" else time, number]
-        for kind, name, category in fields:
-            value = keys[name] if kind == "link" else cells[name]
-            record.append(value if category is None or value is None else category_key(str(value)) == category)
-        return record + padding
+    def listed(self, stream: Stream, times: Any, keys: Mapping[str, Any], column: Callable[[str], Any]) -> Array:
+        """Do as `records` for events whose keys and typed columns are plain lists, with None for a gap."""
+        records = self.blank(stream, times)
+        for (kind, name, category), place in self.fields[stream].items():
+            values = keys[name] if kind == "link" else column(name)
+            if category is not None:
+                values = [one if one is None else category_key(str(one)) == category for one in values]
+            records[:, place] = values
+        return records
 
     def blank(self, stream: Stream, times: Array) -> Array:
         """Return records of a stream with these times, whose fields are still to be filled in."""

@@ -48,8 +48,16 @@ def _scored_at(graph: Graph, database: Database) -> Array:
 
 def _events(table: RelatedRows, at_the_end: bool) -> Events:
     """Where the rows are scored `at_the_end` of the data, every parent is known to all its children."""
-    # The kernel holds all the events of one time together, so those that have none come a few at a time.
-    runs = np.arange(len(table)) // _AT_ONCE * 1e-9
-    parents = ALWAYS * (2 - runs) if table.times is None or at_the_end else table.times
-    times = ALWAYS * (1 - runs) if table.event_times is None else table.event_times
+    as_parents, as_events = timeless(np.arange(len(table)))
+    parents = as_parents if table.times is None or at_the_end else table.times
+    times = as_events if table.event_times is None else table.event_times
     return Events(times, table.links, table.columns, parents)
+
+
+def timeless(places: Array) -> tuple[Array, Array]:
+    """Return the times, as parents and as events, of the rows at these places of a table that has none.
+
+    The kernel holds all the events of one time together, so these come a few at a time.
+    """
+    runs = places // _AT_ONCE * 1e-9
+    return ALWAYS * (2 - runs), ALWAYS * (1 - runs)

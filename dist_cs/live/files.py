@@ -10,8 +10,9 @@ import pyarrow as pa
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError, warn
+from dist_cs.live.columns import Label, Row, as_logged
 from dist_cs.live.model import RowModel
-from dist_cs.live.rows import Label, Row, as_logged
+from dist_cs.live.related_files import RelatedFile, link_values, read_related, typed_cells
 from dist_cs.read.clock import ignored_dates
 from dist_cs.read.columns import decoded, is_text
 from dist_cs.read.ids import id_column, positions, present_ids
@@ -20,7 +21,7 @@ from dist_cs.read.names import match
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import NO_ZONE, Schema, flag
 from dist_cs.read.raw_table import RawTable
-from dist_cs.read.single_cells import id_name, link_name
+from dist_cs.read.single_cells import id_name
 from dist_cs.read.sources import DatabaseTable
 from dist_cs.read.time_columns import is_unix, read_label_times
 from dist_cs.read.zones import DAY
@@ -40,10 +41,12 @@ class Files:
     """The labels that their own file gives some of them."""
     labels: list[tuple[Any, str, Label]]
     """Those of --labels, each with its id as it was written and as text."""
+    related: list[RelatedFile]
 
     @classmethod
     def read(cls, inputs: Inputs, model: RowModel) -> "Files":
-        estimator, options = model.estimator, dict(inputs.options)
+        estimator, options = model.for_rows_alone, dict(inputs.options)
+        tables = options.pop("tables", {})
         reader = NodeReader.of(estimator, options, graph=bool(model.links))
         for name in _SETTLED:
             if getattr(reader.schema, name) != getattr(estimator.schema_, name):
@@ -57,7 +60,7 @@ class Files:
             labels = [one for one in labels if one[2].time is None or one[2].time < table.now]
         for message in reader.warnings:
             warn(message)
-        return cls(table, others, along, labels)
+        return cls(table, others, along, labels, read_related(tables, model, reader.schema, reader.read_options.as_of))
 
     def rows(self, places: np.ndarray, model: RowModel) -> Iterator[Row]:
         """Yield the rows at these places of the table."""
@@ -67,16 +70,11 @@ class Files:
         links = {link.name: link for link in table.links} if isinstance(table, Graph) else {}
         for name in reader.columns:
             if name in reader.links:
-                link = links[match(name, links) or name]
-                values = link.values.take(pa.array(link.codes[places], mask=link.codes[places] < 0))
-                columns[name] = list(map(link_name, values.to_pylist()))
-                continue
-            column = table.features[match(name, table.features.column_names)].take(places)
-            if not (name in reader.texts and is_text(column)):
-                column = column.cast(pa.float64(), safe=False)
-            columns[name] = column.to_pylist()
-            if name in reader.dates:
-                columns[name] = [days if days is None else {"days": days} for days in columns[name]]
+                columns[name] = link_values(links[match(name, links) or name], places)
+            else:
+                column = table.features[match(name, table.features.column_names)].take(places)
+                column = column if name in reader.texts else column.cast(pa.float64(), safe=False)
+                columns[name] = typed_cells(column, dates=name in reader.dates)
         ids = [None] * len(places) if table.numbered else table.ids.take(places).to_pylist()
         times = table.times[places].tolist() if table.timed else [None] * len(places)
         for place, id, time, *values in zip(places.tolist(), ids, times, *columns.values(), strict=True):
@@ -112,7 +110,7 @@ def _rows(
     for name in (label, schema.label_time and raw.find(schema.label_time)):
         raw.columns.pop(name or "", None)
     options.pop("label", None)
-    table = (Graph if model.links else Table).read(raw, like=model.estimator, **options)
+    table = (Graph if model.links else Table).read(raw, like=model.for_rows_alone, **options)
     if len(table) < len(ids):  # --as-of has left some out
         kept = positions(pa.chunked_array([table.ids]), ids)
         others = {name: column.take(kept) for name, column in others.items()}

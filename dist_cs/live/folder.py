@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from dist_cs.errors import InputError, RunError
-from dist_cs.features.plan import HistoryPlan
 from dist_cs.live.history import KeptHistory, LiveHistory
 from dist_cs.live.log import NAME, Log
 from dist_cs.live.model import RowModel
@@ -51,7 +50,7 @@ class StateFolder:
         self._path, self._stack = Path(self.location.path), ExitStack()
         if not starts and not (self._path / NAME).exists():
             raise InputError(f"There is no state in {self.location}. `dist-cs predict` starts one from a file of rows.")
-        self._plan = None if model.history is None else HistoryPlan(model.history)
+        self._plan = model.plan
         self._writing: Future[None] | None = None
         self._unsaved = 0
         self.history: LiveHistory | None = None

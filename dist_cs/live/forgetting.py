@@ -6,6 +6,7 @@ from typing import Any
 from dist_cs.errors import InputError, warn
 from dist_cs.live.ledger import Ledger
 from dist_cs.live.model import RowModel
+from dist_cs.live.monitor import lacks
 from dist_cs.run.models import load_with_kind
 from dist_cs.run.notices import gathering
 from dist_cs.store.location import Place
@@ -19,7 +20,7 @@ def forget_job(saved: Place, state: Place, before: Any) -> int:
 
 def forget(ledger: Ledger, before: Any) -> int:
     """Delete the rows from before a time, or all those of a table with no times, and return how many there were."""
-    reader, history, span = ledger.reader, ledger.folder.history, ledger.model.decider.profile.span
+    reader, history = ledger.reader, ledger.folder.history
     if reader.schema.time is None:
         if before is not None:
             raise InputError(
@@ -35,9 +36,6 @@ def forget(ledger: Ledger, before: Any) -> int:
             "left. Give an earlier time, or to start afresh, delete the state's folder."
         )
     count = ledger.forget(moment)
-    if count and history is not None and span is not None and history.present - moment < span.last - span.first:
-        warn(
-            f"The state now holds less history than the fit's {reader.clock.span_words(span.last - span.first)}, so "
-            "counts and ages are smaller than the model is used to."
-        )
+    for message in lacks(ledger):
+        warn(message)
     return count

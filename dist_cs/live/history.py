@@ -1,8 +1,9 @@
 """What the rows and labels so far have left in memory, under one model, and how the next ones change it."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, pairwise
 from typing import NamedTuple, cast
 
@@ -11,17 +12,21 @@ import pyarrow as pa
 
 from dist_cs.errors import InputError, warn
 from dist_cs.features.aggregates import IS_COSTLY, IS_INNOCENT, VERDICT_COLUMNS
-from dist_cs.features.declarations import History
+from dist_cs.features.declarations import OWN, ROWS, History
+from dist_cs.features.formulas import Stream
 from dist_cs.features.kernel.code import Array
 from dist_cs.features.plan import SCORED, VERDICTS, HistoryPlan
 from dist_cs.features.state import State
-from dist_cs.live.log import Log, LoggedLabel, LoggedRow
+from dist_cs.live.columns import Label, Row
+from dist_cs.live.log import Arrivals, Log, LoggedLabel, LoggedRow
 from dist_cs.live.messages import KeptSenders, Key, MessagePass, Sender
 from dist_cs.live.model import RowModel
-from dist_cs.live.rows import Label, Row
+from dist_cs.live.related import RelatedTable
 from dist_cs.messages import counted, shown
+from dist_cs.read.single_cells import link_name
 
-Keys = dict[str, int | None]  # the number of a row's value under each link
+Keys = dict[str, list[int | None]]  # under each link, the number of each row's value
+_AS_PARENTS = Stream(ROWS, "parents")
 
 
 class Change(NamedTuple):
@@ -32,11 +37,19 @@ class Change(NamedTuple):
     earlier: int | None  # the verdict that it replaces
 
 
-_COLUMNS = {
-    (code, earlier): dict(zip(VERDICT_COLUMNS, (earlier is None, code - (earlier or 0), 1 - code, code), strict=True))
-    for code in (0, 1)
-    for earlier in (None, 0, 1)
-}
+class Verdict(NamedTuple):
+    """One event in the stream of verdicts."""
+
+    place: int
+    """Of its row, among some."""
+    time: float
+    columns: Sequence[int]
+    """A value for each of `VERDICT_COLUMNS`."""
+
+    @classmethod
+    def of(cls, place: int, change: Change) -> "Verdict":
+        time, code, earlier = change
+        return cls(place, time, (earlier is None, code - (earlier or 0), 1 - code, code))
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class KeptHistory:
     first_seen: dict[str, np.ndarray]
     senders: KeptSenders | None
     rows: int
+    related: dict[str, tuple[int, float | None]]
 
 
 class Scored(NamedTuple):
@@ -64,14 +78,17 @@ class LiveHistory:
         self._innocent = self._reads_labels and schema.unlabelled == "innocent" and not schema.positives_only
         self._state = State(plan) if kept is None else State.restored(plan, kept.state)
         self.rows = 0 if kept is None else kept.rows
-        self.numbers: dict[str, dict[str, int]] = {kind: {} for kind in model.links.values()}
+        self.related: dict[str, tuple[int, float | None]]
+        self.related = dict.fromkeys(model.tables, (0, None)) if kept is None else kept.related
+        """For each related table, how many rows have come, and the time of the newest."""
+        kinds = [*model.kinds.values(), *(kind for table in model.tables.values() for kind in table.kinds.values())]
+        self.numbers: dict[str, dict[str, int]] = {kind: {} for kind in kinds}
         """The number of each value of each kind of link. They only grow."""
-        self._first_seen: dict[str, list[float]] = {kind: [] for kind in self.numbers}
+        self._first_seen: dict[str, list[float]] = {kind: [] for kind in model.links.values()}
         self._senders: dict[Key, tuple[Sender, ...]] = kept.senders.restored() if kept and kept.senders else {}
         for kind, values in kept.values.items() if kept else ():
             self.numbers[kind].update(zip(values.to_pylist(), range(len(values)), strict=True))
-            self._first_seen[kind] += cast(KeptHistory, kept).first_seen[kind].tolist()
-        self._links = [(link, self.numbers[kind], self._first_seen[kind]) for link, kind in model.links.items()]
+        self._first_seen |= {kind: times.tolist() for kind, times in kept.first_seen.items()} if kept else {}
 
     @property
     def present(self) -> float:
@@ -84,90 +101,112 @@ class LiveHistory:
     def first_seen(self, link: str, value: str | None) -> float:
         """Return the time of the first row that held a value, in any role, or NaN for a blank."""
         kind = self.model.links[link]
-        return self._first_seen[kind][self.numbers[kind][value]] if value in self.numbers[kind] else np.nan
+        number, times = self.numbers[kind].get(value or ""), self._first_seen[kind]
+        return np.nan if number is None or number >= len(times) else times[number]
 
     def score(self, rows: Sequence[Row]) -> Scored:
         """Score rows in this order, and take each in with its labels."""
-        return self._score(rows, self._query(rows, [self._keys(row) for row in rows]), remember=True)
+        return self._score(rows, self._query(rows, self._meet(rows)), remember=True)
 
     def try_out(self, rows: Sequence[Row]) -> Scored:
         """Return what `score` would, and change nothing."""
-        new: dict[str, dict[str, int]] = {kind: {} for kind in self.numbers}
+        sizes = [(numbers, len(numbers)) for numbers in self.numbers.values()]
+        try:
+            with self._state.trial(cast(float, rows[-1].time)):
+                return self._score(rows, self._query(rows, self._keys(rows, self.model.kinds)), remember=False)
+        finally:
+            for numbers, size in sizes:
+                while len(numbers) > size:
+                    numbers.popitem()
 
-        def number(kind: str, value: str | None) -> int | None:
-            if value is None or value in self.numbers[kind]:
-                return self.numbers[kind].get(value or "")
-            return new[kind].setdefault(value, len(self.numbers[kind]) + len(new[kind]))
-
-        keys = [{link: number(kind, row.cells[link]) for link, kind in self.model.links.items()} for row in rows]
-        with self._state.trial(cast(float, rows[-1].time)):
-            return self._score(rows, self._query(rows, keys), remember=False)
+    def add(self, table: RelatedTable, rows: Sequence[Row]) -> None:
+        """Take in new rows of a related table."""
+        count, newest = self.related[table.name]
+        for records in table.records(rows, self._keys(rows, table.kinds), count):
+            self._state.update(records)
+        times = [time for time in (newest, *(row.time for row in rows)) if time is not None]
+        self.related[table.name] = count + len(rows), max(times, default=None)
 
     def relabel(self, labels: Sequence[LoggedLabel], log: Log) -> None:
         """Take in the labels of one call, which are about rows that are in the log, and are there themselves."""
         if not self._reads_labels:
             return
-        arrival, gone, come, unsure = labels[0].arrival, [], [], set()
-        rows = list(log.find(list({label.id for label in labels})).values())
-        before, after = log.labels_of(rows, arrival), log.labels_of(rows, arrival + 1)
-        for row in rows:
+        arrival, gone, come, unsure = labels[0].arrival, [], [], dict[tuple[str, int | None, int], Row]()
+        logged = list(log.find(list({label.id for label in labels})).values())
+        before, after = log.labels_of(logged, arrival), log.labels_of(logged, arrival + 1)
+        rows = [Row(one.id, one.id, one.time, self.model.reader.reread(one.cells)) for one in logged]
+        keys = self._keys(rows, self.model.kinds)
+        for place, row in enumerate(rows):
             old, new = (self._changes(cast(float, row.time), some[row.id]) for some in (before, after))
-            cells = self.model.reader.reread(row.cells)
-            keys = self._known_keys(cells)
-            gone += [self._verdict(keys, change) for change in old if change not in new]
-            come += [self._verdict(keys, change) for change in new if change not in old]
+            gone += [Verdict.of(place, change) for change in old if change not in new]
+            come += [Verdict.of(place, change) for change in new if change not in old]
             for change in old:
                 if change not in new and change.time < self.present:
-                    unsure |= {(link, cells[link], change.code) for link in keys if cells[link] is not None}
+                    unsure |= {(link, keys[link][place], change.code): row for link in keys}
         if gone:
-            self._state.retract(np.array(gone, np.float64))
+            self._state.retract(self._records(gone, keys))
         # The state holds only the last time of each class, which may just have been taken back.
-        for link, value, code in sorted(unsure):
-            if (time := self._last_verdict(link, value, code, log, arrival)) is not None:
-                keys = dict.fromkeys(self.model.links) | {link: self.numbers[self.model.links[link]][value]}
-                flag = dict.fromkeys(VERDICT_COLUMNS, 0) | {IS_COSTLY if code else IS_INNOCENT: 1}
-                come.append(self._plan.record(VERDICTS, time, keys, flag))
-        self._state.update(np.array(come, np.float64))
+        for (link, key, code), row in unsure.items():
+            if key is not None and (time := self._last_verdict(link, row, code, log, arrival)) is not None:
+                flag = [name == (IS_COSTLY if code else IS_INNOCENT) for name in VERDICT_COLUMNS]
+                alone: Keys = {other: [key if other == link else None] for other in keys}
+                self._state.update(self._records([Verdict(0, time, flag)], alone))
+        self._state.update(self._records(come, keys))
 
     def replay(self, log: Log, after: int) -> int:
         """Take in all that the log holds after an arrival, as it was taken then. Return how much that was."""
-        reader, count, faults, read = self.model.reader, 0, Counter[str](), self.rows
-        for logged, labels in log.since(after):
-            count += len(logged) + len(labels)
-            if labels and not logged:
-                self.relabel(labels, log)
-            if not logged:
-                continue
-            rows = {
-                id: Row(id, id, time, reader.reread(cells, faults), () if code is None else (Label(code),))
-                for _, id, time, code, cells in logged
-            }
-            if len(rows) < len(logged) or None in rows or any(row.time is None for row in rows.values()):
-                raise InputError(
-                    "Some of the state's rows have no id or no time, which this model needs. Start a new state."
+        count, read, faults = 0, Counter[str](), defaultdict[str, Counter[str]](Counter)
+        for run in log.since(after):
+            count += sum(map(len, run))
+            if run.rows:
+                self._replay_rows(run, faults[ROWS])
+                read[ROWS] += len(run.rows)
+            elif run.labels:
+                self.relabel(run.labels, log)
+            elif (table := self.model.tables.get(name := run.related[0].name)) is not None:
+                if table.streams and table.saved.schema.time and any(one.time is None for one in run.related):
+                    raise InputError(f"The state holds no times of the table {shown(name)}. Start a new state.")
+                reread = table.reader.reread
+                self.add(
+                    table, [Row(id, id, time, reread(cells, faults[name])) for _, id, time, cells, _ in run.related]
                 )
-            for label in labels:
-                rows[label.id].labels = (*rows[label.id].labels, Label(label.label, label.time))
-            some = list(rows.values())
-            if self.model.networks:
-                self.score(some)
-            else:
-                self._query(some, [self._keys(row) for row in some], answer=False)
-                self.rows += len(some)
-        self._check_columns(faults, self.rows - read)
+                read[name] += len(run.related)
+        history = cast(History, self.model.history)
+        for name, count_read in read.items():
+            reader = self.model.reader if name == ROWS else self.model.tables[name].reader
+            needed = reader.columns if self.model.networks or name != ROWS else (*reader.links, *history.columns)
+            _check_columns({column: faults[name][column] for column in needed}, count_read, name)
         return count
 
     def snapshot(self) -> Callable[[], KeptHistory]:
         """Copy all this quickly, and return a function that finishes the work, which another thread may call."""
-        state, senders, rows = self._state.snapshot(), dict(self._senders), self.rows
+        state, senders, rows, related = self._state.snapshot(), dict(self._senders), self.rows, dict(self.related)
         values = {kind: list(numbers) for kind, numbers in self.numbers.items()}
         first_seen = {kind: np.array(times) for kind, times in self._first_seen.items()}
 
         def finish() -> KeptHistory:
             texts = {kind: pa.array(some, pa.large_string()) for kind, some in values.items()}
-            return KeptHistory(state, texts, first_seen, KeptSenders.of(senders) if senders else None, rows)
+            return KeptHistory(state, texts, first_seen, KeptSenders.of(senders) if senders else None, rows, related)
 
         return finish
+
+    def _replay_rows(self, run: Arrivals, faults: Counter[str]) -> None:
+        by_id = {
+            id: Row(id, id, time, self.model.reader.reread(cells, faults), () if code is None else (Label(code),))
+            for _, id, time, code, cells in run.rows
+        }
+        rows = list(by_id.values())
+        if len(rows) < len(run.rows) or None in by_id or any(row.time is None for row in rows):
+            raise InputError(
+                "Some of the state's rows have no id or no time, which this model needs. Start a new state."
+            )
+        for label in run.labels:
+            by_id[label.id].labels = (*by_id[label.id].labels, Label(label.label, label.time))
+        if self.model.networks:
+            self.score(rows)
+        else:
+            self._query(rows, self._meet(rows), answer=False)
+            self.rows += len(rows)
 
     def _score(self, rows: Sequence[Row], history: Array, *, remember: bool) -> Scored:
         model = self.model
@@ -181,45 +220,66 @@ class LiveHistory:
         self.rows += remember * len(rows)
         return scored
 
-    def _query(self, rows: Sequence[Row], keys: list[Keys], *, answer: bool = True) -> Array:
-        """A late row's own label may be due already, and so is held back until that row has been scored."""
-        state, record, found = self._state, self._plan.record, []
-        records: list[list[float | None]] = []
-        verdicts: list[list[float | None]] = []
-        present = state.present
-        for row, own in zip(rows, keys, strict=True):
-            time = cast(float, row.time)
-            records.append(record(SCORED, time, own, row.cells))
-            if time > present:
+    def _query(self, rows: Sequence[Row], keys: Keys, *, answer: bool = True) -> Array:
+        """Give the state the rows in runs, each after what its rows are to others: verdicts, and perhaps parents.
+
+        A late row starts a run, so that no row which came before it sees it. Its own verdicts may be due already, and
+        so wait for the next.
+        """
+        state, times = self._state, cast(list[float], [row.time for row in rows])
+        column = partial(self.model.reader.values, rows)
+        records = self._plan.listed(SCORED, times, keys, column)
+        parents = self._plan.listed(_AS_PARENTS, times, keys, column) if _AS_PARENTS in self._plan.fields else None
+        found, verdicts, start, present = [], list[Verdict](), 0, state.present
+
+        def run(end: int) -> int:
+            if verdicts:
+                state.update(self._records(verdicts, keys))
+                verdicts.clear()
+            if parents is not None:
+                state.update(parents[start:end])
+            if end > start:
+                found.append(state.query(records[start:end], answer=answer))
+            return end
+
+        for place, time in enumerate(times):
+            if time >= present:
                 present = time
-            if not self._innocent and not (row.labels and self._reads_labels):
-                continue
-            changes = self._changes(time, row.labels)
-            if changes[0].time < present:
-                state.update(np.array(verdicts, np.float64))
-                found.append(state.query(np.array(records, np.float64), answer=answer))
-                records, verdicts = [], []
-            verdicts += [self._verdict(own, change) for change in changes]
-        if verdicts:
-            state.update(np.array(verdicts, np.float64))
-        if records:
-            found.append(state.query(np.array(records, np.float64), answer=answer))
+            elif parents is not None:
+                start = run(place)
+            if self._innocent or (self._reads_labels and rows[place].labels):
+                changes = self._changes(time, rows[place].labels)
+                if changes[0].time < present:
+                    start = run(place + 1)
+                verdicts += [Verdict.of(place, change) for change in changes]
+        run(len(rows))
         return found[0] if len(found) == 1 else np.hstack(found)
 
-    def _keys(self, row: Row) -> Keys:
+    def _keys(self, rows: Sequence[Row], kinds: Mapping[str, str]) -> Keys:
+        """Number the values of some links, the new ones too."""
         keys: Keys = {}
-        for link, numbers, first_seen in self._links:
-            number = keys[link] = (
-                None if (value := row.cells[link]) is None else numbers.setdefault(value, len(numbers))
-            )
-            if number == len(first_seen):
-                first_seen.append(cast(float, row.time))
-            elif number is not None and row.time < first_seen[number]:  # type: ignore[operator]
-                first_seen[number] = cast(float, row.time)
+        for link, kind in kinds.items():
+            values = [link_name(row.name) for row in rows] if link == OWN else [row.cells[link] for row in rows]
+            numbers = self.numbers[kind]
+            keys[link] = [None if value is None else numbers.setdefault(value, len(numbers)) for value in values]
         return keys
 
-    def _known_keys(self, cells: dict[str, str]) -> Keys:
-        return {link: numbers.get(cells[link]) for link, numbers, _ in self._links}
+    def _meet(self, rows: Sequence[Row]) -> Keys:
+        """Return the keys of rows that are taken in, and note when each was first held."""
+        keys, times = self._keys(rows, self.model.kinds), cast(list[float], [row.time for row in rows])
+        for link, kind in self.model.links.items():
+            first_seen = self._first_seen[kind]
+            first_seen += [np.inf] * (len(self.numbers[kind]) - len(first_seen))
+            for number, time in zip(keys[link], times, strict=True):
+                if number is not None and time < first_seen[number]:
+                    first_seen[number] = time
+        return keys
+
+    def _records(self, verdicts: Sequence[Verdict], keys: Keys) -> Array:
+        places, times, values = zip(*verdicts, strict=True) if verdicts else ((), (), ())
+        own = {link: [numbers[place] for place in places] for link, numbers in keys.items()}
+        columns = {name: [one[at] for one in values] for at, name in enumerate(VERDICT_COLUMNS)}
+        return self._plan.listed(VERDICTS, times, own, columns.__getitem__)
 
     def _changes(self, time: float, labels: Sequence[Label]) -> list[Change]:
         """Return a row's verdicts in order, as `Timeline.known` gives them. Of two with one time, the last holds."""
@@ -232,40 +292,40 @@ class LiveHistory:
         ordered = [(0.0, None), *sorted(known.items())]
         return [Change(moment, cast(int, code), earlier) for (_, earlier), (moment, code) in pairwise(ordered)]
 
-    def _verdict(self, keys: Keys, change: Change) -> list[float | None]:
-        return self._plan.record(VERDICTS, change.time, keys, _COLUMNS[change.code, change.earlier])
-
-    def _last_verdict(self, link: str, value: str, code: int, log: Log, arrival: int) -> float | None:
-        """Search the log for the last verdict of one class on a link's value, among those that count by now.
+    def _last_verdict(self, link: str, holder: Row, code: int, log: Log, arrival: int) -> float | None:
+        """Search the log for the last verdict of one class on a row's value of a link, among those that count by now.
 
         One that a delay brought is on the latest row that has one. A later one can only be dated.
         """
 
-        def times(rows: Iterator[LoggedRow] | list[LoggedRow]) -> Iterator[tuple[float, bool]]:
+        def times(rows: Iterable[LoggedRow]) -> Iterator[tuple[float, bool]]:
             for row in rows:
-                if row.arrival < arrival and self.model.reader.reread(row.cells)[link] == value:
+                if row.arrival < arrival and (link == OWN or self.model.reader.reread(row.cells)[link] == value):
                     own, labels = cast(float, row.time), log.labels_of([row], arrival + 1)[row.id]
                     for change in self._changes(own, labels):
                         if change.code == code and change.time < self.present:
                             yield change.time, change.time == own + (self.delay or 0.0)
 
-        first = self.first_seen(link, value)
+        if link == OWN:
+            return max((time for time, _ in times(log.find([holder.name]).values())), default=None)
+        first = self.first_seen(link, value := holder.cells[link])
         earlier = log.holding(value, first, self.present - (self.delay or 0.0), arrival)
         found = [time for time, by_delay in islice(filter(lambda one: one[1], times(earlier)), 1)]
         found += [time for time, _ in times(log.judged_holding(value, code, max([first, *found]), self.present))]
         return max(found, default=None)
 
-    def _check_columns(self, faults: Counter[str], rows: int) -> None:
-        """A new model may read a column that the logged rows lack."""
-        history = cast(History, self.model.history)
-        for column in self.model.reader.columns if self.model.networks else (*self.model.links, *history.columns):
-            if faults[column] == rows > 0:
-                raise InputError(
-                    f"The model's history is made from the column {shown(column)}, which none of the state's rows has "
-                    "in a form that it can read. Start a new state from files that have it."
-                )
-            if faults[column]:
-                warn(
-                    f"The column {shown(column)} is missing or unreadable in {counted(faults[column], 'row')} of the "
-                    f"state's {rows:,}, and counts as blank there."
-                )
+
+def _check_columns(faults: Mapping[str, int], rows: int, table: str) -> None:
+    """A new model may read a column that the logged rows of a table lack."""
+    for name, count in faults.items():
+        column = shown(name) + ("" if table == ROWS else f" of the table {shown(table)}")
+        if count == rows:
+            raise InputError(
+                f"The model's history is made from the column {column}, which none of the state's rows has in a form "
+                "that it can read. Start a new state from files that have it."
+            )
+        if count:
+            warn(
+                f"The column {column} is missing or unreadable in {counted(count, 'row')} of the state's {rows:,}, "
+                "and counts as blank there."
+            )

@@ -6,8 +6,9 @@ from typing import cast
 import numpy as np
 
 from dist_cs.errors import InputError
+from dist_cs.live.columns import Label, Row
 from dist_cs.live.log import Log
-from dist_cs.live.rows import Label, Row, RowReader
+from dist_cs.live.rows import RowReader
 from dist_cs.read import zones
 from dist_cs.read.zones import DAY
 

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from operator import attrgetter
@@ -14,13 +14,14 @@ import numpy as np
 
 from dist_cs.decision.explainer import Reason
 from dist_cs.errors import InputError, RunError
+from dist_cs.live.columns import ColumnReader, Label, Row, placed
 from dist_cs.live.folder import StateFolder
-from dist_cs.live.history import Scored
+from dist_cs.live.history import LiveHistory, Scored
 from dist_cs.live.labels import LabelTimes
-from dist_cs.live.log import LoggedLabel, LoggedRow
+from dist_cs.live.log import LoggedLabel, LoggedRelated, LoggedRow
 from dist_cs.live.model import RowModel
 from dist_cs.live.reasons import RowReasons
-from dist_cs.live.rows import Label, Row
+from dist_cs.live.related import RelatedTable
 from dist_cs.messages import shown
 from dist_cs.read.zones import DAY
 from dist_cs.store.location import Place
@@ -45,7 +46,7 @@ class Ledger:
         self.folder = StateFolder(state, model, writes=writes, starts=starts)
         self.log, self.opened_at = self.folder.log, self.folder.arrival
         self.totals: Counter[str] = Counter()
-        """The rows, flags, late rows and labels that have been taken since it was opened."""
+        """The rows, flags, late rows, labels and related rows that have been taken since it was opened."""
         self._label_times, self._lock = LabelTimes(self.reader, self.log), threading.RLock()
         self._uncommitted: Counter[str] | None = None if writes else Counter()  # a reader stays in its one transaction
         self._ahead = self._closed = False  # the first says that memory may hold what the log does not
@@ -76,33 +77,39 @@ class Ledger:
             if self._ahead:
                 self._ahead = False
                 self.totals.update(taken)
-                self.folder.count(taken["rows"] + taken["labels"])
+                self.folder.count(taken["rows"] + taken["labels"] + taken["related"])
+
+    @property
+    def empty_tables(self) -> list[str]:
+        """The related tables that the model reads, and of which no row has come."""
+        counts = self.folder.history.related if self.folder.history else {}
+        return [name for name, (count, _) in counts.items() if not count and self.model.tables[name].streams]
 
     def take(self, rows: Sequence[Row], *, remember: bool = True, any_gaps: bool = False) -> list[LoggedRow]:
         """Score rows, in order of their times, and return each one's entry in the log. A fault changes nothing."""
         history = self.folder.history
         if history is None:
             return self._add(rows, [False] * len(rows), remember)
-        known, new = self.log.find([row.name for row in rows]), dict[str | None, Row]()
-        for place, row in enumerate(rows):
-            if (logged := known.get(row.name)) is not None:
-                column = self.reader.difference(row, logged.time, self.reader.reread(logged.cells))
-            elif (first := new.setdefault(row.name, row)) is not row:
-                column = self.reader.difference(row, first.time, first.cells)
-            else:
-                continue
-            if column is not None:
-                message = (
-                    f"Another row has the id {shown(row.name)}: they differ in {shown(column)}. An id counts once."
-                )
-                raise ConflictError(placed(message, place, len(rows)), column=column)
-        fresh = sorted(new.values(), key=attrgetter("time"))
+        known = self.log.find([row.name for row in rows])
+        fresh = sorted(_new(rows, known, self.reader), key=attrgetter("time"))
         if not any_gaps:
             self._check_gaps(fresh, history.present)
         present = history.present
         added = self._add(fresh, [cast(float, row.time) < present for row in fresh], remember)
         known.update(zip([row.name for row in fresh], added, strict=True))
         return [known[row.name] for row in rows]
+
+    def take_related(self, table: RelatedTable, rows: Sequence[Row]) -> None:
+        """Take rows of a related table. A repeated one does nothing."""
+        known, first = self.log.find_related(table.name, [row.name for row in rows]), self.folder.arrival + 1
+        if new := _new(rows, known, table.reader, f" of the table {shown(table.name)}"):
+            self._label_times.look_at([], [])
+            self._change(first + len(new) - 1, related=len(new))
+            self.log.add_related(
+                LoggedRelated(arrival, str(row.name), row.time, row.logged, table.name)
+                for arrival, row in enumerate(new, first)
+            )
+            cast(LiveHistory, self.folder.history).add(table, new)
 
     def take_labels(self, labels: Sequence[tuple[Any, str, Label]]) -> Taken:
         """Take labels on earlier rows, each with its id as it was given and as text. A repeated one does nothing."""
@@ -135,7 +142,7 @@ class Ledger:
         if logged.model != self.folder.model_number:
             return []
         row = Row(logged.id, logged.id, logged.time, self.reader.reread(logged.cells))
-        return self._reasons(row, np.frombuffer(logged.inputs, "<f4"), raising or logged.flag, top)
+        return self._reasons(row, np.frombuffer(logged.inputs, "<f4"), raising or bool(logged.flag), top)
 
     def warm_up(self) -> None:
         """Load or compile every kernel now, and not in the first request."""
@@ -147,7 +154,7 @@ class Ledger:
     def forget(self, before: float | None) -> int:
         with self._lock:
             with self.together():
-                count = self.log.forget(before)
+                count = self.log.forget(before, self.model.children)
             try:
                 self._ahead = True
                 self.folder.replace_snapshot()
@@ -171,26 +178,33 @@ class Ledger:
         if not rows:
             return []
         model, first = self.model, self.folder.arrival + 1
-        thresholds, dated = [model.threshold_of(row) for row in rows], self._dated_labels(rows, first)
+        thresholds, dated = model.thresholds(rows), self._dated_labels(rows, first)
         if remember:
             self._change(first + len(rows) - 1, rows=len(rows), late=sum(late))
         scored = self._scored(rows, remember)
-        found = scored.margins.tolist(), model.probabilities(scored.margins).tolist(), thresholds, late
-        number, kept, size = (
-            self.folder.model_number,
-            scored.inputs.astype("<f4", copy=False).tobytes(),
-            4 * scored.inputs.shape[1],
+        probabilities = model.probabilities(scored.margins)
+        flags = (probabilities > thresholds).astype(int).tolist()
+        # SQLite is handed ints and bytearrays much faster than bools and bytes.
+        kept, size = bytearray(scored.inputs.astype("<f4", copy=False).tobytes()), 4 * scored.inputs.shape[1]
+        fields = (
+            range(first, first + len(rows)),
+            [row.name for row in rows],
+            [row.time for row in rows],
+            [row.labels[0].code if row.labels and row.labels[0].time is None else None for row in rows],
+            [row.logged for row in rows],
+            [self.folder.model_number] * len(rows),
+            scored.margins.tolist(),
+            probabilities.tolist(),
+            flags,
+            map(int, late),
+            [kept[place * size : (place + 1) * size] for place in range(len(rows))],
         )
-        logged = []
-        for place, (row, margin, probability, threshold, is_late) in enumerate(zip(rows, *found, strict=True)):
-            code = row.labels[0].code if row.labels and row.labels[0].time is None else None
-            answer = margin, probability, probability > threshold, is_late, kept[place * size : (place + 1) * size]
-            logged.append(LoggedRow(first + place, row.name, row.time, code, row.logged, number, *answer))
+        logged = list(map(LoggedRow._make, zip(*fields, strict=True)))
         if remember:
             self.log.add_rows(logged)
             if dated:
                 self.log.add_labels(dated)
-            cast(Counter[str], self._uncommitted)["flagged"] += sum([one.flag for one in logged])
+            cast(Counter[str], self._uncommitted)["flagged"] += sum(flags)
         return logged
 
     def _scored(self, rows: Sequence[Row], remember: bool) -> Scored:
@@ -204,7 +218,7 @@ class Ledger:
         history, dated = self.folder.history, []
         self._label_times.look_at(rows, [label for row in rows for label in row.labels if label.time is not None])
         needs_time = history is not None and history.delay is None and self.model.estimator.uses_labels_
-        for arrival, row in enumerate(rows, first):
+        for arrival, row in [one for one in enumerate(rows, first) if one[1].labels]:
             for place, label in enumerate(row.labels):
                 if label.time is not None and row.name is not None:
                     label = self._label_times.settled(label, row.time)
@@ -248,8 +262,22 @@ class Ledger:
         self._label_times, self._ahead = LabelTimes(self.reader, self.log), False
 
 
-def placed(message: str, place: int, count: int) -> str:
-    return message if count == 1 else f"Entry {place + 1:,} of {count:,}: {message}"
+def _new(
+    rows: Sequence[Row], known: Mapping[str | None, LoggedRow | LoggedRelated], reader: ColumnReader, where: str = ""
+) -> list[Row]:
+    """Return the first row under each id that is not `known`, and refuse one that differs from its id's first."""
+    new: dict[str | None, Row] = {}
+    for row in rows:
+        if (logged := known.get(row.name)) is not None:
+            column = reader.difference(row, logged.time, reader.reread(logged.cells))
+        elif (first := new.setdefault(row.name, row)) is not row:
+            column = reader.difference(row, first.time, first.cells)
+        else:
+            continue
+        if column is not None:
+            message = f"Another row{where} has the id {shown(row.name)}: they differ in {shown(column)}."
+            raise ConflictError(f"{message} An id counts once.", column=column)
+    return list(new.values())
 
 
 def _max_gap(model: RowModel, given: Any) -> float:

@@ -6,22 +6,25 @@ the statements that bring the last format up to it to `_FORMATS`.
 
 import sqlite3
 import uuid
-from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
 
 from dist_cs.errors import InputError
-from dist_cs.live.rows import Label
+from dist_cs.live.columns import Label
 
 NAME = "log.sqlite"
 FORMAT_VERSION = 1
 
 _APPLICATION = 0x64637331  # marks the file as one of ours
+_TABLES = "rows", "labels", "related"
+_AT_ONCE = 50  # rows in one statement, which is twice as fast as one in each
 _RUN = 10_000  # rows that are read at a time
 _PROBE = 2**18  # bytes, for which a disk that was full must have room again
 
@@ -30,7 +33,7 @@ _FORMATS = {
     1: [
         "CREATE TABLE facts (name TEXT PRIMARY KEY, value)",
         "CREATE TABLE models (number INTEGER PRIMARY KEY, digest TEXT UNIQUE)",
-        # Rows and labels share one count of arrivals. `label` is one that came with its row, and had no time.
+        # All tables share one count of arrivals. `label` is one that came with its row, and had no time.
         """CREATE TABLE rows (
             arrival INTEGER PRIMARY KEY, id TEXT UNIQUE, time REAL, label INTEGER, cells TEXT,
             model INTEGER, margin REAL, probability REAL, flag INTEGER, late INTEGER, inputs BLOB
@@ -40,6 +43,9 @@ _FORMATS = {
         # The labels of one call share an arrival, and those that came with a row have the row's.
         "CREATE TABLE labels (arrival INTEGER, id TEXT, time REAL, label INTEGER)",
         *(f"CREATE INDEX labels_by_{column} ON labels ({column})" for column in ("arrival", "id", "time")),
+        """CREATE TABLE related (
+            arrival INTEGER PRIMARY KEY, id TEXT, time REAL, cells TEXT, name TEXT, UNIQUE (name, id)
+        )""",
     ]
 }
 
@@ -49,13 +55,13 @@ class LoggedRow(NamedTuple):
     id: str | None
     time: float | None
     label: int | None
-    cells: str | bytes
+    cells: str
     model: int
     margin: float
     probability: float
-    flag: bool
-    late: bool
-    inputs: bytes
+    flag: int
+    late: int
+    inputs: bytes | bytearray
     """The row's history, and its states in any networks, as float32 numbers. Its reasons follow from these."""
 
 
@@ -66,12 +72,22 @@ class LoggedLabel(NamedTuple):
     label: int
 
 
-class Arrivals(NamedTuple):
-    """A run of rows with the labels that came with them, or else the labels of one call."""
+class LoggedRelated(NamedTuple):
+    arrival: int
+    id: str
+    time: float | None
+    cells: str
+    name: str
+    """Of its table."""
 
-    rows: list[tuple[int, str, float, int | None, str]]
+
+class Arrivals(NamedTuple):
+    """A run of rows with the labels that came with them, or the labels of one call, or a run of one table's rows."""
+
+    rows: Sequence[tuple[int, str, float, int | None, str]] = ()
     """The first five fields of a `LoggedRow`."""
-    labels: list[LoggedLabel]
+    labels: Sequence[LoggedLabel] = ()
+    related: Sequence[LoggedRelated] = ()
 
 
 class Log:
@@ -141,19 +157,27 @@ class Log:
         return int(self._one("SELECT number FROM models WHERE digest = ?", digest) or 0)
 
     def last_arrival(self) -> int:
-        return int(max(self._one(f"SELECT max(arrival) FROM {table}") or 0 for table in ("rows", "labels")))
+        return int(max(self._one(f"SELECT max(arrival) FROM {table}") or 0 for table in _TABLES))
 
     def mark(self, arrival: int) -> str:
         """Return a text that tells this log, up to an arrival, from a copy that has gone on in another way."""
-        last = self.execute(
-            "SELECT * FROM rows WHERE arrival <= ? ORDER BY arrival DESC LIMIT 1", (arrival,)
-        ).fetchone()
-        labels = self.execute("SELECT * FROM labels WHERE arrival = ? LIMIT 1", (arrival,)).fetchone()
-        return f"{self.fact('identity')} {last and last[:3]} {labels}"
+        query = "SELECT arrival, id, time FROM {} WHERE arrival <= ? ORDER BY arrival DESC, rowid DESC LIMIT 1"
+        last = [self.execute(query.format(table), (arrival,)).fetchall() for table in _TABLES]
+        return f"{self.fact('identity')} {last}"
 
-    def add_rows(self, rows: Iterable[tuple[Any, ...]]) -> None:
-        """Add the fields of `LoggedRow`s. A plain table's row takes the place of an earlier one with its id."""
-        self._db.executemany("REPLACE INTO rows VALUES (?, ?, ?, ?, CAST(? AS TEXT), ?, ?, ?, ?, ?, ?)", rows)
+    def add_rows(self, rows: Sequence[LoggedRow]) -> None:
+        """A plain table's row takes the place of an earlier one with its id."""
+        whole = len(rows) - len(rows) % _AT_ONCE
+        for first in range(0, whole, _AT_ONCE):
+            self.execute(_ADD_ROWS, [*chain.from_iterable(rows[first : first + _AT_ONCE])])
+        self._db.executemany(_ADD_ROW, rows[whole:])
+
+    def add_related(self, rows: Iterable[LoggedRelated]) -> None:
+        self._db.executemany("INSERT INTO related VALUES (?, ?, ?, ?, ?)", rows)
+
+    def find_related(self, table: str, ids: Sequence[str | None]) -> dict[str | None, LoggedRelated]:
+        found = self.execute(f"SELECT * FROM related WHERE name = ? AND id IN {_LIST}", (table, _listed(ids)))
+        return {row[1]: LoggedRelated(*row) for row in found}
 
     def add_labels(self, labels: Iterable[LoggedLabel]) -> None:
         self._db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?)", labels)
@@ -178,21 +202,22 @@ class Log:
 
     def since(self, arrival: int) -> Iterator[Arrivals]:
         """Yield all that came after an arrival, in order."""
-        last = self.last_arrival()
-        for low in range(arrival, last, _RUN):
+        for low in range(arrival, self.last_arrival(), _RUN):
             between = "WHERE arrival > ? AND arrival <= ? ORDER BY arrival, rowid", (low, low + _RUN)
-            rows = self.execute(f"SELECT arrival, id, time, label, cells FROM rows {between[0]}", between[1]).fetchall()
-            labels = map(LoggedLabel._make, self.execute(f"SELECT * FROM labels {between[0]}", between[1]).fetchall())
-            places, done, along = {row[0]: place for place, row in enumerate(rows)}, 0, list[LoggedLabel]()
-            for number, same in groupby(labels, lambda label: label.arrival):
-                if number in places:
-                    along += same
-                    continue
-                end = bisect_left(rows, number, key=lambda row: row[0])
-                yield Arrivals(rows[done:end], along)
-                yield Arrivals([], list(same))
-                done, along = end, []
-            yield Arrivals(rows[done:], along)
+            rows, labels, related = (
+                self.execute(f"SELECT {what} {between[0]}", between[1]).fetchall()
+                for what in ("arrival, id, time, label, cells FROM rows", "* FROM labels", "* FROM related")
+            )
+            along = {label[0] for label in labels} & {row[0] for row in rows}
+            # Each entry comes after its arrival and the name of its run.
+            entries: list[tuple[int, Any, Any]] = [(row[0], None, row) for row in rows]
+            entries += [(one[0], None if one[0] in along else one[0], LoggedLabel(*one)) for one in labels]
+            entries += [(one[0], one[-1], LoggedRelated(*one)) for one in related]
+            for _, run in groupby(sorted(entries, key=itemgetter(0)), itemgetter(1)):
+                by_kind = defaultdict(list)
+                for _, _, entry in run:
+                    by_kind[type(entry)].append(entry)
+                yield Arrivals(by_kind[tuple], by_kind[LoggedLabel], by_kind[LoggedRelated])
 
     def holding(self, value: str, first: float, end: float, before: float) -> Iterator[LoggedRow]:
         """Yield the rows from one time up to another whose cells contain a text, the latest first."""
@@ -228,8 +253,12 @@ class Log:
         found = dated, self._one(query, delay, present - delay)
         return float(max((time for time in found if time is not None), default=float("-inf")))
 
-    def forget(self, before: float | None) -> int:
-        """Delete the rows from before a time, or all, with their labels. No earlier snapshot then fits the log."""
+    def forget(self, before: float | None, tables: Sequence[str]) -> int:
+        """Delete the rows from before a time, or all, with their labels and the rows of some related tables.
+
+        No earlier snapshot then fits the log.
+        """
+        self.execute(f"DELETE FROM related WHERE time < ? AND name IN {_LIST}", (before, _listed(tables)))
         old = ("", ()) if before is None else ("WHERE time < ?", (before,))
         self.execute(f"DELETE FROM labels WHERE id IN (SELECT id FROM rows {old[0]})", old[1])
         self.note("identity", uuid.uuid4().hex)
@@ -245,6 +274,8 @@ class Log:
         return found[0][0] if found else None
 
 
+_ROW = f"({', '.join('?' * len(LoggedRow._fields))})"
+_ADD_ROW, _ADD_ROWS = (f"REPLACE INTO rows VALUES {', '.join([_ROW] * count)}" for count in (1, _AT_ONCE))
 _LIST = "(SELECT value FROM json_each(?))"
 
 

@@ -11,7 +11,7 @@ from dist_cs.cascade.model import Cascade
 from dist_cs.features.kernel.code import Array
 from dist_cs.gnn.in_order import EarlierRows, settle
 from dist_cs.gnn.network import Network
-from dist_cs.live.rows import Row
+from dist_cs.live.columns import Row
 from dist_cs.read.links import RECENT
 
 Key = tuple[str, str]  # a kind of link, and one of its values

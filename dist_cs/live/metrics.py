@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from dist_cs.errors import RunError
+from dist_cs.live.monitor import lacks
 from dist_cs.live.scoring import WATCHED, Live
 
 _SECONDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
@@ -17,6 +18,7 @@ _TOTALS = {
     "flagged": "Those of them that were flagged",
     "late": "Those of them that were from before the present",
     "labels": "Labels that were taken on earlier rows",
+    "related": "New rows of related tables",
 }
 # For each kind of check: its metric, the label that holds its name, and what it measures.
 _CHECKS = {
@@ -62,6 +64,7 @@ class ServiceMetrics(Collector):
             yield GaugeMetricFamily("dist_cs_state_keys", "The links' values and pairs of values in it", history.keys)
             yield GaugeMetricFamily("dist_cs_present", "The time of the newest row", history.present)
         alarms = GaugeMetricFamily("dist_cs_alarm", "1 where `predict` would warn", labels=["check", "name"])
+        alarms.add_metric(["history", ""], checks is not None and bool(lacks(ledger)))
         for kind, (name, labels, meaning) in _CHECKS.items():
             now = GaugeMetricFamily(
                 f"dist_cs_{name}", f"{meaning}, of the last {WATCHED:,} rows at most", labels=labels

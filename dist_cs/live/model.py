@@ -3,9 +3,10 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -19,14 +20,17 @@ from dist_cs.decision.estimator import Estimator
 from dist_cs.engine.tasks import one_thread
 from dist_cs.errors import InputError
 from dist_cs.features.calendar import CALENDAR, hour_and_weekday
-from dist_cs.features.declarations import ROWS, History
+from dist_cs.features.declarations import OWN, ROWS, History
 from dist_cs.features.encoding import Categories
 from dist_cs.features.kernel.code import Array
+from dist_cs.features.plan import HistoryPlan
 from dist_cs.features.row_encoder import CategoryCodes, RowEncoder
 from dist_cs.gnn import perturbed
 from dist_cs.gnn.network import Network
-from dist_cs.live.rows import Row, RowReader, days_of
-from dist_cs.messages import shown
+from dist_cs.live.columns import Row, each
+from dist_cs.live.related import RelatedTable
+from dist_cs.live.rows import RowReader
+from dist_cs.messages import listed, shown
 from dist_cs.read import single_cells, zones
 from dist_cs.read.names import match
 from dist_cs.read.subsets import TRAIN, VALID
@@ -55,13 +59,14 @@ class RowModel:
             self.calendar = len(self.own) < len(encoder.is_text)
         elif self.cascade.spec.history is None:
             raise InputError(
-                "This is a model of a static graph, where a new row or edge changes the scores of the others, so it "
-                "cannot score rows one by one. Use `dist-cs predict` without --state, or fit on timed rows with --link "
-                "and --time."
+                "This is a model of a static graph, whose rows have no times of their own. A new row or edge there "
+                "changes the scores of the others, so it cannot score rows one by one. Use `dist-cs predict` without "
+                "--state, or fit on timed rows with --link and --time."
             )
         else:
-            self.history = self.cascade.spec.history if self.cascade.relations else self.cascade.spec.history.among([])
-            self.own, self.calendar = list(encoder.is_text), bool(made & self.cascade.features.derived.is_text.keys())
+            history, derived = self.cascade.spec.history, self.cascade.features.derived.is_text.keys()
+            self.history = history if self.cascade.relations or derived & history.features.keys() else history.among([])
+            self.own, self.calendar = list(encoder.is_text), bool(made & derived)
         self.names = [*self.own, *(CALENDAR if self.calendar else ()), *(self.history.features if self.history else ())]
         places = {name: place for place, name in enumerate(self.names)}
         if self.cascade is None:
@@ -69,21 +74,49 @@ class RowModel:
         else:
             features, own = self.cascade.features, {name: place for place, name in enumerate(self.own)}
             self.encoder = RowEncoder([(encoder, own), (features.derived, places)], features.kept)
-        self.links = self.history.links[ROWS] if self.history else {}
+        self.kinds = self.history.links[ROWS] if self.history else {}
+        """Of the rows' links, and under `OWN` of their ids, if some link refers to those."""
+        self.links = {link: kind for link, kind in self.kinds.items() if link != OWN}
         compared = dict.fromkeys(self.history.columns if self.history else (), False)
         columns = compared | {name: encoder.is_text[name] for name in self.own}
         self.reader = RowReader(estimator, list(self.links), columns, needs_ids=self.history is not None)
-        codes: dict[str, Any] = {one.name: CategoryCodes(one) for one in encoder.columns if isinstance(one, Categories)}
-        codes |= dict.fromkeys(self.reader.dates, days_of)
-        self._coded = [(place, codes[name]) for place, name in enumerate(self.own) if name in codes]
+        self._codes = {one.name: CategoryCodes(one) for one in encoder.columns if isinstance(one, Categories)}
+        self.plan = HistoryPlan(self.history) if self.history else None
+        self.tables = {
+            name: RelatedTable(name, saved, self.plan, self.reader.dated)
+            for name, saved in estimator.schema_.related.items()
+            if self.plan
+        }
         self.networks = self.cascade.networks if self.cascade else []
+
+    def table(self, name: str) -> RelatedTable:
+        if (found := match(str(name), self.tables)) is None:
+            known = f"Its tables are {listed(self.tables, 12)}." if self.tables else "It was fitted with none."
+            raise InputError(f"The model has no related table {shown(name)}. {known}")
+        return self.tables[found]
+
+    @cached_property
+    def for_rows_alone(self) -> Estimator:
+        """The model, for `like=`, as one that asks for no related tables. The state has those."""
+        estimator = copy(self.estimator)
+        estimator.schema_ = replace(estimator.schema_, related={})
+        return estimator
+
+    @property
+    def children(self) -> list[str]:
+        """The related tables to which no link refers, so that their old rows can be forgotten."""
+        links = [self.links, *(table.saved.links for table in self.tables.values())]
+        parents = {kind for own in links for link, kind in own.items() if link != OWN}
+        return [name for name in self.tables if name not in parents]
 
     @cached_property
     def digest(self) -> str:
         """It is the same for models that make the same of the same rows."""
         arrays: list[Array] = []
         schema = self.estimator.schema_
-        values = encode(to_state([self.estimator._model, schema.label_delay, schema.unlabelled]), arrays)
+        values = encode(
+            to_state([self.estimator._model, schema.label_delay, schema.unlabelled, schema.related]), arrays
+        )
         digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data if array.size else b"")
@@ -91,16 +124,15 @@ class RowModel:
 
     def numbers(self, rows: Sequence[Row]) -> Array:
         """Return the numbers of these rows but for their history."""
-        numbers, own, zone = [], self.own, self.reader.schema.clock_zone
-        for row in rows:
-            cells = row.cells
-            values = [cells[name] for name in own]
-            for place, code in self._coded:
-                values[place] = code(values[place])
-            if self.calendar:
-                values += hour_and_weekday(zones.local_of(cast(float, row.time), zone))
-            numbers.append(values)
-        return np.array(numbers, np.float64)
+        numbers = np.empty((len(rows), len(self.own) + len(CALENDAR) * self.calendar))
+        for place, name in enumerate(self.own):
+            values = self.reader.values(rows, name)
+            numbers[:, place] = list(map(self._codes[name], values)) if name in self._codes else values
+        if self.calendar:
+            zone = self.reader.schema.clock_zone
+            local = [zones.local_of(cast(float, row.time), zone) for row in rows]
+            numbers[:, -2], numbers[:, -1] = hour_and_weekday(local[0] if len(rows) == 1 else np.array(local))
+        return numbers
 
     def margins(self, inputs: Array, rows: Sequence[Row], states: States | None = None) -> Array:
         """Score encoded rows as a batch does. A model with networks needs their `states`."""
@@ -133,12 +165,15 @@ class RowModel:
     def probabilities(self, margins: Array) -> Array:
         return self._decider.probability(margins, None if self.decider.pu_calibration else self.policy.base_rate)
 
-    def threshold_of(self, row: Row) -> float:
-        """Return the probability above which a row is flagged, which may follow from its own cost."""
+    def thresholds(self, rows: Sequence[Row]) -> float | Array:
+        """Return the probability above which each row is flagged, which may follow from its own cost."""
         if self.cutoff is None:
             return 1.0
         if self.cutoff.threshold is not None:
             return self.cutoff.threshold
+        return np.array(each(self._threshold_of, rows))
+
+    def _threshold_of(self, row: Row) -> float:
         name, common = str(self.policy.cost_column), self.policy.cost
         try:
             value = row.cells.get(match(name, row.cells) or name)

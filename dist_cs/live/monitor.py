@@ -1,15 +1,17 @@
 """Compare some of a state's rows with the fit's."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from dist_cs.decision.monitoring import Check, NewRows, compare, later_than_fit, share_from
+from dist_cs.live.columns import days_of
 from dist_cs.live.ledger import Ledger
 from dist_cs.live.log import LoggedRow
-from dist_cs.live.rows import RowReader, days_of
+from dist_cs.live.rows import RowReader
+from dist_cs.messages import listed
 
 
 def watch(ledger: Ledger, logged: Sequence[LoggedRow]) -> tuple[list[Check], list[str]]:
@@ -31,6 +33,29 @@ def watch(ledger: Ledger, logged: Sequence[LoggedRow]) -> tuple[list[Check], lis
             newest = max(ledger.log.newest_label(history.present, delay), (ledger.log.first_time() or 0.0) + delay)
             rows = rows._replace(label_age=max(history.present - newest, 0.0))
     return compare(rows, model.decider.usual, profile, model.policy)
+
+
+def lacks(ledger: Ledger) -> list[str]:
+    """Warn of what the state lacks of the history that the model was fitted on."""
+    model, history, profile = ledger.model, ledger.folder.history, ledger.model.decider.profile
+    if history is None or not history.rows or not (model.history and model.history.features):
+        return []
+    clock, first, warnings = model.reader.clock, cast(float, ledger.log.first_time()), []
+    if profile.span is not None and profile.span.is_short(first, history.present):
+        warnings.append(
+            f"The state holds less history than the fit's {clock.span_words(profile.span.last - profile.span.first)}: "
+            f"its first row is of {clock.words(first)}. Counts and ages are then smaller than the model is used to, so "
+            "the scores may be off until it has as much. `dist-cs predict --state` starts a state from earlier rows."
+        )
+    if ledger.empty_tables:
+        warnings.append(
+            f"The state has no rows of the related table {listed(ledger.empty_tables, 12)}, on which the scores rest. "
+            "Give those before the rows that are to be scored."
+        )
+    for name, (_, newest) in history.related.items():
+        if newest is not None and name in profile.tables and model.tables[name].streams:
+            warnings += profile.tables[name].staleness(name, np.array([newest]), clock, history.present)
+    return warnings
 
 
 def feature_columns(reader: RowReader, cells: Sequence[Mapping[str, Any]]) -> pa.Table:

@@ -1,8 +1,10 @@
 """The service's OpenAPI document, with the model's own columns."""
 
 from typing import Any
+from urllib.parse import quote
 
 from dist_cs import __version__
+from dist_cs.live.columns import ColumnReader
 from dist_cs.live.model import RowModel
 from dist_cs.live.scoring import MOST_REASONS
 
@@ -34,6 +36,10 @@ def openapi(model: RowModel, *, needs_token: bool) -> dict[str, Any]:
         "paths": {
             "/score": {"post": score | {"parameters": options}},
             "/labels": {"post": _post("Take the labels of earlier rows", _one_or_many("Label"), _named("Taken"))},
+            **{
+                f"/tables/{quote(name)}": {"post": _post(f"Take rows of {name}", _one_or_many(row), _named("Added"))}
+                for name, row in _related_schemas(model).items()
+            },
             "/health": {"get": _get("Say whether rows can be taken") | {"security": []}},
             "/metrics": {"get": _get("Give Prometheus metrics")},
             "/openapi.json": {"get": _get("Give this document")},
@@ -45,13 +51,8 @@ def openapi(model: RowModel, *, needs_token: bool) -> dict[str, Any]:
 
 def _schemas(model: RowModel) -> dict[str, Any]:
     reader, schema, number, text = model.reader, model.reader.schema, {"type": "number"}, {"type": "string"}
-    time = number if reader.dated is False else {"type": ["string", "number"], "examples": ["2024-01-31 14:00:05"]}
     label = {"description": "One of the classes", "examples": model.estimator.classes_.tolist()}
-    needed: dict[str, Any] = {reader.id: _NAME} if reader.needs_ids else {}
-    needed |= dict.fromkeys(schema.time_columns, time)
-    for name in reader.columns:
-        plain = name not in (*reader.links, *reader.texts, *reader.dates)
-        needed[name] = {"type": ["number", "null"] if plain else ["string", "number", "null"]}
+    needed, time = _needed(reader), _time(reader)
     optional = {reader.id: _NAME, model.policy.cost_column: number, schema.label: label, schema.label_time: time}
     reason = _object({"kind": text, "name": text, "code": text, "effect": number, "words": text})
     flags = {name: {"type": "boolean"} for name in ("flag", "late")}
@@ -60,8 +61,31 @@ def _schemas(model: RowModel) -> dict[str, Any]:
         "Answer": _object({"id": {}, "probability": number, **flags}, {"reasons": {"type": "array", "items": reason}}),
         "Label": _object({"id": _NAME, "label": label}, {"time": time}),
         "Taken": _object({"taken": {"type": "integer"}, "unknown": {"type": "array", "items": _NAME}}),
+        "Added": _object({"taken": {"type": "integer"}}),
+        **{row: _object(_needed(model.tables[name].reader)) for name, row in _related_schemas(model).items()},
         "Refusal": _object({"error": text}, {"column": {"type": ["string", "null"]}}),
     }
+
+
+def _related_schemas(model: RowModel) -> dict[str, str]:
+    """Name the schema of each table that a state can take. The table's own name may have any characters."""
+    keyed = [name for name, table in model.tables.items() if table.saved.schema.id is not None]
+    return {name: f"Related{number}" for number, name in enumerate(keyed, 1)}
+
+
+def _needed(reader: ColumnReader) -> dict[str, Any]:
+    needed: dict[str, Any] = {reader.id: _NAME} if reader.needs_ids else {}
+    needed |= dict.fromkeys(reader.schema.time_columns, _time(reader))
+    for name in reader.columns:
+        plain = name not in (*reader.links, *reader.texts, *reader.dates)
+        needed.setdefault(name, {"type": ["number", "null"] if plain else ["string", "number", "null"]})
+    return needed
+
+
+def _time(reader: ColumnReader) -> dict[str, Any]:
+    if reader.dated is False:
+        return {"type": "number"}
+    return {"type": ["string", "number"], "examples": ["2024-01-31 14:00:05"]}
 
 
 def _object(required: dict[str, Any], optional: dict[str, Any] | None = None) -> dict[str, Any]:

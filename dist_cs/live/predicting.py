@@ -17,12 +17,12 @@ from dist_cs.decision.leads import ranked_rows
 from dist_cs.decision.profile import drift_warnings
 from dist_cs.decision.pu_calibration import bound_warnings
 from dist_cs.errors import InputError, warn
+from dist_cs.live.columns import Label
 from dist_cs.live.files import Files
 from dist_cs.live.ledger import Ledger
 from dist_cs.live.log import LoggedRow
 from dist_cs.live.model import RowModel
-from dist_cs.live.monitor import feature_columns, watch
-from dist_cs.live.rows import Label
+from dist_cs.live.monitor import feature_columns, lacks, watch
 from dist_cs.messages import counted, listed
 from dist_cs.read.names import match
 from dist_cs.read.options import NO_ZONE, flag
@@ -93,15 +93,17 @@ def predict_with_state(
         if files.table is not None:
             estimator.check_times(files.table)
             model.policy.row_costs(files.table)
-        writes = files.table is not None or "labels" in inputs.options
+        writes = files.table is not None or "labels" in inputs.options or bool(files.related)
         with closing(Ledger(model, state, max_gap, writes=writes, starts=files.table is not None)) as ledger:
             with ledger.together():
                 along = _take_labels(ledger, files, inputs)
                 if files.table is None:
+                    _take_related(ledger, files, np.inf)
                     table, answers = _logged_rows(ledger, inputs)
                 else:
                     table, answers = files.table, _take_rows(ledger, replace(files, along=files.along | along))
                 checks, warnings = watch(ledger, answers.watched)
+                warnings += lacks(ledger)
             ledger.folder.save()
             table = _with_labels(table, answers, labels_named="labels" in inputs.options or files.table is None)
             warnings += drift_warnings(model.decider.profile, table, np.flatnonzero(estimator.new_rows(table)))
@@ -143,10 +145,12 @@ def _take_rows(ledger: Ledger, files: Files) -> _Answers:
     order = np.argsort(table.times, kind="stable") if table.timed else np.arange(len(table))
     answers, ranked, starts = _Answers(len(table)), ranked_rows(table), history is not None and not history.rows
     _check_spellings(ledger, table)
+    _check_tables(ledger, files)
     arrival, repeated, unheard, late = ledger.folder.arrival, 0, 0, 0
     for first in range(0, len(order), _RUN):
         places = order[first : first + _RUN]
         rows = list(files.rows(places, ledger.model))
+        _take_related(ledger, files, rows[-1].time if first + _RUN < len(order) else np.inf)
         logged = ledger.take(rows, any_gaps=starts)
         answers.add(ledger, places, logged, ranked)
         again = [(row, one) for row, one in zip(rows, logged, strict=True) if one.arrival <= arrival]
@@ -170,6 +174,22 @@ def _take_rows(ledger: Ledger, files: Files) -> _Answers:
     return answers
 
 
+def _take_related(ledger: Ledger, files: Files, until: float | None) -> None:
+    """Take the related rows up to a time. The later ones would only wait in memory."""
+    for file in files.related:
+        for rows in file.take(np.inf if until is None else until, _RUN):
+            ledger.take_related(file.table, rows)
+
+
+def _check_tables(ledger: Ledger, files: Files) -> None:
+    given = [file.table.name for file in files.related]
+    if missing := [name for name in ledger.empty_tables if name not in given]:
+        raise InputError(
+            f"The model reads the related table {listed(missing, 12)}, of which the state has no rows yet. Give the "
+            "job file in place of the rows."
+        )
+
+
 def _check_spellings(ledger: Ledger, table: Table) -> None:
     """Refuse new values of a link that are the state's, spelt in another way."""
     history, model = ledger.folder.history, ledger.model
@@ -187,7 +207,7 @@ def _check_spellings(ledger: Ledger, table: Table) -> None:
 def _logged_rows(ledger: Ledger, inputs: Inputs) -> tuple[Table, _Answers]:
     """Return the state's rows from --from on, as a table."""
     model, reader = ledger.model, ledger.reader
-    options = {name: value for name, value in inputs.options.items() if name not in ("labels", "label", "id")}
+    options = {name: value for name, value in inputs.options.items() if name not in ("labels", "label", "id", "tables")}
     schema = reader.schema.updated(keep=options.get("keep"), only=options.get("only"), by=options.get("by"))
     if schema.time is None and options.keys() & {"from_", "as_of"}:
         raise InputError("The model's rows have no times, so leave out --from and --as-of.")
@@ -216,7 +236,7 @@ def _logged_rows(ledger: Ledger, inputs: Inputs) -> tuple[Table, _Answers]:
         columns[schema.time] = _timestamps(times, schema.clock_zone) if reader.dated else pa.array(times)
         options |= {"time": schema.time, "from_": None, "as_of": None}
     options["trust"] = [reader.id, *reader.links, *schema.time_columns]
-    table = (Graph if model.links else Table).read(columns, like=model.estimator, **options)
+    table = (Graph if model.links else Table).read(columns, like=model.for_rows_alone, **options)
     answers = _Answers(len(table))
     answers.add(ledger, np.arange(len(table)), logged, np.ones(len(table), bool))
     return table, answers

@@ -13,8 +13,8 @@ from dist_cs.features.aggregates import describe
 from dist_cs.features.calendar import CALENDAR
 from dist_cs.features.descriptions import Description
 from dist_cs.features.kernel.code import Array
+from dist_cs.live.columns import Row, days_of
 from dist_cs.live.model import RowModel
-from dist_cs.live.rows import Row, days_of
 
 
 class RowReasons:

@@ -1,26 +1,25 @@
 """`Live`, which scores rows that are given as mappings."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict, overload
 
 from dist_cs.decision.costs import CostLike
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.explainer import Reason
 from dist_cs.decision.monitoring import Check
 from dist_cs.errors import InputError, warn
+from dist_cs.live.columns import each
 from dist_cs.live.forgetting import forget
-from dist_cs.live.ledger import Ledger, Taken, placed
+from dist_cs.live.ledger import Ledger, Taken
 from dist_cs.live.model import RowModel
-from dist_cs.live.monitor import watch
+from dist_cs.live.monitor import lacks, watch
 from dist_cs.messages import shown
 from dist_cs.run.models import deciding, load_with_kind
 from dist_cs.store.location import Place
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
-
-T = TypeVar("T")
 
 MOST_REASONS = 100
 WATCHED = 2_000  # of the latest rows, which are compared with the fit's
@@ -82,7 +81,7 @@ class Live:
                 f"A budget settles a whole queue, so single rows are flagged above {self.cutoff.threshold:.4g}, "
                 f"{self.cutoff.source}. Give --threshold to choose another cut-off."
             )
-        self.ledger = Ledger(rows, state, max_gap)
+        self.ledger, self._has_looked = Ledger(rows, state, max_gap), False
 
     def __enter__(self) -> Self:
         return self
@@ -108,19 +107,19 @@ class Live:
         if type(reasons) is not int or not 0 <= reasons <= MOST_REASONS:
             raise InputError(f"reasons must be a whole number from 0 to {MOST_REASONS}, not {shown(reasons)}.")
         ledger, several = self.ledger, isinstance(rows, list | tuple)
-        typed = _each(ledger.reader.read, rows) if several else [ledger.reader.read(rows)]
+        typed = ledger.reader.read_all(rows if several else [rows])
         with ledger.together():
-            answers = []
-            for row, logged in zip(typed, ledger.take(typed, remember=remember), strict=True):
-                answer: Answer = {
-                    "id": row.id,
-                    "probability": logged.probability,
-                    "flag": bool(logged.flag),
-                    "late": bool(logged.late),
-                }
-                if reasons:
-                    answer["reasons"] = ledger.reasons(logged, reasons)
-                answers.append(answer)
+            taken = ledger.take(typed, remember=remember)
+            answers: list[Answer] = [
+                {"id": row.id, "probability": one.probability, "flag": one.flag == 1, "late": one.late == 1}
+                for row, one in zip(typed, taken, strict=True)
+            ]
+            for answer, one in zip(answers, taken, strict=True) if reasons else ():
+                answer["reasons"] = ledger.reasons(one, reasons)
+            warnings = [] if self._has_looked or not (remember and typed) else lacks(ledger)
+        self._has_looked |= remember and bool(typed)
+        for message in warnings:
+            warn(message)
         return answers if several else answers[0]
 
     def label(self, id: Any, label: Any = None, time: Any = None) -> Taken:
@@ -130,12 +129,23 @@ class Live:
         and lists the `unknown` ids.
         """
         several = isinstance(id, list | tuple) and label is None
-        labels = _each(self.ledger.reader.read_label, id if several else [{"id": id, "label": label, "time": time}])
+        labels = each(self.ledger.reader.read_label, id if several else [{"id": id, "label": label, "time": time}])
         with self.ledger.together():
             taken = self.ledger.take_labels(labels)
         if taken["unknown"] and not several:
             warn(f"No row of the state has the id {shown(id)}, so its label was not taken.")
         return taken
+
+    def add(self, table: str, rows: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> int:
+        """Take a row of a related table, or a list of them, and return how many. A repeated one does nothing.
+
+        Each counts for the rows that are scored after it has come, from its own time on.
+        """
+        related = self.ledger.model.table(table)
+        typed = related.read_all(rows if isinstance(rows, list | tuple) else [rows])
+        with self.ledger.together():
+            self.ledger.take_related(related, typed)
+        return len(typed)
 
     def checks(self) -> list[Check]:
         """Compare the latest rows with the fit's: those since the state was opened, or if there are none, any."""
@@ -160,13 +170,3 @@ class Live:
 
         self.ledger.warm_up()
         return application(self, token, loopback=token is None if loopback is None else loopback)
-
-
-def _each(read: Callable[[Any], T], entries: Sequence[Any]) -> list[T]:
-    found: list[T] = []
-    try:
-        for entry in entries:
-            found.append(read(entry))
-    except InputError as error:
-        raise InputError(placed(error.args[0], len(found), len(entries)), column=error.column) from None
-    return found

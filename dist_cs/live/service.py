@@ -34,6 +34,7 @@ def application(live: Live, token: str | None, *, loopback: bool) -> Starlette:
     routes = {
         "/score": ("POST", service.score),
         "/labels": ("POST", service.labels),
+        "/tables/{name:path}": ("POST", service.tables),
         "/health": ("GET", service.health),
         "/metrics": ("GET", service.metrics),
         "/openapi.json": ("GET", service.openapi),
@@ -45,7 +46,10 @@ def application(live: Live, token: str | None, *, loopback: bool) -> Starlette:
             yield
 
     return Starlette(
-        routes=[Route(path, service.endpoint(path, handle), methods=[how]) for path, (how, handle) in routes.items()],
+        routes=[
+            Route(path, service.endpoint(path.partition("/{")[0], handle), methods=[how])
+            for path, (how, handle) in routes.items()
+        ],
         exception_handlers={HTTPException: service.no_route},
         lifespan=lifespan,
     )
@@ -100,6 +104,14 @@ class Service:
         _options(request)
         body = await _body(request)
         return await self._commit(partial(self._live.label, body if isinstance(body, list) else [body]))
+
+    async def tables(self, request: Request) -> Any:
+        _options(request)
+        try:
+            table = self._live.ledger.model.table(request.path_params["name"])
+        except InputError as error:
+            raise HTTPException(404, printable(str(error))) from None
+        return {"taken": await self._commit(partial(self._live.add, table.name, await _body(request)))}
 
     async def health(self, request: Request) -> Any:
         try:

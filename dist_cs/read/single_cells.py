@@ -24,6 +24,7 @@ _NUMBERS = {mark: re.compile(pattern, re.ASCII) for mark, pattern in NUMBER.item
 _NEGATIVE, _FIRST, _LAST = (re.compile(pattern, re.ASCII) for pattern in (NEGATIVE, SYMBOL_FIRST, SYMBOL_LAST))
 _WHOLE_FLOAT, _ROUNDED = re.compile(rf"(?:{WHOLE})\.0", re.ASCII), re.compile(SCIENTIFIC, re.ASCII)
 _GAPS, _NUMBER_GAPS, _BLANKS = frozenset(GAPS), frozenset(NUMBER_GAPS), frozenset(BLANKS)
+_PLAIN_NAMES = re.compile(r"[\w:@/-]{1,100}(?:\n[\w:@/-]{1,100})*+", re.ASCII)
 _LONGEST_NUMBER = 400
 _EXACT = 2.0**53
 
@@ -59,6 +60,14 @@ def number(value: Any, schema: Schema) -> float | None:
     if math.isinf(value):
         raise ValueError("is infinite. Give a finite number, or null")
     return value if value == value else None
+
+
+def plain_floats(values: list[Any]) -> list[float] | None:
+    """Do as `number` for a whole column, if all its cells are numbers already."""
+    kinds = set(map(type, values))
+    if kinds <= {float, int} and min(values) > -1e300 and max(values) < 1e300 and math.isfinite(sum(values)):
+        return list(map(float, values))
+    return None
 
 
 def _written_number(text: str, schema: Schema) -> float | None:
@@ -107,6 +116,17 @@ def link_name(value: Any) -> str | None:
     if len(name) < 5 and name.upper() in _BLANKS:
         return None
     return name[:-2] if name[-2:] == ".0" and _WHOLE_FLOAT.fullmatch(name) else name
+
+
+def plain_names(values: list[Any]) -> list[str] | None:
+    """Do as `id_name` and `link_name` for a whole column, if its cells are whole numbers, or need no tidying."""
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        return list(map(str, values)) if min(values) > -1e99 and max(values) < 1e99 else None
+    if kinds != {str} or not _PLAIN_NAMES.fullmatch(text := "\n".join(values)):
+        return None
+    words = text.upper().split("\n")
+    return values if len(words) == len(values) and _BLANKS.isdisjoint(words) else None
 
 
 def refuse_rounded(name: str | None) -> None:

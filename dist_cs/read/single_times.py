@@ -20,7 +20,9 @@ from dist_cs.read.zones import DAY, EPOCH
 Local = tuple[float, str]
 """Seconds since 1970 on the writer's clock, and the zone as it is written, which may be ""."""
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d(?:\.\d{1,6})?(Z)?)?", re.ASCII)
+_CLOCK = r"[ T]\d\d:\d\d:\d\d(?:\.\d{1,6}0{0,3})?"
+_ISO = re.compile(rf"(\d{{4}}-\d\d-\d\d{_CLOCK})(Z|[+-][01]\d:[0-5]\d|)", re.ASCII)
+_PLAIN = re.compile(rf"(?:[12]\d{{3}}-\d\d-\d\d{_CLOCK}Z?\n)++", re.ASCII)
 _CELL, _SHAPE = re.compile(spellings.CELL, re.ASCII), re.compile(spellings.SHAPE, re.ASCII)
 _DIGITS = re.compile(r"-?\d+(\.\d*)?", re.ASCII)
 _IN_PYTHON = {"%-": "%", "%g": "%f", "%T": "%H:%M:%S", "%X": "%H:%M:%S", "%h": "%b", "%x": "%Y-%m-%d"}
@@ -50,7 +52,7 @@ class DateReader:
                 return _of_datetime(value if isinstance(value, datetime) else datetime(*value.timetuple()[:3]))
         elif not self.formats and (iso := _ISO.fullmatch(value)):
             with suppress(ValueError):
-                return (datetime.fromisoformat(value[:-1] if iso[1] else value) - EPOCH).total_seconds(), iso[1] or ""
+                return (datetime.fromisoformat(iso[1]) - EPOCH).total_seconds(), iso[2]
         text = "" if value is None else str(value).strip()
         if text.upper() in NUMBER_GAPS:
             return None
@@ -58,6 +60,20 @@ class DateReader:
             return found
         formats = "".join(f", or in the format {format}" for format in self.formats)
         raise ValueError(f"is not a date such as 2024-01-31 14:00:05{formats}")
+
+    def plain(self, values: list[Any]) -> list[float] | None:
+        """Read a whole column to the microsecond, if it holds datetimes or ISO 8601, and no zone shifts it."""
+        kinds = {kind.__name__ for kind in set(map(type, values))}
+        as_written = self.schema.time_zone is None and self.basis in (None, NO_ZONE)
+        with suppress(ValueError, TypeError):  # a day that there is not, or a datetime with a zone
+            if kinds <= {"datetime", "Timestamp"} and as_written:
+                return [datetime.__sub__(value, EPOCH).total_seconds() for value in values]
+            if kinds == {"str"} and not self.formats and _PLAIN.fullmatch(text := "\n".join(values) + "\n"):
+                in_utc = text.count("Z") == len(values) and self.basis != NO_ZONE
+                lines = text.replace("Z", "").splitlines()
+                if len(lines) == len(values) and (in_utc if "Z" in text else as_written):
+                    return list((np.array(lines, "datetime64[us]").astype(np.int64) / 1e6).tolist())
+        return None
 
     def time_of_day(self, value: Any) -> Local:
         """Read the second of two columns, which holds a time of day alone."""
@@ -113,6 +129,11 @@ class DateReader:
             raise ValueError("may have the day or the month first. Write it as 2024-01-31")
         days = month_first if day_first is None or (self.order or "").startswith("m") else day_first
         return _with_clock(day_first if days is None else days, cell)
+
+
+def in_microseconds(seconds: float) -> float:
+    """Round as `np.round(seconds, 6)` does."""
+    return round(seconds * 1e6) / 1e6
 
 
 def _of_datetime(time: datetime) -> Local:

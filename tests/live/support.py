@@ -67,9 +67,9 @@ def hours(count):
 
 
 def logged(state):
-    """The rows and the labels in a state's log, read as another program would."""
+    """The rows, the labels and the related rows in a state's log, read as another program would."""
     with closing(sqlite3.connect(f"file:{state}/log.sqlite?mode=ro", uri=True)) as log:
-        return {table: log.execute(f"SELECT * FROM {table}").fetchall() for table in ("rows", "labels")}
+        return {table: log.execute(f"SELECT * FROM {table}").fetchall() for table in ("rows", "labels", "related")}
 
 
 class Client:

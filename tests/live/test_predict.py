@@ -4,10 +4,12 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from dist_cs import Graph, Live
+from dist_cs import DistCSWarning, Graph, Live
 from dist_cs.data.transactions import card_transactions
+from dist_cs.decision.monitoring import NewRows, compare
 from tests.cli.support import dist_cs, read_metrics, read_queue, read_scores, succeed
 from tests.live.support import TIMED, as_json, batch, chances, fit, logged
 
@@ -111,14 +113,21 @@ def test_new_cards_other_amounts_and_labels_that_stopped_are_reported(model, tmp
         assert words in (tmp_path / "out" / "report.html").read_text()
 
 
-def test_a_flood_of_flags_raises_the_alarm_and_an_ordinary_week_does_not(model):
-    """The costliest payment so far comes again and again."""
-    known = batch(model, ROWS[~NEW])
-    worst, threshold = ROWS.iloc[known.argmax()], np.quantile(known[FITTED[~NEW]][-300:], 0.97)
-    flood = TODAY.assign(id="x" + TODAY.id, ts=TODAY.ts.max() + pd.to_timedelta(TODAY.index, "s"))
-    found = []
-    for rows in (TODAY, flood.assign(**worst[["card", "merchant", "amount", "online"]])):
-        with Live(model, "state", threshold=threshold) as live:
-            live.score(as_json(rows))
-            found.append({check["kind"] for check in live.checks() if check["alarm"]})
-    assert found == [set(), {"flagged", "drift"}]
+@pytest.mark.parametrize(
+    ("flagged", "rows", "alarm"),
+    [(50, 1_000, False), (110, 1_000, False), (400, 1_000, True), (2, 1_000, True), (4, 10, False), (0, 20, False)],
+)
+def test_the_share_of_flags_is_unusual_only_if_far_from_the_fits_and_beyond_chance(started, flagged, rows, alarm):
+    """The cut-off is one above which a twentieth of the fit's latest rows lay."""
+    decider, policy = started[1].decider_, started[1].policy()
+    threshold = np.quantile(batch(started[1], ROWS[FITTED])[-FITTED.sum() // 5 :], 0.95)
+    new = NewRows(np.arange(rows) < flagged, threshold, pa.table({}))
+    (check,), warnings = compare(new, decider.usual, decider.profile, policy)
+    assert (check["value"], check["alarm"], len(warnings)) == (flagged / rows, alarm, alarm)
+    assert check["usual"] == pytest.approx(0.05, abs=0.015)
+
+
+def test_a_state_with_less_history_than_the_fits_says_so(model, tmp_path):
+    assert "less history than the fit's" in predict(TODAY, "--state", "new", "--reasons", 0).stderr
+    with Live(model, "new") as live, pytest.warns(DistCSWarning, match="less history"):
+        live.score(as_json(TODAY[:1]))

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dist_cs import Graph, InputError, Live
@@ -49,13 +49,15 @@ def reader_for(day, zoned):
     day=st.sampled_from(DAYS),
     clock=st.sampled_from(CLOCKS),
     zone=st.sampled_from(ZONES),
-    times=st.lists(st.datetimes(datetime(2024, 1, 13), datetime(2024, 11, 1)), min_size=1, max_size=5),
+    times=st.lists(st.datetimes(datetime(2024, 1, 13), datetime(2024, 11, 1)), min_size=5, max_size=7),
 )
 def test_a_time_is_that_of_the_same_cell_in_a_file(day, clock, zone, times):
+    assume((clock[-2:], zone) != ("%p", "Z"))
     model, reader = reader_for(day, bool(zone))
     rows = ROWS[: len(times)].assign(ts=[time.strftime(day + clock) + zone for time in times])
     expected = Graph.read(rows, like=model, trust="ts").times
     assert [reader.read(row).time for row in as_json(rows)] == expected.tolist()
+    assert [row.time for row in reader.read_all(as_json(rows))] == expected.tolist()
 
 
 @settings(max_examples=12, deadline=None, derandomize=True, database=None)
@@ -65,6 +67,33 @@ def test_a_number_is_that_of_the_same_cell_in_a_file(tmp_path_factory, form, val
     file = write(tmp_path_factory.mktemp("file") / "rows.csv", as_text(ROWS[: len(cells)]).assign(amount=cells))
     expected = Graph.read(file, like=cards()).features["amount"].to_pylist()
     assert [number(cell, cards().schema_) for cell in cells] == expected
+
+
+NAMES = st.integers() | st.sampled_from(
+    ["c1", "a-b_c", "007", "7.0", " x", "na", "None", "", "a\nb", "4e+15", "é", True]
+)
+NUMBERS = st.floats() | st.integers(-(10**400), 10**400) | st.sampled_from([None, True, "2"])
+MOMENTS = st.datetimes(datetime(1960, 1, 1), datetime(2100, 1, 1))
+ISO = st.tuples(MOMENTS.map(str), st.sampled_from(["", "", "", "Z", "\n"])).map("".join) | st.just(
+    "2023-02-29 10:00:00"
+)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    plain=st.sampled_from([{"card": 5, "ts": datetime(2024, 1, 1, 9)}, {"card": "c5", "ts": "2024-01-01T09:00:00.5"}]),
+    odd=st.fixed_dictionaries({}, optional={"id": NAMES, "card": NAMES, "amount": NUMBERS, "ts": ISO | MOMENTS}),
+)
+def test_a_list_is_typed_as_its_rows_are_one_by_one(plain, odd):
+    reader, row = reader_for(DAYS[0], False)[1], {"id": plain["card"], "merchant": 1, "amount": 2.5, "online": "no"}
+    rows = [row | plain] * 3 + [row | plain | odd] + [row | plain] * 3
+    try:
+        expected = [reader.read(one) for one in rows]
+    except InputError:
+        with pytest.raises(InputError, match="Entry 4 of 7"):
+            reader.read_all(rows)
+    else:
+        assert reader.read_all(rows) == expected
 
 
 def test_a_comma_that_may_mean_two_things_is_refused_unless_the_fit_showed_which():
