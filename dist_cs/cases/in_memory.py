@@ -1,5 +1,6 @@
 """The graph view of a table or a graph that this process holds whole."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -132,7 +133,7 @@ def words_for_classes(classes: Sequence[Label], label: str | None) -> tuple[str,
     """Use the classes' own names. Where those are only yes and no, or numbers, the label column's name says more."""
     if implied_costly(classes) is None and isinstance(classes[1], str) and not classes[1].isdigit():
         return str(classes[0]) or f"not {classes[1]}", classes[1]
-    word = label or "label"
+    word = re.sub(r"^[Ii]s(?:[_ ](?=.)|(?=[A-Z]))", "", label or "label")  # as in is_fraud and isFraud
     if fold(word) in _SAYS_NOTHING:
         word = "costly"
     return f"not {word}", word

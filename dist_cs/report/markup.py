@@ -93,6 +93,7 @@ _TEMPLATES = Environment(
     loader=PackageLoader("dist_cs.report"),
     autoescape=True,
     undefined=StrictUndefined,
+    optimized=False,  # a template is filled about once, and folding its constants takes longer than that
     trim_blocks=True,
     lstrip_blocks=True,
     finalize=lambda value: Markup(tostring(value, "unicode", "html")) if isinstance(value, Element) else value,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -109,4 +110,9 @@ def _kept_cell(value: object) -> str | None:
 
 def _reasons(text: str) -> list[tuple[str, str]]:
     found = _REASON.findall(text)[:_REASONS] or [(text, "")] * bool(text)
-    return [(shortened(reason, _LONGEST_REASON), effect and odds_words(float(effect))) for reason, effect in found]
+    return [(shortened(reason, _LONGEST_REASON), _odds(effect)) for reason, effect in found]
+
+
+@cache
+def _odds(effect: str) -> str:
+    return effect and odds_words(float(effect))

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
-from dist_cs import CISVM, InputError, Table, load
+from dist_cs import CISVM, InputError, Live, Table, load
 from dist_cs.decision.figures import MOST_SEGMENTS
 from dist_cs.errors import DistCSWarning
 from tests.cli.support import dist_cs, read_metrics, read_scores, succeed, write_examples
@@ -121,3 +121,33 @@ def test_the_rarest_of_very_many_values_are_pooled_and_no_row_is_lost():
     for name in ("rows", "flagged", "queued"):
         assert sum(one[name] for one in segments) == run.metrics[name]
     assert sum(one["test"]["n"] for one in segments) == run.metrics["splits"]["test"]["n"]
+
+
+def test_live_rows_are_flagged_in_money_as_a_batch_is(here, tmp_path):
+    model = load("run").set_params(cost=None, cost_column="amount", review_cost=0.5)
+    rows = pyarrow.csv.read_csv("table.csv").drop_columns("spam")[:100]
+    flags = model.score_table(Table.read(rows, like=model))["flag"].to_pylist()
+    assert flags != model.set_params(review_cost=1).score_table(Table.read(rows, like=model))["flag"].to_pylist()
+    with Live("run", tmp_path, cost_column="amount", review_cost=0.5) as live:
+        assert [live.score(row)["flag"] for row in rows.to_pylist()] == flags
+
+
+def test_a_state_gives_the_segments_of_its_rows(here, tmp_path):
+    succeed("predict", "run", "table.csv", "--state", tmp_path / "state", "--reasons", 0, "--out", tmp_path / "taken")
+    succeed("predict", "run", "--state", tmp_path / "state", "--reasons", 0, "--out", tmp_path / "read")
+    for run in (tmp_path / "taken", tmp_path / "read"):
+        rates = [[one["flag_rate"] for one in read_metrics(out)["by"]["country"]] for out in (run, here / "run")]
+        assert rates[0] == rates[1]
+
+
+@pytest.mark.slow
+def test_under_a_horizon_the_segments_divide_the_test_moment(here):
+    accounts = pyarrow.csv.read_csv("accounts.csv").select(["id", "age"])
+    pyarrow.csv.write_csv(accounts.append_column("branch", [np.arange(len(accounts)) % 2]), "branches.csv")
+    flags = ("--time", "ts", "--labels", "cases.csv", "--label", "fraud", "--label-time", "confirmed", "--stages", 0)
+    flags += ("--horizon", "60d", "--budget", 10, "--by", "branch")
+    succeed("fit", "branches.csv", "--edges", "payments.csv", *flags, "--out", "ahead")
+    metrics = read_metrics(here / "ahead")
+    for name in ("n", "positives", "flagged", "caught"):
+        assert sum(one["test"][name] for one in metrics["by"]["branch"]) == metrics["splits"]["test"][name]
+    assert sum(one["queued"] for one in metrics["by"]["branch"]) == 10

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logit
 
+from dist_cs.cases.in_memory import words_for_classes
 from dist_cs.read.subsets import NONE, TEST, TRAIN
 from dist_cs.report.queue import HELD, QueueRow
 from tests.report.support import FETCHES, HOSTILE, generated, queue_data, run_of, tags, words
@@ -39,6 +40,20 @@ def test_with_the_price_of_a_review_the_page_speaks_in_money():
     assert "mistakes cost 125.00, against 200.00 for doing nothing and 200.00 for flagging all" in said
     assert "should save 7.50" in said
     assert "false alarms" not in said
+
+
+@pytest.mark.parametrize(
+    ("classes", "label", "word"),
+    [
+        ((0, 1), "is_fraud", "fraud"),
+        ((False, True), "isFraud", "Fraud"),
+        (("no", "yes"), "issue", "issue"),
+        (("ham", "spam"), "is_junk", "spam"),
+        ((0, 1), "label", "costly"),
+    ],
+)
+def test_the_costly_class_is_called_by_the_users_own_word(classes, label, word):
+    assert words_for_classes(classes, label)[1] == word
 
 
 def test_flags_that_do_harm_are_called_so():
