@@ -19,6 +19,7 @@ from dist_cs.read import limits
 from dist_cs.read.columns import blank, first_true, is_text
 from dist_cs.read.raw_table import RawTable
 
+ROW_NUMBER = "dist_cs_row"  # the column by which the report's marks name rows that have no ids, counting from 0
 INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 
 

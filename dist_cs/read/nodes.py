@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -17,7 +18,7 @@ from dist_cs.read.clock import blank_from, ignored_dates, unused_dates
 from dist_cs.read.columns import blank, is_text, unescaped
 from dist_cs.read.features import FeatureTypes, type_features
 from dist_cs.read.formats import read_raw
-from dist_cs.read.ids import locate, positions, read_ids, skip_unknown
+from dist_cs.read.ids import ROW_NUMBER, locate, positions, read_ids, skip_unknown
 from dist_cs.read.indexes import is_pandas, is_series, order_warnings, series_ids
 from dist_cs.read.labels import check_costly, confirmed_only, list_of_cases, read_labels, read_subsets
 from dist_cs.read.links import Link, link_names, read_links
@@ -33,6 +34,7 @@ from dist_cs.read.time_columns import read_label_times, read_times
 from dist_cs.read.timing import DatedLabels, Timed, timeline_of, unix_warnings
 
 TOTALS = ("total", "totals", "sum", "grand total")
+_NAME_THE_IDS = "Name the column of ids with --id."
 _UNKNOWN = "Delete those rows, or add the ids there. --unknown-ids skip leaves them out."
 
 
@@ -64,6 +66,8 @@ class NodeReader:
     frame_index: Any = None  # if the nodes are a pandas data frame
     has_labels: bool = True  # whether any file has a column of labels
     numbered: bool = False  # whether their ids are only row numbers
+    source: Source = None  # of the nodes
+    without_ids: RawTable | None = None  # the nodes, if they have no ids by which a file of labels could name them
 
     @classmethod
     def of(cls, like: Fitted | None, options: Mapping[str, Any], *, graph: bool) -> NodeReader:
@@ -97,6 +101,7 @@ class NodeReader:
         _refuse_totals(raw)
         if len(raw):
             self.check_formats(raw)
+        self.source = source
         self.frame_index = getattr(source, "index", None) if is_pandas(source) else None
         return raw
 
@@ -113,14 +118,16 @@ class NodeReader:
         """Return the arguments of a Table. This empties `raw`, so that text and numbers are not both held in full."""
         name = raw.find("id")
         by_id = self.read_options.labels is not None and not is_series(self.read_options.labels)
-        if self.schema.id is not None or needs_ids or by_id:
-            name = raw.require(self.schema.id or "id", "Name the column of ids with --id.")
+        if self.schema.id is not None or needs_ids or (by_id and self.schema.label is None):
+            name = raw.require(self.schema.id or "id", _NAME_THE_IDS)
+        self.without_ids = raw if by_id and name is None else None
         self._read_times(raw)
         if name is not None and self.checks_ids:
             check_unrounded(raw, name, self.schema, self.early_rows())
         ids = pa.array(np.arange(len(raw))) if name is None else read_ids(raw, name)
         self.numbered = name is None
         labels, classes, label = self._labels(raw, ids)
+        self.without_ids = None  # a file of splits may name rows by their number, as scores.parquet does
         split, subset = self._split(raw, ids)
         if name is not None and name in (label, subset):
             raise InputError(f'{raw.name}: column "{name}" cannot be both the id and the label or the split.')
@@ -194,11 +201,31 @@ class NodeReader:
             raw.columns = dict(zip([own], raw.columns.values(), strict=True))
         if not raw.header and len(raw.columns) == 2 and not (column and raw.find(column)):
             raw.columns = dict(zip((own, column or "split"), raw.columns.values(), strict=True))
+        if self.without_ids is not None:
+            self._number_rows(raw, source, self.without_ids)
         _unescape(raw, own, column, ids)
         remedy = "Its column of ids needs the same name as that of the nodes, which --id sets."
         name = raw.require(own, remedy)
         check_unrounded(raw, name, self.schema)
         return raw, name
+
+    def _number_rows(self, labels: RawTable, source: Source, nodes: RawTable) -> None:
+        """Give ids to the labels of rows that have none. Only the rows' own file and the report's marks can get any."""
+        if self._is_own(source):
+            labels.columns["id"] = pa.chunked_array([np.arange(len(labels))])
+        elif ROW_NUMBER in labels.columns:
+            labels.columns["id"] = labels.columns.pop(ROW_NUMBER)
+            self.warnings.append(
+                f"{nodes.name} has no ids, so {labels.name} goes by row number, which holds only while the rows keep "
+                "their places. Name a column of ids with --id."
+            )
+        else:
+            nodes.require("id", _NAME_THE_IDS)
+
+    def _is_own(self, source: Source) -> bool:
+        """Say whether this is the source of the nodes, named again."""
+        paths = all(isinstance(one, str | os.PathLike) for one in (source, self.source))
+        return source is self.source or (paths and str(source) == str(self.source))
 
     def _open(self, source: Source, role: str, names: Sequence[str | None], **known: Any) -> RawTable:
         if isinstance(source, RawTable):
@@ -228,7 +255,8 @@ class NodeReader:
             codes, classes = self._coded(nodes, own, classes, len(ids))
             self._date_labels(nodes, np.arange(len(ids)), codes)
             return codes, classes, own
-        if own is not None and self.like is None:
+        sources = sources_of(self.read_options.labels, may_be_ids=self.schema.positives_only)
+        if own is not None and self.like is None and not any(map(self._is_own, sources)):
             self.warnings.append(f'{nodes.name}: column "{own}" was ignored, since the labels come from --labels.')
         raw, name = self.open_beside(self.read_options.labels, "the label table", label, ids)
         self._skip_unknown(raw, name, ids, nodes.name)

@@ -5,6 +5,7 @@ from typing import TypedDict
 
 from dist_cs.data.table import Table
 from dist_cs.read.clock import time_formats
+from dist_cs.read.ids import ROW_NUMBER
 from dist_cs.read.spellings import UNIX
 
 
@@ -21,14 +22,14 @@ class LabelFile(TypedDict):
     header: list[str]
     classes: list[str]  # the other, and the costly one
     times: MarkTimes | None
-    numbered: bool  # the rows have no ids of their own
 
 
 def label_file(table: Table) -> LabelFile:
     schema = table.schema
-    header = [schema.id or "id", schema.label or "label", *filter(None, [schema.label_time])]
+    id = ROW_NUMBER if table.numbered else schema.id or "id"
+    header = [id, schema.label or "label", *filter(None, [schema.label_time])]
     classes = [str(name) for name in table.classes or (0, 1)]
-    return {"header": header, "classes": classes, "times": _times(table), "numbered": table.numbered}
+    return {"header": header, "classes": classes, "times": _times(table)}
 
 
 def _times(table: Table) -> MarkTimes | None:

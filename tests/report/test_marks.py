@@ -4,7 +4,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 
-from dist_cs import Graph, Table, prepare
+from dist_cs import DistCSWarning, Graph, InputError, Table, prepare
+from dist_cs.report.marks import label_file
 
 IDS = ["=1+1", "@a", "'=kept", "b"]
 SAVED = '\ufeff"id","\'=verdict"\r\n"\'=1+1","\'+"\r\n"\'@a","\'-"\r\n'
@@ -43,3 +44,16 @@ def test_marks_add_to_the_labels_in_the_file_of_rows(tmp_path):
     (tmp_path / "marks.csv").write_text('\ufeff"id","spam"\r\n"4","1"\r\n', encoding="utf-8", newline="")
     files = [str(tmp_path / name) for name in ("rows.csv", "marks.csv")]
     assert labels_of(Table.read(files[0], labels=files, label="spam")) == {1: 1, 2: 0, 4: 1}
+
+
+def test_rows_with_no_ids_take_marks_by_their_number_and_no_other_labels(tmp_path):
+    rows, marks = str(tmp_path / "rows.csv"), tmp_path / "marks.csv"
+    (tmp_path / "rows.csv").write_text("x,spam\n5,1\n6,0\n7,\n8,\n")
+    marks.write_text(",".join(label_file(Table.read(rows, label="spam"))["header"]) + "\n3,1\n")
+    with pytest.warns(DistCSWarning, match="goes by row number"):
+        table = Table.read(rows, labels=[rows, str(marks)], label="spam")
+    assert len(table.warnings) == 1
+    assert (labels_of(table), table.features.column_names) == ({0: 1, 1: 0, 3: 1}, ["x"])
+    marks.write_text("id,spam\n3,1\n2,0\n")
+    with pytest.raises(InputError, match="Name the column of ids"):
+        Table.read(rows, labels=str(marks), label="spam")
