@@ -199,8 +199,8 @@ def start(
             kernels.affine(inputs[block.rows], w["E"], w["e"], units, 0, len(units), lanes(form.encoder))
             activate(units, form.smooth)
             if dropout:
-                draws = np.random.default_rng([*dropout.seed, block.number]).bytes(units.size)
-                kernels.drop(units.ravel(), np.frombuffer(draws, np.uint8), dropout.rate * 256, gain)
+                draws = np.random.PCG64([*dropout.seed, block.number]).random_raw(units.size // 8 + 1)
+                kernels.drop(units.ravel(), draws.view(np.uint8), dropout.rate * 256, gain)
             kernels.convert(units, encoded[block.rows], lanes(form.encoder))
 
     worker.each_block(work)

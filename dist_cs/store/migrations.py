@@ -94,8 +94,9 @@ def _from_2(kind: str, state: State) -> State:
         # The same command asks for other settings now. The fit ends with the settings that it began with.
         if model["recipe"]["history"] and identity["trees"] and identity["stages"] == 3:
             identity["stages"] = 0
-        if identity.get("go_on") == 0.03:
-            del identity["go_on"]  # it may have been the default, or have been asked for
+        for name, default in (("go_on", 0.03), ("train_tol", 0.01)):
+            if identity.get(name) == default:
+                del identity[name]  # it may have been the default, or have been asked for
     return _names_from_2(kind, state)
 
 
