@@ -47,7 +47,7 @@ def fit(
 
         inputs, settings = options.inputs(context.params), options.settings(context.params)
         if "label" not in inputs.options and not inputs.prepared:
-            context.fail("Missing option '--label'.")
+            context.fail("Missing option '--label'. In a job file, that is the key label.")
         line = context.meta[options.COMMAND_LINE]
         metrics = fit_job(
             inputs,

@@ -11,10 +11,11 @@ from dist_cs.draft import labels, times
 from dist_cs.draft.references import Reference, find_references, overlap, percent, possible_keys
 from dist_cs.draft.sections import DraftSection, comment
 from dist_cs.draft.survey import MOST_ROWS, Survey, SurveyedColumn, SurveyedTable
-from dist_cs.draft.vocabulary import SURE_ID, is_id, words
+from dist_cs.draft.vocabulary import SURE_ID, is_id, names_table, words
 from dist_cs.messages import counted, listed, shown
 from dist_cs.read import limits
 from dist_cs.read.formats.databases.connection import quoted
+from dist_cs.read.names import fold
 
 Columns = tuple[str, ...]
 
@@ -37,7 +38,19 @@ class Draft:
     def __post_init__(self) -> None:
         tables = self.survey.tables
         self.references = find_references(tables)
-        self.rows, self._why_these_rows = labels.choose_rows(tables, self.references, self.named_rows, self.label)
+        self._labels, self._why_these_rows = labels.choose_labelled(
+            tables, self.references, self.named_rows, self.label
+        )
+        if self.label is None:
+            self._label_column = next(iter(labels.possible_labels(self._labels)), None)
+        else:
+            self._label_column = self._labels.columns.get(self._labels.raw.find(self.label) or "")
+        self._listed = labels.labelled_by(self._labels, self._label_column, self.references)
+        self.rows = self._labels if self._listed is None else self._listed.parent
+        if self._listed is not None:
+            tables = [table for table in tables if table is not self._labels]
+            self._why_these_rows = f"{shown(self._labels.name)} lists labels for its rows"
+        self._rows_are_timed = False
         self._keys = {table: self._key(table) for table in tables}
         self._any_dates = any(times.is_date(one) for table in tables for one in table.columns.values())
         self.sections = [self._section(table) for table in sorted(tables, key=lambda one: one is not self.rows)]
@@ -57,6 +70,8 @@ class Draft:
     def _key(self, table: SurveyedTable) -> tuple[Columns, str]:
         """Return the columns that name a table's rows, if any do, and the grounds. What others refer to comes first."""
         targets = Counter(one.parent_columns for one in self.references if one.parent is table)
+        if self._listed is not None and table is self.rows:
+            return self._listed.parent_columns, f"{shown(self._labels.name)} refers to it: {self._listed.grounds}"
         if table.primary in targets or (len(table.primary) == 1 and not targets):
             return table.primary, "the declared primary key"
         if targets:
@@ -68,7 +83,8 @@ class Draft:
             return key, f"it differs in {self._every_row(table)}, and is referred to by {children}"
         linked = {one.columns for one in self.references if one.table is table}
         for column in possible_keys(table):
-            if is_id(column.name) and (column.name,) not in linked:
+            named = is_id(column.name) or names_table(column.name, table.name)
+            if named and (column.name,) not in linked:
                 return (column.name,), f"it is named as an id, and differs in {self._every_row(table)}"
         return (), ""
 
@@ -87,13 +103,11 @@ class Draft:
         elif table.primary:
             section.note(f"Its declared key has several columns ({listed(table.primary)}), and nothing refers to it.")
         time = self._time(table)
-        if time is not None:
+        if is_rows:
+            self._rows_time(section, time)
+        elif time is not None:
             section.set("time", time.name, time.grounds)
-            taken.add(time.name)
-            if is_rows:
-                section.offer("label_delay", "7d", "how long a label takes to become known")
-                if (confirmed := times.label_time(table, time)) is not None:
-                    section.offer("label_time", confirmed, "only if this is when the label became known")
+        taken |= set() if time is None else {time.name}
         for reference in own:
             if taken.isdisjoint(reference.columns) or reference.columns == key or len(reference.columns) > 1:
                 taken |= self._link(section, reference)
@@ -125,26 +139,60 @@ class Draft:
     def _label(self, section: DraftSection) -> list[str]:
         """Write the keys that only the rows have, and return the columns that those take."""
         label = self._label_column
+        if self._listed is not None:
+            section.set("labels", self._label_source(self._listed), f"it holds only labels for {shown(self.rows.name)}")
         if self.label is not None and label is not None:
             section.set("label", label.name, "named by --label")
         else:
-            others = [one.name for one in labels.possible_labels(self.rows)[1:]]
+            others = [one.name for one in labels.possible_labels(self._labels)[1:]]
             advice = "name the column with the two classes" + (f". Others with two: {listed(others)}" if others else "")
             section.offer("label", "" if label is None else label.name, advice)
             self.to_do.append("Name the label." if label is None else f"Name the label, perhaps {shown(label.name)}.")
         if label is not None and (rarer := labels.needs_positive(label)):
             section.offer("positive", rarer, "the costly class. This is the rarer one")
             self.to_do += ['Name the costly class, as "positive".'] if self.label else []
-        split = next((one for one in self.rows.columns.values() if labels.is_split(one)), None)
+        split = next((one for one in self._labels.columns.values() if labels.is_split(one)), None)
         if split is not None:
+            if self._listed is not None:
+                section.set("splits", self._label_source(self._listed))
             section.set("split", split.name, 'it holds "train" and "test"')
-        return [one.name for one in (label, split) if one is not None]
+        return [one.name for one in (label, split) if one is not None and one.table is self.rows]
 
-    @cached_property
-    def _label_column(self) -> SurveyedColumn | None:
-        if self.label is not None:
-            return self.rows.columns.get(self.rows.raw.find(self.label) or "")
-        return next(iter(labels.possible_labels(self.rows)), None)
+    def _label_source(self, listed: Reference) -> str | dict[str, str]:
+        """A table of labels must give its ids the name that the rows give theirs."""
+        table, (name,), (key,) = listed.table, listed.columns, listed.parent_columns
+        source = self.spelt(table.source)
+        if table.table is None:
+            return source
+        if fold(name) == fold(key):
+            return {"source": source, "table": table.table}
+        others = [quoted(one) for one in table.columns if fold(one) not in (fold(name), fold(key))]
+        columns = ", ".join([f"{quoted(name)} AS {quoted(key)}", *others])
+        return {"source": source, "query": table.select.replace("*", columns, 1)}
+
+    def _rows_time(self, section: DraftSection, time: times.TimeColumn | None) -> None:
+        """Timed rows see only what came before them. That suits payments, but not customers."""
+        children = [one for one in self.references if one.parent is self.rows and one.table is not self.rows]
+        timed = [(one, own) for one in children if one is not self._listed and (own := self._time(one.table))]
+        if time is not None and any(times.lives_on(one, time, own) for one, own in timed):
+            section.offer("time", time.name, "only if each row is to be scored at this time, on what came before it")
+            names = listed(dict.fromkeys(one.table.name for one, _ in timed))
+            self.to_do.append(
+                f"The rows are taken for entities, to be judged on all their {names}. "
+                'If they are events, which must not see what came after them, set "time".'
+            )
+        elif time is not None:
+            self._rows_are_timed = True
+            section.set("time", time.name, time.grounds)
+            section.offer("label_delay", "7d", "how long a label takes to become known")
+            self.to_do.append('Say when a label becomes known, with "label_delay" or "label_time".')
+            if timed:
+                self.to_do.append(
+                    'If the rows are entities, to be judged on what came after them, delete their "time".'
+                )
+        beside = time.name if time is not None and self._listed is None else None
+        if (confirmed := times.label_time(self._labels, beside)) is not None:
+            section.offer("label_time", confirmed, "only if this is when the label became known")
 
     def _time(self, table: SurveyedTable) -> times.TimeColumn | None:
         is_rows, is_parent = table is self.rows, self._is_parent(table)
@@ -224,13 +272,13 @@ class Draft:
 
     @cached_property
     def _any_times(self) -> bool:
-        return any(map(self._time, self.survey.tables))
+        return any(map(self._time, self._keys))
 
     def _shared_with(self, column: SurveyedColumn) -> str | None:
         """Find a column of the same name and values in another table, where no table lists those values."""
         if not _may_name_things(column) or self._is_key_or_link(column):
             return None
-        for table in self.survey.tables:
+        for table in self._keys:
             other = table.columns.get(table.raw.find(column.name) or "")
             if table is column.table or other is None or not _may_name_things(other) or self._is_key_or_link(other):
                 continue
@@ -260,7 +308,7 @@ class Draft:
             section.left_out = f"no key or link of {named} was found."
         elif not len(table.raw):
             self.to_do.append(f"Fill or delete the table {named}, which has no rows.")
-        elif table is not self.rows and links and not time and not self._is_parent(table) and self._time(self.rows):
+        elif table is not self.rows and links and not time and not self._is_parent(table) and self._rows_are_timed:
             section.offer("timeless", True, "only if all its rows were known from the start. Otherwise name its time")
             self.to_do.append(f'Give the table {named} its "time", or confirm that it is "timeless".')
 

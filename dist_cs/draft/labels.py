@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from dist_cs.draft.references import Reference
 from dist_cs.draft.survey import SurveyedColumn, SurveyedTable
-from dist_cs.draft.vocabulary import LABEL, words
+from dist_cs.draft.times import label_time
+from dist_cs.draft.vocabulary import LABEL, is_id, words
 from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
 from dist_cs.read.labels import IMPLIED, UNLABELLED
@@ -17,17 +18,21 @@ from dist_cs.read.names import fold, match, suggestion
 _MOST_SPELLINGS = 8  # of two classes and a blank
 
 
-def choose_rows(
+def choose_labelled(
     tables: Sequence[SurveyedTable], references: Sequence[Reference], rows: str | None, label: str | None
 ) -> tuple[SurveyedTable, str]:
-    """Return the table of rows, and the grounds for it."""
+    """Return the table that holds the labels, and the grounds for it."""
     if rows is not None:
         named = {table.table or table.name: table for table in tables}
         if (name := match(rows, named)) is None:
             raise InputError(
                 f"There is no table {shown(rows)}.{suggestion(rows, named)} There are {listed(named, 12)}."
             )
-        if label is not None:
+        if label is not None and named[name].raw.find(label) is None:
+            for table in tables:
+                link = labelled_by(table, table.columns.get(table.raw.find(label) or ""), references)
+                if link is not None and link.parent is named[name]:
+                    return table, "named by --rows"
             named[name].raw.require(label, "Check --label.")
         return named[name], "named by --rows"
     if label is not None:
@@ -52,6 +57,27 @@ def choose_rows(
     if named_so or rare:
         return best, f"a guess: its column {shown(possible_labels(best)[0].name)} looks like a label"
     return best, "a guess: no column looks like a label, and this table has the most links"
+
+
+def labelled_by(
+    table: SurveyedTable, label: SurveyedColumn | None, references: Sequence[Reference]
+) -> Reference | None:
+    """If a table only lists labels for the rows of another, return its reference to those.
+
+    One with a time of its own asks dated questions, and so holds the rows itself.
+    """
+    own = [one for one in references if table in (one.table, one.parent)]
+    if label is None or len(own) != 1 or own[0].parent is table or len(own[0].columns) > 1:
+        return None
+    (name,), (key,) = own[0].columns, own[0].parent_columns
+    if table.table is None and fold(name) != fold(key):  # only a query could give the ids one name
+        return None
+    confirmed = label_time(table, None)
+    rest = [
+        one for one in table.columns.values() if one.name not in (name, label.name, confirmed) and not is_split(one)
+    ]
+    once = confirmed is not None or table.columns[name].unique
+    return own[0] if once and all(one.unique and is_id(one.name) for one in rest) else None
 
 
 def possible_labels(table: SurveyedTable) -> list[SurveyedColumn]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dist_cs.draft.survey import SurveyedColumn, SurveyedTable
-from dist_cs.draft.vocabulary import is_id, names_table, stem, subject, words
+from dist_cs.draft.vocabulary import is_id, names_table, stem, subject, without_initials, words
 from dist_cs.messages import shown
 
 _WITH_A_NAME = 0.5  # the share of a column's cells that must be among the keys. Below it, a fit refuses the link.
@@ -121,7 +121,9 @@ def _by_name(column: SurveyedColumn, key: SurveyedColumn) -> tuple[int, str]:
         return 0, ""  # team_results has a team_result_id of its own, whatever the table results holds
     if letters and (likeliest or key.is_text or own == other):
         return 2 + letters, "it is named after that table"
-    alike = own == other or (is_id(key.name) and own[-len(other) :] == other)
+    alike = without_initials(column.name) == without_initials(key.name) or (
+        is_id(key.name) and own[-len(other) :] == other
+    )
     if alike and stem(key.name) and not (column.unique and _is_counter(key)):  # every table may have its row_id
         return 2, "it is named as that table's key"
     if key.table is column.table and likeliest and stem(column.name)[-1:] == ("parent",):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.draft import vocabulary
+from dist_cs.draft.references import Reference
 from dist_cs.draft.survey import SurveyedColumn, SurveyedTable
 from dist_cs.draft.vocabulary import words
 from dist_cs.errors import InputError
@@ -17,10 +18,12 @@ from dist_cs.messages import listed, shown
 from dist_cs.read import spellings
 from dist_cs.read.columns import is_text
 from dist_cs.read.dates import DAY, Written
+from dist_cs.read.links import read_links
 from dist_cs.read.options import Schema
 from dist_cs.read.values import TypeInference, plain_numbers
 
 _UNIX_SPAN = 4e8, 4e9  # 1982 to 2096
+_CHILDREN, _LONG = 3, 30 * DAY  # for each row, and after it: then the rows are taken for entities, and not for events
 _LATER = 0.05  # the share of a column's dates that must lie after their rows, for it to be dropped
 
 
@@ -45,11 +48,31 @@ def find_time(table: SurveyedTable, *, rows: bool, parent: bool, any_dates: bool
     return TimeColumn(best.name, grounds, unix_format(best))
 
 
-def label_time(table: SurveyedTable, time: TimeColumn) -> str | None:
+def label_time(table: SurveyedTable, time: str | None) -> str | None:
     """Return the column that may say when each label became known."""
     names = vocabulary.KNOWN | vocabulary.LABEL | {"confirmed"}
-    found = (one for one in table.columns.values() if one.name != time.name and _says(one, names) and is_date(one))
+    found = (one for one in table.columns.values() if one.name != time and _says(one, names) and is_date(one))
     return next((column.name for column in found), None)
+
+
+def lives_on(reference: Reference, time: TimeColumn, child_time: TimeColumn) -> bool:
+    """Whether a parent's rows have several children each, mostly long after their own time, as customers have."""
+    if len(reference.columns) > 1 or len(reference.table.raw) < _CHILDREN * len(reference.parent.raw):
+        return False
+    born = _seconds(reference.parent.columns[time.name])
+    seen = _seconds(reference.table.columns[child_time.name])
+    if born is None or seen is None:
+        return False
+    links = (
+        read_links(reference.table.raw, reference.columns),
+        read_links(reference.parent.raw, reference.parent_columns),
+    )
+    keys, parents = (
+        one.values.cast(pa.large_string()).take(pa.array(one.codes, mask=one.codes < 0)) for (one,) in links
+    )
+    places = pc.index_in(keys, parents, skip_nulls=True).fill_null(-1).to_numpy()
+    waits = (seen - born[places])[places >= 0]
+    return len(waits) > 0 and bool(np.median(waits) > _LONG)
 
 
 def is_date(column: SurveyedColumn) -> bool:

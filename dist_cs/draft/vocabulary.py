@@ -44,6 +44,12 @@ def is_id(column: str, among: set[str] = ID) -> bool:
     return not among.isdisjoint(words(column)[-1:])
 
 
+def without_initials(column: str) -> Words:
+    """Return a column's words without the letters that stand for its table, as in o_custkey and c_custkey."""
+    named = words(column)
+    return named[1:] if len(named) > 1 and len(named[0]) <= 2 and named[0] not in ID and named[1] not in ID else named
+
+
 def names_table(column: str, table: str) -> int:
     """Return how many letters of a column's name spell the table's subject, as in owner_user_id, userid or id_user."""
     held, named = "".join(subject(table)), words(column)

@@ -15,6 +15,7 @@ from dist_cs.messages import shown
 from dist_cs.read.names import suggestion
 from dist_cs.read.options import OPTIONS, Several, Source
 from dist_cs.read.sources import SOURCE_KEYS, as_source, source_in
+from dist_cs.read.table_options import KEYS as TABLE_KEYS
 from dist_cs.store.location import Location, Place, reading
 
 ROWS, EDGES, TABLES = "rows", "edges", "tables"
@@ -99,12 +100,11 @@ class _JobFile:
                 raise InputError(f"{self.name}: {shown(written)} is no key of a job file.{_hint(written, value, keys)}")
             if key.keyword in values:
                 raise InputError(f"{self.name}: the key {shown(written)} is there in two spellings. Keep one.")
-            values[key.keyword] = self._value(written, key, value)
+            is_tables = key.keyword == TABLES
+            values[key.keyword] = self._tables(value, keys) if is_tables else self._value(written, key, value)
         return {keyword: value for keyword, value in values.items() if value not in (False, [], {})}
 
     def _value(self, name: str, key: Key, value: Any) -> Any:
-        if key.keyword == TABLES:
-            return self._tables(value)
         if key.switch:
             if not isinstance(value, bool):
                 raise self._wrong(name, "true or false, with no quotes")
@@ -171,7 +171,7 @@ class _JobFile:
             return self._edges({typed[1][:-1]: typed[2]})
         return [self._source(EDGES, value)]
 
-    def _tables(self, tables: Any) -> dict[str, dict[str, Any]]:
+    def _tables(self, tables: Any, job_keys: Mapping[str, Key]) -> dict[str, dict[str, Any]]:
         """Settle each table's source. Its other keys are checked where Python's `tables=` is."""
         if not isinstance(tables, dict) or not all(isinstance(keys, dict) for keys in tables.values()):
             raise self._wrong(
@@ -179,6 +179,14 @@ class _JobFile:
             )
         settled = {}
         for name, keys in tables.items():
+            if strays := [key for key in keys if key not in TABLE_KEYS and key.replace("-", "_") in job_keys]:
+                advice = (
+                    'A table names its ids with "key".' if strays[0] == "id" else "Move it above the first [section]."
+                )
+                raise InputError(
+                    f"{self.name}: {shown(strays[0])} is a key of the whole job, but stands in the section of the "
+                    f"table {shown(name)}. {advice}"
+                )
             if "source" not in keys:
                 misspelt = [key for key in keys if suggestion(key, ["source"])]
                 hint = f' Did you mean "source" by {shown(misspelt[0])}?' if misspelt else ""

@@ -36,6 +36,7 @@ class Expected:
     names: Sequence[str] = ()  # columns by which the header is recognised
     ids: pa.Array | None = None  # a first row that holds one of these is data
     edges: bool = False  # an edge list may be empty, may have any number of rows, and may have comments between them
+    may_be_empty: bool = False
     encoding: str | None = None
     saved_encoding: bool = False  # whether that encoding is a saved model's, and was not named for this file
     decimal: str | None = None

@@ -147,6 +147,7 @@ def test_values_take_the_forms_of_toml(job):
         ('[accounts]\nsource = "a.csv"', 'is named "tables.accounts"'),
         ('[table.accounts]\nsource = "a.csv"', 'Did you mean "tables"?'),
         ('[tables.accounts]\nsorce = "a.csv"', 'Did you mean "source" by "sorce"?'),
+        ('[tables.accounts]\nsource = "a.csv"\nlabel = "fraud"', "Move it above the first [section]"),
         ('rows = { source = "a.db", tabel = "t" }', 'Did you mean "table"?'),
         ('label = "fraud"', "must name one table of rows"),
         ("label_delay = 7d", "not valid TOML: Expected newline or end of document after a statement (at line 1"),
@@ -238,3 +239,15 @@ def test_the_same_related_tables_give_the_same_scores_from_delta_lake(bank_from_
     for name, table in tables.items():
         pytest.importorskip("deltalake").write_deltalake(tmp_path / name, table)
     assert fit_bank(tmp_path, lambda name: f'source = "{name}"') == scores
+
+
+@pytest.mark.slow
+def test_a_real_database_gives_the_same_scores_from_its_files_and_from_a_database(shared_data, database, tmp_path):
+    file = shared_data / "databases/rel-f1/top3.toml"
+    names = re.findall(r'"(\w+)\.parquet"', file.read_text())
+    source = database({name: pq.read_table(file.with_name(f"{name}.parquet")) for name in names})
+    text = re.sub(r'source = "(\w+)\.parquet"', rf'source = "{source}"\ntable = "\1"', file.read_text())
+    (tmp_path / "job.toml").write_text(text.replace('"top3.parquet"', f'{{ source = "{source}", table = "top3" }}'))
+    for job, out in ((file, "files"), (tmp_path / "job.toml", "database")):
+        succeed("fit", job, "--reasons", 0, "--out", tmp_path / out)
+    assert read_scores(tmp_path / "database") == read_scores(tmp_path / "files")

@@ -215,6 +215,32 @@ def test_times_are_those_at_which_rows_were_known_and_later_dates_are_dropped():
     assert '# positive = "false claim"' in Path("job.toml").read_text()
 
 
+def clinics(wait):
+    rng, opened = np.random.default_rng(0), np.linspace(0, 200, 60)
+    clinic = rng.integers(60, size=400)
+    return {
+        "clinics": {"clinicid": range(60), "opened": days(opened), "beds": rng.integers(9, size=60)},
+        "claims": {"claimid": range(400), "clinicid": clinic, "filed": days(opened[clinic] + wait * rng.random(400))},
+        "audits": {"clinicid": range(40), "fraud": np.arange(40) % 4 == 0},
+    }
+
+
+@pytest.mark.parametrize(("wait", "time"), [(300, None), (2, "opened")])
+def test_entities_see_their_later_children_and_events_do_not(wait, time):
+    job = init(folder_of(clinics(wait)), "--label", "fraud")
+    assert (job["rows"], job["labels"], job.get("time")) == ("data/clinics.csv", "data/audits.csv", time)
+    assert keys_of(job) == {("rows", "clinicid"), ("claims", "claimid"), ("claims", "clinicid=rows")}
+    assert np.bincount(Graph.read("job.toml").labels + 1).tolist() == [20, 30, 10]
+
+
+def test_a_databases_table_of_labels_may_name_the_ids_in_its_own_way(database):
+    tables = {name: pa.table(columns) for name, columns in clinics(300).items()}
+    tables["audits"] = tables["audits"].rename_columns(["clinic", "fraud"])
+    job = init(database(tables), "--label", "fraud", "--rows", "clinics")
+    assert (job["rows"]["table"], list(job["tables"])) == ("clinics", ["claims"])
+    assert np.bincount(Graph.read("job.toml").labels + 1).tolist() == [20, 30, 10]
+
+
 def test_one_file_or_a_folder_of_its_parts_is_one_table():
     rows = {"size": [1.5, 2.5, 3.5], "spam": [0, 1, 0]}
     assert init(folder_of({"january": rows, "february": rows}), "--label", "spam") == {"rows": "data", "label": "spam"}

@@ -60,7 +60,7 @@ def read_raw(source: Source, role: str, expected: Expected) -> RawTable:
     spread_vectors(raw, expected)
     if not expected.edges:
         limits.check_rows(raw.name, len(raw))
-        if not len(raw) and not isinstance(source, Part):
+        if not len(raw) and not isinstance(source, Part) and not (expected.may_be_empty and raw.columns):
             if isinstance(source, DatabaseTable):
                 raise InputError(f"{raw.name} has no rows.")
             fault = "has a header but no rows" if raw.columns else "is empty"
