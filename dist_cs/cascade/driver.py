@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dist_cs.cascade.features.leaks import derived_leaks
 from dist_cs.cascade.features.model_input import ModelInput, Replayed
-from dist_cs.cascade.fitting import FitState, Fitting
+from dist_cs.cascade.fitting import FitState, Fitting, Validation
 from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import Settings
 from dist_cs.cascade.sizing import check_machine
@@ -49,10 +49,11 @@ def workers_for(
         wiring.in_order,
         resources,
     )
+    graph, own_terms = model_input.partitioned
     with keep_workers() as keeper:
         yield keeper.hold(
-            model_input.graph.arcs if spec.plain and not model_input.graph.unheld else model_input.identity,
-            terms,
+            graph,
+            (terms, own_terms),
             lambda: Workers(model_input.source(linked, kept), resources),
         )
 
@@ -63,6 +64,7 @@ class FitResult(NamedTuple):
     """With its rows in the order in which they were fitted."""
     margins: Array
     """A row for each kept stage."""
+    valid: Validation
     run: dict[str, int]
     warnings: list[str]
 
@@ -96,16 +98,16 @@ def fit_cascade(
         model_input = input_to_fit(graph, settings, replayed, split, seed)
     latest: dict[str, Any] = saved["fit"] if saved else {}
 
-    def attempt(group: Group) -> tuple[FitState, Array]:
+    def attempt(group: Group) -> tuple[FitState, Array, Validation]:
         nonlocal latest
         state = from_state(FitState, deepcopy(latest))
-        fitting = Fitting(group, model_input, split, state, seed, resources.threads or local_cores())
+        fitting = Fitting(group, model_input, split, state, seed, resources.threads or local_cores(), training.rule)
         for _ in fitting.steps():
             latest = deepcopy(to_state(state))
             workers.note_progress()
             if on_disk:
                 on_disk.save({"fit": latest, "restarts": workers.restarts})
-        return state, fitting.margins[:, : len(graph)]
+        return state, fitting.margins[:, : len(graph)], fitting.validation
 
     with workers_for(model_input, settings, resources) as workers:
         workers.restarts, workers.resumed = saved["restarts"] if saved else 0, bool(saved)
@@ -113,12 +115,13 @@ def fit_cascade(
             whole = workers.run(model_input.completed) if graph.unheld else model_input
             warnings = judge(derived_leaks(whole, split), graph.schema.trust)
             latest = to_state(FitState.start(whole, split, settings, seed))
+            del whole
         check_machine(model_input, from_state(FitState, latest).model, resources.address)
-        state, margins = workers.run(attempt)
+        state, margins, valid = workers.run(attempt)
         state.model.cut = workers.kept_cut()
         state.model.keep_input(model_input)
         state.model = state.model.narrowed()
-        return FitResult(state, training, margins, workers.summary(), warnings)
+        return FitResult(state, training, margins, valid, workers.summary(), warnings)
 
 
 def _identity(graph: Graph, split: Array, settings: Settings, seed: int) -> dict[str, Any]:

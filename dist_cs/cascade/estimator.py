@@ -11,28 +11,29 @@ from threadpoolctl import threadpool_limits
 from dist_cs.cascade.driver import fit_cascade
 from dist_cs.cascade.features.model_input import Replayed
 from dist_cs.cascade.fitted import FittedCascade, check_graph
+from dist_cs.cascade.fitting import Validation
 from dist_cs.cascade.folds import FoldAssignment
 from dist_cs.cascade.scoring import Scorer
 from dist_cs.cascade.settings import NAMES, Settings, resolve, whole_number
 from dist_cs.cascade.stages.summary import stage_warnings
 from dist_cs.data.graph import Graph
 from dist_cs.data.saved_split import MatchedSplit
-from dist_cs.data.table import Table
+from dist_cs.data.table import Dataset
 from dist_cs.data.training_set import TrainingSet
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import CostLike
 from dist_cs.decision.cutoffs import Cutoff, f1_cutoff
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator
-from dist_cs.decision.leads import Leads
 from dist_cs.decision.pu_calibration import PUCalibration
+from dist_cs.decision.weighting import with_weights
 from dist_cs.engine.keeping import keep_workers
-from dist_cs.errors import silenced
 from dist_cs.features.links import FitHistory
 from dist_cs.gnn.network import Array
 from dist_cs.memory import release_freed_memory
 from dist_cs.read.subsets import NONE, TRAIN, VALID
-from dist_cs.shards.graph import PreparedGraph
+from dist_cs.shards.sample import GraphSample
+from dist_cs.shards.scores import Deciding, Ranked
 from dist_cs.store.location import Place
 
 
@@ -142,14 +143,19 @@ class CascadeGNN(FittedCascade, BaseEstimator):
             setattr(self, name, given[name])
 
     def fit(
-        self, graph: Graph, *, checkpoint: Place | None = None, resume: bool = False, against: Estimator | None = None
+        self,
+        graph: Graph | Dataset,
+        *,
+        checkpoint: Place | None = None,
+        resume: bool = False,
+        against: Estimator | None = None,
     ) -> Self:
         """Learn from the train nodes and tune on the valid nodes, of the graph's split or else of a seeded one.
 
         `checkpoint` is a folder to keep the fit's progress in. With `resume`, the fit goes on from what it holds.
         `against` is an earlier model, whose comparison with this one is left in `against_`.
         """
-        check_graph(graph)
+        graph = check_graph(graph)
         with keep_workers():
             return self._fit_with(lambda fenced: self._learn(fenced, checkpoint, resume), graph, against)
 
@@ -162,9 +168,9 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         seed = whole_number("seed", self.seed, 0)
         training = self._training_set(graph, seed)
         self._warn(*training.warnings)
-        history = FitHistory(graph, training.rows) if graph.timed and not isinstance(graph, PreparedGraph) else None
+        history = FitHistory(graph, training.rows) if graph.timed and not graph.unheld else None
         with threadpool_limits(1):
-            state, training, margins, self.run_, warnings = fit_cascade(
+            state, training, margins, valid, self.run_, warnings = fit_cascade(
                 training,
                 settings,
                 seed,
@@ -175,7 +181,7 @@ class CascadeGNN(FittedCascade, BaseEstimator):
             )
             self._model, self.reliance_ = state.model, state.reliance
             self.margins_ = mix(margins, state.model.weights)
-            self.decider_ = _decider(self.margins_, training.rows, training.subsets, settings)
+            self.decider_ = _decider(valid, self.margins_, training, settings)
             if graph.schema.positives_only:
                 self.decider_ = _listed_decider(self.margins_, training, graph, self.decider_.tuned_on)
         self.classes_, self.past_scores_ = np.array(graph.classes or (0, 1)), None
@@ -193,32 +199,32 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         if training.moments is not None:
             assert graph.timeline is not None
             clock = graph.timeline.clock
-            learnt = self._scores(training.rows, self.margins_, training.subsets)
+            learnt = with_weights(
+                self._scores(training.rows, self.margins_, training.subsets), _weights(training.rows, graph)
+            )
             periods = [learnt.append_column("period", clock.column(training.moments)).filter(training.subsets != NONE)]
             if training.test is not None:
                 then = training.test.graph
-                tested = training.test.judged(self._scores(then, self._later_margins(then), None))
+                margins, placing = self._later_margins(then), None
+                if self.budget is not None and then.unheld:
+                    how = Deciding(self.decider_, self.policy(), self._rehearsal(then), False)
+                    _, placing = self._ranking(cast(GraphSample, then), Ranked.placed, fitted=True, how=how)
+                scores = with_weights(self._scores(then, margins, None, placing), _weights(then, graph))
+                tested = training.test.judged(scores)
                 periods.append(tested.append_column("period", clock.column(np.full(len(tested), then.now))))
             self.past_scores_ = pa.concat_tables(periods)
         self.margins_ = self._later_margins(graph, replayed)
 
     def _later_margins(self, graph: Graph, replayed: Replayed | None = None) -> Array:
         model_input = self._model.model_input(graph, replayed)
-        margins, run = self._on_workers(model_input, MatchedSplit(graph.ids, None), Scorer.stage_margins)
+        margins = self._in_fit(model_input, MatchedSplit(graph.ids, None), Scorer.stage_margins)
         release_freed_memory()
-        self.run_["restarts"] = max(self.run_["restarts"], run["restarts"])
         return mix(margins, self._model.weights)[: len(graph)]
 
-    def _fitted_leads(self, table: Table) -> tuple[pa.Table, Leads]:
-        if not isinstance(table, PreparedGraph):
-            return super()._fitted_leads(table)
-        matched = MatchedSplit(table.ids, self.split_)
-        with silenced():  # what there is to say of the queue is said when it is asked for
-            leads, run = self._on_workers(
-                self._model.model_input(table), matched, lambda scorer: self._ranked(scorer, matched).leads(None)
-            )
-        self.run_["restarts"] = max(self.run_["restarts"], run["restarts"])
-        return leads.scores.filter(cast(PreparedGraph, leads.rows).in_core), leads
+
+def _weights(moments: Graph, graph: Graph) -> Array | None:
+    """Return the weights of some moments of a graph, if it is a sample that leaves nodes out."""
+    return None if graph.weights_of() is None else moments.stands_for
 
 
 def _listed_decider(margins: Array, training: TrainingSet[Graph], graph: Graph, tuned_on: str) -> Decider:
@@ -232,13 +238,16 @@ def _listed_decider(margins: Array, training: TrainingSet[Graph], graph: Graph, 
     )
 
 
-def _decider(margins: Array, graph: Graph, split: Array, settings: Settings) -> Decider:
-    labels, weights, valid, train = graph.labels, None, split == VALID, split == TRAIN
-    if isinstance(graph, PreparedGraph) and max(graph.named.stands_for) > 1:
-        weights = np.array(graph.named.stands_for)[labels] / min(graph.named.stands_for)
-    decider = Decider.fit(margins[valid], labels[valid], weights=None if weights is None else weights[valid])
+def _decider(valid: Validation, margins: Array, training: TrainingSet[Graph], settings: Settings) -> Decider:
+    decider = Decider.fit(valid.margins, valid.labels, weights=valid.weights)
+    if valid.weights is not None:
+        decider = replace(decider, rows=round(valid.weights.sum()))
     if settings.stop_on == "valid":
         return decider
-    best = f1_cutoff(decider.probability(margins[train]), labels[train], 1 if weights is None else weights[train])
+    train = training.subsets == TRAIN
+    weights = training.rows.weights_of(train)
+    best = f1_cutoff(
+        decider.probability(margins[train]), training.rows.labels[train], 1 if weights is None else weights
+    )
     fallback = Cutoff(max(best, 0.0), "the best F1 on the training rows")
     return replace(decider, fallback=fallback, tuned_on="training and validation")

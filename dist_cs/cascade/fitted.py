@@ -4,9 +4,9 @@ It is apart from `CascadeGNN` so that `predict` and `explain` need not wait a se
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,8 @@ import pyarrow as pa
 from dist_cs.cascade.driver import workers_for
 from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.folds import NO_FOLD
+from dist_cs.cascade.labels import ModelMarking, shown_labels
 from dist_cs.cascade.model import Cascade
-from dist_cs.cascade.prepared.margins import every_margin, leave_margins
 from dist_cs.cascade.reasons.effects import NodeEffects, Question, effects
 from dist_cs.cascade.reasons.inputs import descriptions, named_inputs
 from dist_cs.cascade.reasons.table import GraphReasons
@@ -26,13 +26,10 @@ from dist_cs.cascade.stages.summary import capped_warning
 from dist_cs.cases.in_memory import class_words
 from dist_cs.data.graph import Graph
 from dist_cs.data.saved_split import MatchedSplit
-from dist_cs.data.table import Table
-from dist_cs.data.unconfirmed import shown_pseudo_negatives
+from dist_cs.data.table import Dataset, Table, held
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import optional_cost
-from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.explainer import Explainer
-from dist_cs.decision.leads import Leads
 from dist_cs.decision.reasons import check_top, find_rows, reason_table
 from dist_cs.decision.scores import known_rows
 from dist_cs.engine.group import Group
@@ -43,16 +40,16 @@ from dist_cs.gnn.network import Array
 from dist_cs.gnn.runner import Tally
 from dist_cs.read.names import match
 from dist_cs.read.options import Label
-from dist_cs.read.subsets import LATER, TRAIN
-from dist_cs.shards.graph import PreparedGraph
-from dist_cs.shards.scores import Deciding, Ranked
-from dist_cs.store.location import Location, Place, reading
+from dist_cs.shards import drawing
+from dist_cs.shards.estimator import BlockEstimator
+from dist_cs.shards.sample import GraphSample, TableSample
+from dist_cs.shards.scores import MARGINS
 from dist_cs.store.records import from_state
 
 T = TypeVar("T")
 
 
-class FittedCascade(Estimator):
+class FittedCascade(BlockEstimator):
     method: str
     preset: str
     workers: int | None = None
@@ -61,55 +58,22 @@ class FittedCascade(Estimator):
     _model: Cascade
     _KIND = "cascade"
 
-    def margins(self, graph: Graph) -> Array:
-        """Each node's score before calibration, in input order."""
-        if isinstance(graph, PreparedGraph):
-            return self._score(graph, self._match_split(graph), every_margin)
-        return self.held_margins(graph)
-
-    def held_margins(self, table: Table) -> Array:
-        graph = check_graph(table)
-        margins = self._score(graph, self._match_split(graph), Scorer.stage_margins)
-        return mix(margins, self._model.weights)[: len(graph)]
-
-    def predict_proba(self, graph: Graph) -> Array:
+    def predict_proba(self, graph: Graph | Dataset) -> Array:
         """A row per node and a column per class of `classes_`. The second column is the costly class."""
-        margins = self.margins(graph)
-        costly = self._probability(graph, margins)
+        costly = self._probabilities(graph)
         return np.column_stack([1 - costly, costly])
 
-    def predict(self, graph: Graph) -> Array:
+    def predict(self, graph: Graph | Dataset) -> Array:
         """Each node's class as decided: the costly one where it is flagged."""
         return self.classes_[self.score_table(graph)["flag"].to_numpy().astype(np.intp)]
 
-    def score_table(self, graph: Graph) -> pa.Table:
-        """The columns of scores.parquet. Of a prepared graph too this gathers every row, unlike `write_scores`."""
-        matched = self._checked(graph)
-        if isinstance(graph, PreparedGraph):
-            return self._score(graph, matched, lambda scorer: self._ranked(scorer, matched).table())
-        return self._scores(graph, self.held_margins(graph), matched.split)
-
-    def write_scores(self, graph: PreparedGraph, folder: Place) -> Leads:
-        """Have the workers write a prepared graph's scores into a new folder of Parquet parts, and return the queue."""
-        if not isinstance(graph, PreparedGraph):
-            raise InputError("write_scores takes a PreparedGraph. Of a graph in memory, score_table gives the scores.")
-        place = Location.of(folder)
-        with reading(place):
-            if place.exists() and (not place.is_folder() or place.names()):
-                raise InputError(f"{place} exists already. Give a new folder.")
-        return self._prepared_leads(graph, place)
-
-    def find_leads(self, table: Table) -> Leads:
-        return self._prepared_leads(table, None) if isinstance(table, PreparedGraph) else super().find_leads(table)
-
-    def explain(self, graph: Graph, ids: Sequence[Any], *, top: int = 5, raising: bool = False) -> pa.Table:
+    def explain(self, graph: Graph | Dataset, ids: Sequence[Any], *, top: int = 5, raising: bool = False) -> pa.Table:
         """The `top` inputs and neighbours that pushed each node's score the way that it went or, with `raising`, up.
 
         The columns are id, kind, name, effect, words and code. An effect is what the node's log odds lose when that
         input and those like it take their usual values, or when that neighbour goes.
         """
-        if isinstance(graph, PreparedGraph):
-            graph = graph.including(ids)
+        graph = self._table(graph).including(ids)
         matched, model, decider = self._match_split(graph), self._model, self.decider_
         check_top(top)
         model_input, nodes = self._model_input(graph), find_rows(graph, ids)
@@ -168,29 +132,38 @@ class FittedCascade(Estimator):
         )
         return Resources(workers, threads, self.address)
 
-    def _match_split(self, graph: Graph) -> MatchedSplit:
+    def _table(self, rows: Any) -> Graph:
         self._check_fitted()
-        check_graph(graph)
+        graph = check_graph(rows)
+        return replace(graph, saved_split=self._saved_split) if isinstance(graph, GraphSample) else graph
+
+    def _match_split(self, graph: Graph) -> MatchedSplit:
         return self._saved_split.match(graph)
 
-    def _checked(self, graph: Graph) -> MatchedSplit:
-        matched = self._match_split(graph)
-        self._check_policy(graph)
-        self._check_tests(graph)
-        self._check_known(graph)
-        return matched
+    def _held_margins(self, table: Table) -> Array:
+        graph = check_graph(table)
+        margins = self._score(graph, self._match_split(graph), Scorer.stage_margins)
+        return mix(margins, self._model.weights)[: len(graph)]
 
-    def _prepared_leads(self, graph: PreparedGraph, folder: Location | None) -> Leads:
-        matched = self._checked(graph)
-        return self._score(graph, matched, lambda scorer: self._ranked(scorer, matched).leads(folder))
+    def _with_margins(self, sample: TableSample, matched: MatchedSplit, work: Callable[[Group], T], fitted: bool) -> T:
+        def scored(scorer: Scorer) -> T:
+            scorer.stage_margins()
+            scorer.runner.release()
+            scorer.mix_on_workers(MARGINS)
+            return work(scorer.group)
 
-    def _ranked(self, scorer: Scorer, matched: MatchedSplit) -> Ranked:
-        """Rank every row of a prepared graph, on the workers."""
-        graph = cast(PreparedGraph, scorer.model_input.graph)
-        leave_margins(scorer)
-        how = Deciding(self.decider_, self.policy(), self._rehearsal(graph), matched.split is not None)
-        named = graph.named.table
-        return Ranked(scorer.group, graph, how, self._saved_split.match(named).split, matched.split)
+        graph = check_graph(sample)
+        return (
+            self._in_fit(self._model.model_input(graph), matched, scored)
+            if fitted
+            else self._score(graph, matched, scored)
+        )
+
+    def _in_fit(self, model_input: ModelInput, matched: MatchedSplit, work: Callable[[Scorer], T]) -> T:
+        """Return what `work` makes of rows of the fit, and count any restarts as the fit's."""
+        result, run = self._on_workers(model_input, matched, work)
+        self.run_["restarts"] = max(self.run_["restarts"], run["restarts"])
+        return result
 
     def _score(self, graph: Graph, matched: MatchedSplit, work: Callable[[Scorer], T]) -> T:
         """Return what `work` makes of the graph, with a warning for each way in which it is unlike the fitted one."""
@@ -223,29 +196,27 @@ class FittedCascade(Estimator):
     ) -> tuple[T, dict[str, int]]:
         """What `work` makes of workers that hold this graph and the model's inputs, and the workers' summary."""
         model, graph = self._model, model_input.graph
-        inputs = graph.labels >= 0
-        if graph.timed or graph.looks_ahead:  # their labels are inputs by their times, as derived columns
-            inputs[:] = False
-        elif matched.split is not None:
-            inputs &= np.isin(matched.split, (TRAIN, LATER))
-        shown = np.intersect1d(np.flatnonzero(inputs), model_input.sampled, assume_unique=True)
-        if matched.ids is None:
-            trained_in = np.full(len(graph), NO_FOLD, np.int8)
-        else:
-            trained_in = model.fold_assignment.folds_of(matched.ids)
-        if (pu_calibration := self.decider_.pu_calibration) is not None and len(shown):
-            inputs |= shown_pseudo_negatives(
-                graph, matched.split, trained_in != NO_FOLD, pu_calibration.kept, self.seed
-            )
-            shown = np.flatnonzero(inputs)
-        if self.uses_labels_ and not len(shown) and not _has_timed_labels(graph):
+        shown, pu_calibration = shown_labels(graph, matched).any(), self.decider_.pu_calibration
+        kept = pu_calibration.kept if pu_calibration is not None and shown else None
+        saved = getattr(self, "_saved_split", None)
+        folds, by_hash = model.fold_assignment, replace(model.fold_assignment, order_of_new="hash")
+        unlabelled, other, costly = graph.counts()[0]
+        if folds.hashes_many and other + costly + unlabelled * (kept is not None) > drawing.MOST_LABELLED:
+            folds = by_hash
+        marking = ModelMarking(saved, folds, model.settings.label_inputs, kept, self.seed)
+        if kept is not None:
+            marking = replace(marking, strange=bool((marking.trained_in(graph, matched) == NO_FOLD).all()))
+        marks = marking.of(graph, matched)
+        marking = replace(marking, folds=by_hash)  # no worker has all the rows among which turns are taken
+        needed = model.settings.label_inputs or len(model.fold_assignment.folds)
+        if self.uses_labels_ and not shown and not _has_timed_labels(graph):
             warn(
                 "The model was fitted with known labels as inputs, but got none, so its ranking is weaker and its "
                 "probabilities may be off. Give them with --labels, or with --splits and --split."
             )
 
         def attempt(group: Group) -> tuple[T, Tally]:
-            scorer = Scorer(group, model_input, model, shown, trained_in)
+            scorer = Scorer(group, model_input, model, marks, marking if needed else None)
             return work(scorer), scorer.runner.tally
 
         with workers_for(model_input, model.settings, self._resources(), model.cut) as workers:
@@ -257,7 +228,7 @@ class FittedCascade(Estimator):
 
 
 def check_graph(graph: object) -> Graph:
-    if not isinstance(graph, Graph):
+    if not isinstance(graph := held(graph), Graph):
         raise InputError(f"CascadeGNN takes a dist_cs.Graph, not {type(graph).__name__}. For a lone table, use CIHL.")
     return graph
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from scipy.special import expit
 
 from dist_cs.cascade.features import som
@@ -16,20 +17,25 @@ from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.features.neighbourhood import Neighbourhood
 from dist_cs.cascade.features.selection import select_l1
 from dist_cs.cascade.folds import NO_FOLD, FoldAssignment, Known
+from dist_cs.cascade.labels import HASHES, MARKS, SUBSET, TARGET, FitMarking, marks_of, with_targets
 from dist_cs.cascade.model import Cascade
 from dist_cs.cascade.reasons.reliance import reliance
 from dist_cs.cascade.scoring import Scorer
 from dist_cs.cascade.settings import Settings
 from dist_cs.cascade.stages import trees
 from dist_cs.cascade.stages.summary import Stage
+from dist_cs.cascade.stages.tree_rows import TreeRows
 from dist_cs.cascade.stages.weights import balancing_weights, cascade_weights
 from dist_cs.data.digests import hashes_of
+from dist_cs.data.split_rule import SplitRule
 from dist_cs.data.splits import assign_folds
+from dist_cs.decision import weighting
 from dist_cs.decision.blend import fit_blend, mix
 from dist_cs.decision.calibration import Calibration
 from dist_cs.decision.cutoffs import f1_cutoff
 from dist_cs.decision.reliance import Reliance
 from dist_cs.engine.group import Group
+from dist_cs.engine.worker import PartitionWorker
 from dist_cs.errors import InputError
 from dist_cs.gnn.losses import log_loss
 from dist_cs.gnn.network import Array, Network, lipschitz_bound
@@ -42,6 +48,7 @@ log = logging.getLogger(__name__)
 
 _LEAST_GAIN = 0.5  # in summed validation log loss; one more fitted weight gains this much by chance
 _CLEAR_GAIN = 5.0  # in the same loss
+_MIXED = "mixed"  # the workers' table of blended margins
 _TRIAL = 100  # epochs, after which a network trains on only while it gains that much
 
 
@@ -82,14 +89,30 @@ class FitState:
         return cls(Cascade(asked, graph.undirected, model_input.spec, features, degrees, fold_assignment))
 
 
+class Validation(NamedTuple):
+    """The final margins of the valid rows, or of a weighted sample of them, and their labels."""
+
+    margins: Array
+    labels: Array
+    weights: Array | None
+
+
 class Fitting:
     """One group's attempt to finish a fit. It reads the labels of the train and valid nodes, and no others."""
 
     def __init__(
-        self, group: Group, model_input: ModelInput, split: Array, state: FitState, seed: int, threads: int
+        self,
+        group: Group,
+        model_input: ModelInput,
+        split: Array,
+        state: FitState,
+        seed: int,
+        threads: int,
+        rule: SplitRule | None = None,
     ) -> None:
+        """`rule` divides the rows that the model input's graph is a sample of."""
         self._state, self._model, self._settings = state, state.model, state.model.settings
-        self._seed, self._threads = seed, threads
+        self._seed, self._threads, self._rule = seed, threads, rule
         shown, trained_in = np.flatnonzero(split == TRAIN), np.full(len(model_input.graph), NO_FOLD, np.int8)
         fold_assignment = state.model.fold_assignment
         if len(fold_assignment.folds):
@@ -98,13 +121,18 @@ class Fitting:
                 if model_input.graph.timed
                 else fold_assignment.folds
             )
-        self._scorer = Scorer(group, model_input, state.model, shown, trained_in)
+        graph = model_input.graph
+        known = fold_assignment.known(graph, shown, trained_in, hiding=self._settings.label_inputs)
+        marks = with_targets(marks_of(len(graph), known, trained_in), split, graph.labels)
+        marking = None if rule is None else FitMarking(rule, len(fold_assignment.folds) > 0)
+        self._scorer = Scorer(group, model_input, state.model, marks, marking)
         self._train = self._scorer.known
         nodes = np.flatnonzero(split == VALID)
         self._valid = Known(nodes, model_input.graph.labels[nodes].astype(np.float64), np.full(len(nodes), NO_FOLD))
-        self._tree_rows = trees.TreeRows(
-            self._train, self._valid, lambda nodes: hashes_of(model_input.graph, nodes), seed
-        )
+        learnt = np.append(shown, nodes)
+        self._tree_rows = TreeRows(group, learnt, hashes_of(graph, learnt), seed)
+        self.validation = Validation(np.empty(0), np.empty(0), None)
+        """At the end, what the fit is calibrated on."""
         self.margins = np.empty((0, len(model_input)))
         """At the end, a row for each kept stage."""
 
@@ -133,14 +161,24 @@ class Fitting:
         model.weights = self._blend(self.margins)
         for stage, weight in zip(self._state.stages, model.weights, strict=False):
             stage.weight = float(weight)
-        scorer.remember(self.margins)
+        scorer.remember(True)
+        self.validation = self._validation()
         graph = scorer.model_input.graph
         # The latest rows are the most like those to come. The margins above, which calibrate, have not seen them.
         if model.trees and (graph.looks_ahead or (graph.timed and not graph.schema.positives_only)):
-            model.trees = model.trees.refitted(scorer.group, self._tree_rows, self._threads, graph.timed)
+            model.trees = model.trees.refitted(self._tree_rows, self._threads, graph.timed)
         if graph.looks_ahead or graph.timed:  # they are scored again, and timed rows exactly
             scorer.forget()
         self._state.reliance = reliance(scorer, self._valid.nodes, self._seed)
+
+    def _validation(self) -> Validation:
+        valid, scorer = self._valid, self._scorer
+        if self._rule is None or not self._rule.learns:
+            margins = mix(self.margins[:, valid.nodes], self._model.weights)
+            return Validation(margins, valid.targets, scorer.model_input.graph.weights_of(valid.nodes))
+        scorer.mix_on_workers(_MIXED, out_of_fold=False)
+        sample = weighting.drawn(scorer.group.collect(scorer.group.submit(_valid_candidates)))
+        return Validation(sample["margin"].to_numpy(), sample["label"].to_numpy(), weighting.weights_in(sample))
 
     def _worth_another(self) -> bool:
         """Whether every stage was kept, and the last network gained enough for the next to have a chance."""
@@ -259,3 +297,10 @@ class Fitting:
             "%s: validation AUROC %.4f%s", stage.name.capitalize(), stage.valid_auroc, ", dropped" * (not stage.kept)
         )
         self._state.stages.append(stage)
+
+
+def _valid_candidates(worker: PartitionWorker) -> pa.Table:
+    rows = np.flatnonzero(worker.tables[MARKS][:, SUBSET] == VALID)
+    margins, labels = worker.tables.pop(_MIXED)[rows, 0], worker.tables[MARKS][rows, TARGET]
+    found = pa.table({"margin": margins, "label": labels})
+    return weighting.merged([weighting.entered(found, worker.tables[HASHES][rows, 0], labels == 1, expit(margins))])

@@ -6,11 +6,12 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 
-from dist_cs.data.graph import Graph
 from dist_cs.data.ordering import counting_order
 from dist_cs.data.saved_split import look_up
 from dist_cs.data.splits import FOLDS
+from dist_cs.data.table import Table
 from dist_cs.gnn.network import Array
+from dist_cs.read.hashing import text_hashes
 
 NO_FOLD = FOLDS
 
@@ -30,8 +31,10 @@ class FoldAssignment:
 
     ids: pa.LargeStringArray
     folds: Array
-    order_of_new: Literal["id", "row"] = "id"
-    """The order in which known nodes that did not train take the folds in turn."""
+    order_of_new: Literal["hash", "id", "row"] = "id"
+    """Known nodes that did not train get their folds by the hashes of their ids, or in turn in this order."""
+    hashes_many: bool = True
+    """Whether hashes replace the turns where the labels are so many that no process may see them all."""
 
     @classmethod
     def of(cls, ids: pa.Array, known: Known) -> Self:
@@ -44,11 +47,18 @@ class FoldAssignment:
     def folds_of(self, ids: pa.Array) -> Array:
         return look_up(ids, self.ids, self.folds, NO_FOLD)
 
-    def known(self, graph: Graph, nodes: Array, trained_in: Array, *, hiding: bool = True) -> Known:
-        """Nodes that the model trained on keep their fold. If labels are `hiding` by fold, the others take turns."""
+    def known(self, graph: Table, nodes: Array, trained_in: Array, *, hiding: bool = True) -> Known:
+        """Nodes that the model trained on keep their fold. If labels are `hiding` by fold, the others get one too."""
         folds = trained_in[nodes]
         new = np.flatnonzero((folds == NO_FOLD) & hiding)
         if self.order_of_new == "id":
             new = new[counting_order([graph.ids.take(nodes[new]).cast(pa.large_string())])]
-        folds[new] = np.arange(len(new)) % FOLDS
+        folds[new] = (
+            hashed_folds(graph.ids.take(nodes[new])) if self.order_of_new == "hash" else np.arange(len(new)) % FOLDS
+        )
         return Known(nodes, (graph.labels[nodes] == 1).astype(np.float64), folds)
+
+
+def hashed_folds(ids: pa.Array) -> Array:
+    """Return a fold for each id, which whoever holds the row can tell."""
+    return (text_hashes(ids) % np.uint64(FOLDS)).astype(np.int8)

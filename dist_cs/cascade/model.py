@@ -19,7 +19,7 @@ from dist_cs.engine.kept_cut import KeptCut
 from dist_cs.features.quoted import with_quoted
 from dist_cs.gnn.network import Array, Form, Network
 from dist_cs.read.subsets import NONE, TRAIN
-from dist_cs.shards.graph import PreparedGraph
+from dist_cs.shards.sample import GraphSample
 
 _FEWEST_SUMMARISED = 4
 
@@ -128,4 +128,4 @@ def _model_input(
     spec: FeatureSpec, graph: Graph, undirected: bool, settings: Settings, replayed: Replayed | None
 ) -> ModelInput:
     model_input = spec.model_input(graph, undirected, settings, replayed)
-    return PreparedInput.of(graph, model_input) if isinstance(graph, PreparedGraph) else model_input
+    return PreparedInput.of(graph, model_input, settings) if isinstance(graph, GraphSample) else model_input

@@ -1,5 +1,6 @@
 """Run a cascade's stages on a group of workers. Fitting and prediction both score through here."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import NamedTuple, Self
@@ -8,18 +9,18 @@ import numpy as np
 
 from dist_cs.cascade.features import som
 from dist_cs.cascade.features.model_input import ModelInput
-from dist_cs.cascade.folds import FOLDS, NO_FOLD, Known
+from dist_cs.cascade.folds import FOLDS, NO_FOLD
+from dist_cs.cascade.labels import FOLD, MARKS, SUBSET, TRAINED_IN, Marking, blank_marks, known_in, put_marks
 from dist_cs.cascade.model import Cascade
-from dist_cs.cascade.prepared.model_input import PreparedInput
 from dist_cs.cascade.sizing import check_workers
 from dist_cs.decision.blend import mix
 from dist_cs.engine.group import Group
 from dist_cs.engine.worker import KEPT, PartitionWorker
+from dist_cs.gnn import forward
 from dist_cs.gnn.forward import INPUTS, keep_margins
 from dist_cs.gnn.network import Array, Network
 from dist_cs.gnn.runner import Runner
 from dist_cs.gnn.solver import Solve
-from dist_cs.memory import release_freed_memory
 
 _MEMO = "margins"
 
@@ -27,19 +28,23 @@ _MEMO = "margins"
 class Scorer:
     """The workers' view of one graph under one model.
 
-    `shown` are the nodes whose labels may be inputs, and `trained_in` has the fold of each row in the fit.
+    `marks` are those of the graph's rows, and `marking` gives those of any others that the workers hold.
     """
 
-    def __init__(self, group: Group, model_input: ModelInput, model: Cascade, shown: Array, trained_in: Array) -> None:
+    def __init__(
+        self, group: Group, model_input: ModelInput, model: Cascade, marks: Array, marking: Marking | None
+    ) -> None:
         check_workers(group, model)
         model_input = model_input.completed(group)
         self.group, self.model_input, self.model = group, model_input, model
-        self.trained_in = np.pad(trained_in, (0, len(model_input) - len(trained_in)), constant_values=NO_FOLD)
-        self.known: Known = model.fold_assignment.known(
-            model_input.graph, shown, trained_in, hiding=model.settings.label_inputs
-        )
+        group.submit(blank_marks)
+        if marking is not None:
+            model_input.mark(group, marking)
+        drawn = model_input.sampled
+        put_marks(group, drawn, marks[drawn])
+        self._terms = [model_input.numbers(drawn), marks[drawn, :SUBSET]]
+        self._read_marks()
         self.last_solve: Solve | None = None
-        self._known_rows = group.select(shown)
         settings = model.settings
         width = model.form(max(len(model.networks) - 1, 0)).inputs
         self.runner = Runner(
@@ -49,8 +54,7 @@ class Scorer:
             average=settings.aggregate == "mean",
             max_sweeps=settings.max_sweeps,
         )
-        self._held = group.select()
-        self._load_inputs(width)
+        model_input.load(group, model, width)
 
     def stage_margins(self, *, out_of_fold: bool = True) -> Array:
         """Return a row of margins for each forest and each network of a finished model.
@@ -59,42 +63,41 @@ class Scorer:
         """
         self.place_on_map()
         memo, networks = self.group.memo.get(_MEMO), self.model.networks
-        if memo is None or not memo.serves(self._memo(None)):
+        if memo is None or not memo.serves(self._memo(False)):
             margins = np.concatenate([self.tree_margins(), self.network_margins(networks, out_of_fold=out_of_fold)])
-            self.remember(margins if out_of_fold else None)
+            self.remember(out_of_fold)
             return margins
         self._show_tree_margins()
-        margins = self.kept_margins()
-        if out_of_fold and memo.out_of_fold is not None:
-            margins[:, self.known.nodes] = memo.out_of_fold
-        elif out_of_fold:
-            self._hide_folds(networks, margins[self._forests :])
-        return margins
+        if out_of_fold and not memo.out_of_fold:
+            self._hide_folds(networks)
+            self.remember(True)
+        return self.kept_margins(out_of_fold=out_of_fold)
 
-    def remember(self, out_of_fold: Array | None) -> None:
-        """Note that the workers keep this model's margins. `out_of_fold` are those with each fold's labels hidden."""
-        self.group.memo[_MEMO] = self._memo(None if out_of_fold is None else out_of_fold[:, self.known.nodes])
+    def remember(self, out_of_fold: bool) -> None:
+        """Note that the workers keep this model's margins, and whether those with each fold's labels hidden too."""
+        self.group.memo[_MEMO] = self._memo(out_of_fold)
 
     def forget(self) -> None:
         """Note that the margins which the workers keep are no longer this model's."""
         self.group.memo[_MEMO] = None
 
-    def kept_margins(self, stages: range | None = None) -> Array:
-        """Read the stages' margins of the model input's nodes, as they are when every known label is shown."""
+    def kept_margins(self, stages: range | None = None, *, out_of_fold: bool = False) -> Array:
+        """Read the stages' margins of the model input's nodes. Unless `out_of_fold`, every known label is shown."""
         stages = range(self._forests + len(self.model.networks)) if stages is None else stages
-        margins = [self.group.read(_kept(stage), self._held)[:, 0] for stage in stages]
+        margins = [self.group.read(self._table(stage, out_of_fold), self._held)[:, 0] for stage in stages]
         return np.reshape(margins, (len(stages), len(self._held)))
 
-    def mix_on_workers(self, table: str) -> None:
+    def mix_on_workers(self, table: str, *, out_of_fold: bool = True) -> None:
         """Blend the kept margins of every row into a table of the workers."""
-        self.group.submit(_mix, self.model.weights, table)
+        weights = self.model.weights
+        self.group.submit(_mix, [self._table(stage, out_of_fold) for stage in range(len(weights))], weights, table)
 
     def around(self, nodes: Array) -> Self:
         """Return this scorer over a model input that holds the arcs of these nodes, and their neighbours."""
         near = copy(self)
         near.model_input = self.model_input.around(nodes)
         near.model_input.locate(self.group)
-        near._held = self.group.select()
+        near._read_marks()
         return near
 
     def place_on_map(self) -> None:
@@ -109,7 +112,7 @@ class Scorer:
         self.group.memo[_MEMO] = None
         if self.model.trees:
             tables = [_kept(stage) for stage in range(self._forests)]
-            self.model.trees.keep_margins(self.group, self.known, self.trained_in, tables)
+            self.model.trees.keep_margins(self.group, tables)
         self._show_tree_margins()
         return self.kept_margins(range(self._forests))
 
@@ -117,24 +120,29 @@ class Scorer:
         """Solve the networks from zero. If `out_of_fold`, a known node is scored with its own fold's labels hidden."""
         self.group.memo[_MEMO], stages = None, range(self._forests, self._forests + len(networks))
         exact = self.model.finished and self.model.spec.history is not None
-        solves = self.solve_each(networks, np.ones(len(self.known.nodes), bool), in_order=exact)
+        solves = self.solve_each(networks, NO_FOLD, in_order=exact)
         for stage, _ in zip(stages, solves, strict=True):
             self.group.submit(keep_margins, _kept(stage))
-        margins = self.kept_margins(stages)
         if out_of_fold:
-            self._hide_folds(networks, margins)
-        return margins
+            self._hide_folds(networks)
+        return self.kept_margins(stages, out_of_fold=out_of_fold)
 
     def show(self, shown: Array, slot: str, tol: float) -> None:
         """Bring the next network's inputs up to date: these known labels, and what the kept networks make of them."""
-        self._show_labels(shown)
+        if self.model.settings.label_inputs:
+            columns = _label_columns(self.known.targets, shown)
+            if self.model_input.graph.unheld_labels:  # the others are hidden as often, by a draw of their own
+                draw = zlib.crc32(np.packbits(shown).tobytes()), 1 - shown.mean()
+                self.group.submit(_show_labels, self.model.label_column, NO_FOLD, draw)
+            self.runner.set_inputs(self._known_rows, self.model.label_column, columns)
         for stage, network in enumerate(self.model.networks):
             self.runner.solve(network, f"{slot}/{stage}", tol)
             self._pass_on(stage)
 
-    def solve_each(self, networks: Sequence[Network], shown: Array, *, in_order: bool = False) -> Iterator[Solve]:
-        """Solve the networks in turn, from zero. At each yield the workers hold that network's tables."""
-        self._show_labels(shown)
+    def solve_each(self, networks: Sequence[Network], hidden: int, *, in_order: bool = False) -> Iterator[Solve]:
+        """Solve the networks from zero, with one fold's labels `hidden`. The workers hold each one at its yield."""
+        if self.model.settings.label_inputs:
+            self.group.submit(_show_labels, self.model.label_column, hidden, None)
         for stage, network in enumerate(networks):
             if stage:
                 self._pass_on(stage - 1)
@@ -149,46 +157,32 @@ class Scorer:
     def _forests(self) -> int:
         return len(self.model.trees.forests) if self.model.trees else 0
 
-    def _load_inputs(self, width: int) -> None:
-        """Give the workers the features and the degrees, unless they still hold them from the last piece of work."""
-        group, model_input, model = self.group, self.model_input, self.model
-        if isinstance(model_input, PreparedInput):
-            group.submit(_blank_inputs, 0)
-            model_input.load(group, model.features, model.degrees, model.degree_column)
+    def _read_marks(self) -> None:
+        self._held = self.group.select()
+        marks = self.group.read(MARKS, self._held)
+        self.known, self.trained_in = known_in(marks), marks[:, TRAINED_IN]
+        self._known_rows = self.group.select(self.known.nodes)
+
+    def _table(self, stage: int, out_of_fold: bool) -> str:
+        """Name the table of a stage's margins. Trees hide a row's own fold by themselves."""
+        return _kept(stage, out_of_fold and self.model.settings.label_inputs and stage >= self._forests)
+
+    def _hide_folds(self, networks: Sequence[Network]) -> None:
+        """Keep a second table of each network's margins, in which each known row had its own fold hidden."""
+        if not self.model.settings.label_inputs or not networks:
             return
-        held_model, held_graph, held_width = group.memo.get(INPUTS, (None, None, 0))
-        if held_model is model and held_graph is model_input.identity and held_width == width:
-            group.submit(_blank_inputs, model.tree_column)
-        else:
-            release_freed_memory()  # the derived columns leave much behind
-            group.submit(_blank_inputs, 0)
-            group.write(INPUTS, 0, lambda nodes: model.features.of(model_input, nodes))
-            degrees = model.degrees.of(model_input)
-            group.write(INPUTS, model.degree_column, lambda nodes: degrees[nodes])
-            group.memo[INPUTS] = model, model_input.identity, width
+        stages = range(self._forests, self._forests + len(networks))
+        counts = np.sum(self.group.collect(self.group.submit(_start_hiding, stages)), axis=0)
+        for fold in np.flatnonzero(counts[:FOLDS]).tolist():
+            for stage, _ in zip(stages, self.solve_each(networks, fold), strict=True):
+                self.group.submit(_keep_hidden, stage, fold)
 
-    def _hide_folds(self, networks: Sequence[Network], margins: Array) -> None:
-        known = self.known
-        for fold in range(FOLDS) if self.model.settings.label_inputs else ():
-            if len(hidden := known.nodes[known.folds == fold]):
-                chosen = self.group.select(hidden)
-                for row, _ in zip(margins, self.solve_each(networks, known.folds != fold), strict=True):
-                    row[hidden] = self.runner.margins(chosen)
-
-    def _memo(self, out_of_fold: Array | None) -> "_Memo":
-        trained, known, places = np.flatnonzero(self.trained_in != NO_FOLD), self.known, self.model_input.numbers
-        terms = [places(known.nodes), known.targets, known.folds, places(trained), self.trained_in[trained]]
-        return _Memo(self.model, self.model_input.identity, terms, out_of_fold)
+    def _memo(self, out_of_fold: bool) -> "_Memo":
+        return _Memo(self.model, self.model_input.identity, self._terms, out_of_fold)
 
     def _show_tree_margins(self) -> None:
-        if self.model.trees:
+        if self.model.trees and self.model.settings.stages:
             self.group.submit(_copy_margins, self.model.tree_column, self.model.trees.forests[0].base)
-
-    def _show_labels(self, shown: Array) -> None:
-        if self.model.settings.label_inputs:
-            targets = self.known.targets
-            columns = (np.column_stack([targets, 1 - targets]) * shown[:, None]).astype(np.float32)
-            self.runner.set_inputs(self._known_rows, self.model.label_column, columns)
 
     def _pass_on(self, stage: int) -> None:
         self.runner.pass_on(self.model.output_column(stage), with_states=self.model.settings.pass_on == "states")
@@ -200,25 +194,47 @@ class _Memo(NamedTuple):
     model: Cascade
     graph: object
     terms: list[Array]
-    out_of_fold: Array | None
+    out_of_fold: bool
 
     def serves(self, other: "_Memo") -> bool:
         alike = all(map(np.array_equal, self.terms, other.terms))
         return self.model is other.model and self.graph is other.graph and alike
 
 
-def _kept(stage: int) -> str:
-    return f"{KEPT}margins/{stage}"
+def _kept(stage: int, hidden: bool = False) -> str:
+    return f"{KEPT}{'hidden' if hidden else 'margins'}/{stage}"
 
 
-def _blank_inputs(worker: PartitionWorker, first: int) -> None:
-    worker.tables[INPUTS][:, first:] = 0
+def _label_columns(targets: Array, shown: Array) -> Array:
+    return np.asarray(np.column_stack([targets, 1 - targets]) * shown[:, None], np.float32)
+
+
+def _show_labels(worker: PartitionWorker, column: int, hidden: int, draw: tuple[int, float] | None) -> None:
+    """Show every known label but those of one fold. A `draw` is a seed, and a share of the labels to hide as well."""
+    for block in worker.blocks:
+        known = known_in(worker.tables[MARKS][block.rows])
+        shown = (known.folds != hidden) | (hidden == NO_FOLD)
+        if draw is not None:
+            shown &= np.random.default_rng([draw[0], block.number]).random(len(shown)) >= draw[1]
+        worker.tables[INPUTS][block.low + known.nodes, column : column + 2] = _label_columns(known.targets, shown)
+
+
+def _start_hiding(worker: PartitionWorker, stages: range) -> Array:
+    """Copy the margins of these stages, and count the known rows of each fold."""
+    for stage in stages:
+        worker.table(_kept(stage, True), 1, np.float64)[:] = worker.tables[_kept(stage)]
+    return np.bincount(worker.tables[MARKS][:, FOLD], minlength=NO_FOLD + 1)
+
+
+def _keep_hidden(worker: PartitionWorker, stage: int, fold: int) -> None:
+    rows = np.flatnonzero(worker.tables[MARKS][:, FOLD] == fold)
+    worker.tables[_kept(stage, True)][rows, 0] = np.concatenate(forward.margins(worker, rows))
 
 
 def _copy_margins(worker: PartitionWorker, column: int, base: float) -> None:
     worker.tables[INPUTS][:, column] = worker.tables[_kept(0)][:, 0] - base
 
 
-def _mix(worker: PartitionWorker, weights: Array, table: str) -> None:
-    stages = np.array([worker.tables[_kept(stage)][:, 0] for stage in range(len(weights))])
+def _mix(worker: PartitionWorker, names: list[str], weights: Array, table: str) -> None:
+    stages = np.array([worker.tables[name][:, 0] for name in names])
     worker.table(table, 1, np.float64)[:, 0] = mix(stages, weights)

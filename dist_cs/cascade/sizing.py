@@ -8,7 +8,6 @@ from dist_cs.engine.group import Group
 from dist_cs.engine.runtime import on_cluster
 from dist_cs.errors import InputError
 from dist_cs.memory import memory_limit
-from dist_cs.shards.graph import PreparedGraph
 
 _METIS_PER_ARC = 60
 _PER_ARC = 8  # an index and a weight, for each direction that is held
@@ -19,12 +18,7 @@ def check_machine(model_input: ModelInput, model: Cascade, address: str | None) 
     graph, wiring, limit = model_input.graph, model_input.wiring, memory_limit()
     derived = sum(column.values.nbytes for column in model_input.derived.values())
     held = graph.features.nbytes + graph.ids.nbytes + derived + _PER_ARC * wiring.arcs
-    nodes, arcs = len(model_input), sum(wiring.sets[one.arc_set].arcs.nnz for one in wiring.relations)
-    if isinstance(graph, PreparedGraph):
-        nodes, arcs = (
-            graph.prepared.nodes,
-            (graph.prepared.edges.arcs + graph.prepared.link_edges) * min(model.relations, 1),
-        )
+    nodes, arcs = model_input.size
     cutting = held
     if model.relations and not wiring.in_order:
         most = max(one.arcs.nnz for one in wiring.sets)

@@ -19,9 +19,9 @@ def prepare(
     overwrite: options.Overwrite = False,
     **_: Any,
 ) -> None:
-    """Cut a large graph into blocks, with no process holding all of it.
+    """Cut a large graph or table into blocks, with no process holding all of it.
 
-    `fit`, `predict` and `explain` then take the folder in place of the files.
+    `fit`, `predict`, `explain` and `backtest` then take the folder in place of the files.
     """
     with reporting():
         from dist_cs.run.jobs import prepare_job

@@ -78,8 +78,9 @@ def row_hashes(table: Table, features: Iterable[str]) -> Hashes:
 
 
 def dated_labels(table: Table) -> list[Column]:
-    """Return the labels that have times, with those times."""
-    return [] if table.verdicts is None else [table.verdicts.rows, table.verdicts.times, table.verdicts.codes]
+    """Return the labels that have times, with those times, and a digest of any that a sample leaves out."""
+    unheld = [pa.array([table.unheld_labels])] if table.unheld_labels else []
+    return unheld if (known := table.verdicts) is None else [*unheld, known.rows, known.times, known.codes]
 
 
 def beyond_arcs(table: Table) -> Iterator[Column]:

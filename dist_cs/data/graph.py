@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -248,6 +249,12 @@ class Graph(Table):
             return replace(graph, arcs=self.arcs[order][:, order].sorted_indices())
         sets = tuple(_in_order(edges.renumbered(np.argsort(order))) for edges in self.edge_sets)
         return replace(graph, edge_sets=sets, arcs=EdgeSet.merged(sets).arcs(len(self), self.undirected))
+
+    def side_by_side(self, moments: Sequence[Graph]) -> Graph:
+        """Return one graph that holds some earlier moments of this one as separate parts."""
+        from dist_cs.data.moments import side_by_side  # which builds on this module
+
+        return side_by_side(moments)
 
     def _cut(self) -> Self:
         graph = self if self.database is None else replace(self, database=self.database.before(self.now))

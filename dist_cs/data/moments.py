@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from dist_cs.data.graph import Graph
+from dist_cs.data.table import Table
 from dist_cs.errors import InputError
 from dist_cs.read.columns import no_columns
 from dist_cs.read.edge_sets import EdgeSet
@@ -40,15 +41,20 @@ class Moment(NamedTuple):
 
 
 def moment_of(graph: Graph, moment: float) -> Moment:
-    horizon = _timeline(graph).horizon
-    assert horizon is not None
-    before, after = graph.labels_as_of(moment), graph.labels_as_of(moment + horizon)
-    outcomes = np.where((before == 1) | ~graph.askable, -1, after == 1).astype(np.int8)
+    outcomes = outcomes_after(graph, moment)
     exists = graph.exists(moment)
     unreachable = ~exists & (outcomes == 1)
     if graph.review.allowed is not None:
         unreachable &= graph.review.allowed
-    return Moment(graph.as_of(moment), outcomes[exists], int(np.count_nonzero(unreachable)))
+    return Moment(graph.before(moment), outcomes[exists], graph.count(unreachable))
+
+
+def outcomes_after(nodes: Table, moment: float) -> NDArray[np.int8]:
+    """Return what came of each node within the horizon after a moment, in the codes of `Moment.outcomes`."""
+    horizon = _timeline(nodes).horizon
+    assert horizon is not None
+    before, after = nodes.labels_as_of(moment), nodes.labels_as_of(moment + horizon)
+    return np.where((before == 1) | ~nodes.askable, -1, after == 1).astype(np.int8)
 
 
 def earlier_moments(graph: Graph, least: int, most: int) -> list[float]:
@@ -114,6 +120,6 @@ def side_by_side(graphs: Sequence[Graph]) -> Graph:
     )
 
 
-def _timeline(graph: Graph) -> Timeline:
+def _timeline(graph: Table) -> Timeline:
     assert graph.timeline is not None
     return graph.timeline

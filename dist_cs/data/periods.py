@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,10 +31,7 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
         _refuse_against_time(table, table.split)
     start = float(times[tested].min()) if tested.any() else line.now
     labels = labels_to_learn(table, start)
-    due = line.mature(start) | _due_at(table, start)
-    usable = due & (labels >= 0) & ~tested
-    if table.split is not None:
-        usable &= np.isin(table.split, (TRAIN, VALID))
+    usable = _usable(table, labels, start) & ~tested
     split = np.where(tested, TEST, NONE).astype(np.int8)
     when = f"before {line.clock.words(start)}"
     if table.split is not None and _validates_on_the_latest(table.split, times):
@@ -44,10 +43,38 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
                     f"{when} do not hold both classes. Change the split, or shorten --label-delay."
                 )
     else:
-        cut = validation_start(times[usable], labels[usable], f"the rows whose label was settled {when}")
+        what = f"the rows whose label was settled {when}"
+        cut = validation_start(times[usable], labels[usable], what, table.weights_of(usable))
         split[usable] = np.where(times[usable] < cut, TRAIN, VALID)
     split[(split == NONE) & (table.labels >= 0)] = LATER  # such a label is only an input, and needs no review
     return split, start
+
+
+def subsets_between(table: Table, valid_from: float, start: float, end: float) -> NDArray[np.int8]:
+    """Return each row's subset under the moments that a split by time has settled. The fit's data ended at `end`."""
+    assert table.timeline is not None
+    tested = (table.times >= start) & table.timeline.mature(end) & (table.labels >= 0)
+    if table.split is not None:
+        tested = table.split == TEST
+    usable = _usable(table, labels_to_learn(table, start), start)
+    kinds = [tested, usable & (table.times < valid_from), usable]
+    return np.select(kinds, [TEST, TRAIN, VALID], LATER).astype(np.int8)
+
+
+def _usable(table: Table, labels: NDArray[np.int8], start: float) -> NDArray[np.bool_]:
+    """Mark the rows that may train or validate, given their `labels_to_learn`."""
+    assert table.timeline is not None
+    usable = (table.timeline.mature(start) | _due_at(table, start)) & (labels >= 0)
+    return usable if table.split is None else usable & np.isin(table.split, (TRAIN, VALID))
+
+
+def _time_at(times: Times, weights: Times | None, place: Callable[[float], int]) -> float:
+    """Return the time at some place in order of time, which `place` gives for the number of rows."""
+    if weights is None:
+        return float(np.sort(times)[min(place(len(times)), len(times) - 1)])
+    order = np.argsort(times, kind="stable")
+    counts = np.cumsum(weights[order])
+    return float(times[order[min(int(counts.searchsorted(place(counts[-1]), "right")), len(times) - 1)]])
 
 
 def _validates_on_the_latest(split: NDArray[np.int8], times: Times) -> bool:
@@ -68,14 +95,14 @@ def _due_at(table: Table, start: float) -> NDArray[np.bool_]:
     return (table.times < start) & (table.times + (table.timeline.delay or 0.0) == start) & (start < table.now)
 
 
-def validation_start(times: Times, labels: NDArray[np.int8], what: str) -> float:
+def validation_start(times: Times, labels: NDArray[np.int8], what: str, weights: Times | None = None) -> float:
     """Return the time from which rows validate: the last quarter, moved until both subsets hold both classes."""
     classes = [np.sort(times[labels == label]) for label in (0, 1)]
     if all(len(own) and own[0] < own[-1] for own in classes):
         earliest = max(own[own.searchsorted(own[0], "right")] for own in classes)
         wanted = min(own[-max(1, min(_ENOUGH, len(own) // 4))] for own in classes)
         if earliest <= min(own[-1] for own in classes):
-            usual = np.sort(times)[int((1 - VALIDATED) * len(times))]
+            usual = _time_at(times, weights, lambda rows: int((1 - VALIDATED) * rows))
             return float(max(min(usual, wanted), earliest))
     raise InputError(
         f"Among {what} there are {len(classes[1]):,} of the costly class and {len(classes[0]):,} of the other, which "
@@ -91,8 +118,8 @@ def _latest(table: Table) -> NDArray[np.bool_]:
     mature = table.timeline.mature(table.timeline.now) & (table.labels >= 0)
     if table.no_test or not mature.any():
         return np.zeros(len(table), bool)
-    times = np.sort(table.times[mature])
-    latest = mature & (table.times >= times[min(round((1 - TESTED) * len(times)), len(times) - 1)])
+    start = _time_at(table.times[mature], table.weights_of(mature), lambda rows: round((1 - TESTED) * rows))
+    latest = mature & (table.times >= start)
     return latest if table.earlier_subsets is None else latest & ~np.isin(table.earlier_subsets, (TRAIN, VALID))
 
 

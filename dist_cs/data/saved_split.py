@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from dist_cs.data.digests import content_digest, digest, row_hashes
 from dist_cs.data.graph import Graph
+from dist_cs.data.split_rule import SplitRule
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
 from dist_cs.data.training_set import TrainingSet
@@ -58,6 +59,7 @@ class SavedSplit:
     queued: pa.LargeStringArray  # the fit's leads. Labels that these get later are no fair sample.
     cells: np.ndarray | None  # a hash of each of the `ids`' rows, if those ids only count the rows of a plain table
     by_seed: SeededSplit | None = None  # in place of `ids`. Row numbers then count as ids.
+    rule: SplitRule | None = None  # for every row that is not among the `ids`, if the fit held only a sample
 
     @classmethod
     def of(cls, table: Table, training: TrainingSet[Any], features: Iterable[str]) -> SavedSplit:
@@ -76,7 +78,9 @@ class SavedSplit:
         content = content_digest(table, names)
         cells = row_hashes(table.among(chosen), names) if _only_counts(table) else None
         drawn = table.split is None
-        return cls(ids, split[chosen], table.numbered, chosen, names, content, drawn, until, ids[:0], cells)
+        return cls(
+            ids, split[chosen], table.numbered, chosen, names, content, drawn, until, ids[:0], cells, rule=training.rule
+        )
 
     @property
     def labelled_ids(self) -> pa.Array:
@@ -105,7 +109,7 @@ class SavedSplit:
         if self.by_seed:
             return self.by_seed.subsets_of(table)
         ids = self._fitted_ids(table)
-        return None if ids is None else look_up(ids, self.ids, self.subsets, LATER) % _PSEUDO_NEGATIVE
+        return None if ids is None else self._subsets(ids, table) % _PSEUDO_NEGATIVE
 
     def match(self, table: Table) -> MatchedSplit:
         """A given split wins. Without one, each row has its subset in the fit, and any other label is known."""
@@ -114,9 +118,15 @@ class SavedSplit:
         ids = self._fitted_ids(table)
         if table.split is not None or ids is None:
             return MatchedSplit(ids, table.split)
-        subsets = look_up(ids, self.ids, self.subsets, LATER)
+        subsets = self._subsets(ids, table)
         subsets[(subsets // _PSEUDO_NEGATIVE == 1) & (table.labels >= 0)] = LATER
         return MatchedSplit(ids, subsets % _PSEUDO_NEGATIVE)
+
+    def _subsets(self, ids: pa.Array, table: Table) -> np.ndarray:
+        if self.rule is None:
+            return look_up(ids, self.ids, self.subsets, LATER)
+        listed = look_up(ids, self.ids, self.subsets, -1)
+        return np.where(listed < 0, self.rule.subsets_of(replace(table, split=None)), listed)
 
     def _fitted_ids(self, table: Table) -> pa.Array | None:
         if not (self.numbered or table.numbered):

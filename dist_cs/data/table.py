@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,20 @@ from dist_cs.read.options import Classes, ReadOptions, Schema, Source, takes_opt
 from dist_cs.read.review import Review
 from dist_cs.read.timeline import Timeline, Verdicts
 from dist_cs.read.timing import late_labels
+
+if TYPE_CHECKING:
+    from dist_cs.data.split_rule import SplitRule
+
+
+class Dataset:
+    """Rows that no process holds whole. An estimator is given their `sample`, and reaches the rest through it."""
+
+    sample: Table
+
+
+def held(rows: Any) -> Any:
+    """Return the rows that this process works with: the sample of a dataset, and anything else as it is."""
+    return rows.sample if isinstance(rows, Dataset) else rows
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -48,7 +63,10 @@ class Table:
     other_kind: NDArray[np.bool_] | None = None  # nodes of a kind that has no labels. They stand in for no class.
     no_test: bool = False  # a fit that makes its own split holds out no test rows
     earlier_subsets: NDArray[np.int8] | None = None  # in a fit that this one will be compared with
-    unheld: str = ""  # a digest of the whole prepared graph, if these are only some of its rows
+    # These are set if the rows are a sample of a prepared folder.
+    unheld: str = ""  # a digest of all its rows and edges
+    unheld_labels: str = ""  # and of all its labels, unless every labelled row is here
+    stands_for: NDArray[np.float64] | None = None  # how many of its rows each stands for, which may be none
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -147,6 +165,30 @@ class Table:
         """Which rows could ever get a label."""
         return np.ones(len(self), bool) if self.other_kind is None else ~self.other_kind
 
+    def weights_of(self, rows: NDArray[Any] | slice = slice(None)) -> NDArray[np.float64] | None:
+        """Return how many rows each of these stands for, or None if each stands for itself alone."""
+        return None if self.stands_for is None or (self.stands_for[rows] == 1).all() else self.stands_for[rows]
+
+    def count(self, rows: NDArray[np.bool_]) -> int:
+        """Count the rows that the marked ones stand for."""
+        return int(np.count_nonzero(rows)) if self.stands_for is None else round(self.stands_for[rows].sum())
+
+    def with_split(self, split: NDArray[np.int8] | None, rule: SplitRule | None) -> Self:
+        """Return these rows under the split of a fit. Its rule is for the rows that a sample leaves out."""
+        return replace(self, split=split)
+
+    def without_labels(self) -> Self:
+        """Return these rows with none of them known. Their verdicts stay in the timeline, as inputs."""
+        return replace(self, labels=np.full(len(self), -1, np.int8), reviewed=None)
+
+    def including(self, ids: Sequence[Any]) -> Self:
+        """Return these rows with those of some ids too, if they are a sample that lacks them."""
+        return self
+
+    def held_as(self, other: Table) -> Self:
+        """Return these rows or, if they are a sample, the same ones as another sample of their folder."""
+        return self
+
     def as_given(self) -> Self:
         """Return these rows, with their history, links and labels taken as they are, whatever a model's fit had."""
         names = [*self.schema.time_columns, *link_names(self.schema.link), self.schema.label or "label"]
@@ -168,13 +210,12 @@ class Table:
         names = [*self.features.column_names, *self.dropped, *schema.time_columns, schema.label_time]
         return [*filter(None, names), schema.id or "id", schema.label or "label"]
 
-    def label_counts(self) -> tuple[float, int, int]:
+    def label_counts(self) -> tuple[int, int, int]:
         """Count the timed rows whose delay has passed, and the cleared rows and the cases that are known by now."""
         assert self.timeline is not None
         given = self.timeline.verdicts
         labels = self.labels if given is None else given.before(self.now).latest(len(self))[0]
-        _, cleared, cases = np.bincount(labels + 1, minlength=3).tolist()
-        return float(self.timeline.mature(self.now).sum()), cleared, cases
+        return self.count(self.timeline.mature(self.now)), self.count(labels == 0), self.count(labels == 1)
 
     def as_of(self, moment: Any) -> Self:
         """Return what was known before a moment: the earlier rows and edges, and the labels that had arrived.
@@ -189,10 +230,17 @@ class Table:
 
     def before(self, moment: float) -> Self:
         """Do what `as_of` does, for a moment in the timeline's own unit."""
-        assert self.timeline is not None
-        line = self.timeline.before(moment)
-        then = replace(self, labels=self.labels_as_of(moment), timeline=line, reviewed=line.reviewed(len(self)))
-        return then._cut().among(self.exists(moment))
+        return self.labelled_at(moment)._cut().among(self.exists(moment))
+
+    def labelled_at(self, moment: float | None) -> Self:
+        """Return all these rows, with the labels that were known before a moment, or else by the end of the data."""
+        line = self.timeline
+        assert line is not None
+        if moment is None and not line.on_edges:
+            return replace(self, labels=line.final_labels(self.labels, self.split), reviewed=line.reviewed(len(self)))
+        then = line.before(line.now if moment is None else moment)
+        reviewed = (line if moment is None else then).reviewed(len(self))
+        return replace(self, labels=self.labels_as_of(then.now), timeline=then, reviewed=reviewed)
 
     def labels_as_of(self, moment: float) -> NDArray[np.int8]:
         """Return each row's latest label from before a moment. A label with no date counts as always known."""
@@ -224,6 +272,7 @@ class Table:
             reviewed=None if self.reviewed is None else self.reviewed[kept],
             other_kind=None if self.other_kind is None else self.other_kind[kept],
             timeline=self.timeline and self.timeline.among(kept),
+            stands_for=None if self.stands_for is None else self.stands_for[kept],
         )
 
     def reordered(self, order: NDArray[np.intp]) -> Self:
@@ -235,6 +284,7 @@ class Table:
             labels=self.labels[order],
             split=None if self.split is None else self.split[order],
             timeline=self.timeline and self.timeline.reordered(order),
+            stands_for=None if self.stands_for is None else self.stands_for[order],
             aside={},
             earlier_subsets=None,
             review=Review(),
@@ -251,26 +301,25 @@ class Table:
         line, as_of = self.timeline, read_options.as_of
         if line is None:
             return self
-        if as_of is not None:
-            table = self.as_of(line.clock.moment(as_of, "--as-of", self.schema))
-        elif line.on_edges and line.horizon is not None:
-            table = self.as_of(line.now)
-        elif line.on_edges:
-            table = replace(self, labels=self.labels_as_of(line.now), timeline=line.before(line.now))
-        else:
-            table = replace(self, labels=line.final_labels(self.labels, self.split))
+        moment = None if as_of is None else line.clock.moment(as_of, "--as-of", self.schema)
+        table = self.labelled_at(moment)
+        if moment is not None or self.looks_ahead:
+            table = table._cut().among(self.exists(table.now))
         assert table.timeline is not None
         if not len(table):
             raise InputError(f"Nothing in the data is from before --as-of {as_of}. Give a later one.")
-        if line.start is not None and not (table.times >= line.start).any():
-            last = line.clock.words(table.times.max())
-            raise InputError(f"No row is from --from {read_options.from_} on: the last is of {last}.")
+        table.check_start(read_options)
         if as_of is not None:
             return table
-        reviewed = line.reviewed(len(self))
-        if reviewed is not None and len(table) < len(self):
-            reviewed = reviewed[self.exists(line.now)]
-        return replace(table, reviewed=reviewed, warnings=(*table.warnings, *late_labels(line, table.timeline)))
+        return replace(table, warnings=(*table.warnings, *late_labels(line, table.timeline)))
+
+    def check_start(self, read_options: ReadOptions) -> None:
+        """Refuse a --from that leaves no row to rank."""
+        line = self.timeline
+        if line is not None and line.start is not None and not (self.times >= line.start).any():
+            raise InputError(
+                f"No row is from --from {read_options.from_} on: the last is of {line.clock.words(self.times.max())}."
+            )
 
     def describe(self) -> str:
         """Say what was understood, in a few lines."""
@@ -279,10 +328,14 @@ class Table:
             lines += self.timeline.describe()
         if self.dropped:
             lines.append(f"Dropped: {listed(self.dropped, 8)}")
-        lines += [self._labels_line(*np.bincount(self.labels + 1, minlength=3)), *self._split_lines()]
+        labels, sizes = self.counts()
+        lines.append(self._labels_line(*labels.tolist()))
+        if sizes[1:].any():
+            named = zip(subsets.NAMES, sizes, strict=True)
+            lines.append("Split: " + ", ".join(f"{size:,} {name}" for name, size in named if name))
         if self.review.allowed is not None:
             only = [option for option in self.schema.only if option]
-            lines.append(f"May be queued: {counted(np.count_nonzero(self.review.allowed), 'row')}")
+            lines.append(f"May be queued: {counted(self.count(self.review.allowed), 'row')}")
             lines[-1] += f" (only {listed(only)})" if only else ""
             lines[-1] += " (only those of the labelled kind)" if self.schema.other_roles and not only else ""
         return "\n".join(lines)
@@ -298,11 +351,10 @@ class Table:
             f"{other:,} other ({shown(names[0])}), {unlabelled:,} unlabelled"
         )
 
-    def _split_lines(self) -> list[str]:
-        if self.split is None or not self.split.any():
-            return []
-        sizes = np.bincount(self.split, minlength=len(subsets.NAMES))
-        return ["Split: " + ", ".join(f"{n:,} {name}" for name, n in zip(subsets.NAMES, sizes, strict=True) if name)]
+    def counts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Count the unlabelled, the other and the costly rows, and those of each subset."""
+        split = np.empty(0, np.int8) if self.split is None else self.split
+        return np.bincount(self.labels + 1, minlength=3), np.bincount(split, minlength=len(subsets.NAMES))
 
     def _size(self) -> str:
         if self.numbered:

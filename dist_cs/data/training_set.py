@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from dist_cs.data.checks import split_warnings
 from dist_cs.data.graph import Graph
 from dist_cs.data.leaks import Leak, judge, leaks_in, leaks_in_edges
-from dist_cs.data.moments import MOST_MOMENTS, Moment, earlier_moments, moment_of, side_by_side
+from dist_cs.data.moments import MOST_MOMENTS, Moment, earlier_moments, moment_of
 from dist_cs.data.ordering import in_order_of_time
 from dist_cs.data.periods import labels_to_learn, split_by_time, validation_start
 from dist_cs.data.related_leaks import leaks_in_children, leaks_in_parents
 from dist_cs.data.spellings import spelling_warnings
+from dist_cs.data.split_rule import SplitRule
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
 from dist_cs.data.unconfirmed import thinned, with_pseudo_negatives
@@ -42,6 +43,7 @@ class TrainingSet(Generic[Rows]):
 
     # Under --positives-only, the unconfirmed among the rows have the other class's label.
     kept: float = 1.0  # the share of those that train or validate, of all that could
+    rule: SplitRule | None = None  # for the rows that these are a sample of, if some of those could have trained
 
     def in_order(self) -> TrainingSet[Rows]:
         """Put timed rows and edges in order of time, so that the order of their files leaves no trace in a fit."""
@@ -120,7 +122,8 @@ def _split(table: Rows, seed: int) -> TrainingSet[Rows]:
         return cast(TrainingSet[Rows], _of_moments(cast(Graph, table)))
     if not table.timed:
         split = resolve_split(table, seed)
-        return TrainingSet(table, split, split, split_warnings(table, split) + _time_warnings(table))
+        warnings = split_warnings(table, split) + _time_warnings(table)
+        return TrainingSet(table, split, split, warnings, rule=SplitRule.of(table, split, seed, table.now))
     if table.timeline is not None and table.timeline.horizon is not None:
         raise InputError(
             "--horizon is for timed edges or tables, and for the periods of `dist-cs backtest`. For timed rows, say "
@@ -130,7 +133,8 @@ def _split(table: Rows, seed: int) -> TrainingSet[Rows]:
     split, start = split_by_time(table)
     earlier = table.exists(start)
     past, subsets = replace(table.before(start), labels=labels_to_learn(table, start)[earlier]), split[earlier]
-    return TrainingSet(past, subsets, split, split_warnings(past, subsets) + _time_warnings(table))
+    warnings = split_warnings(past, subsets) + _time_warnings(table)
+    return TrainingSet(past, subsets, split, warnings, rule=SplitRule.of(table, split, seed, start))
 
 
 def _of_confirmed(table: Rows, seed: int) -> TrainingSet[Rows]:
@@ -147,7 +151,11 @@ def _of_confirmed(table: Rows, seed: int) -> TrainingSet[Rows]:
         split[past] = subsets
         # No pseudo-negative may be an input of a later row.
         rows = replace(rows, timeline=table.timeline.before(rows.now).among(past))
-    return replace(training, rows=rows, subsets=subsets, split=split, kept=kept)
+    if rows.stands_for is not None:
+        others, cases = (rows.stands_for[rows.labels == label].mean() for label in (0, 1))
+        kept *= float(cases / others)
+    rule = training.rule and replace(training.rule, learns=False)
+    return replace(training, rows=rows, subsets=subsets, split=split, kept=kept, rule=rule)
 
 
 def _of_moments(graph: Graph) -> TrainingSet[Graph]:
@@ -159,9 +167,10 @@ def _of_moments(graph: Graph) -> TrainingSet[Graph]:
     tests = 0 if graph.no_test else 1
     times = earlier_moments(graph, 2 + tests, MOST_MOMENTS + tests)
     learnt = [moment_of(graph, time).labelled for time in times[: len(times) - tests]]
-    rows, of_row = side_by_side(learnt), np.repeat(times[: len(learnt)], list(map(len, learnt)))
+    rows, of_row = graph.side_by_side(learnt), np.repeat(times[: len(learnt)], list(map(len, learnt)))
     asked = rows.labels >= 0
-    cut = validation_start(of_row[asked], rows.labels[asked], f"the nodes at {len(learnt)} earlier moments")
+    what = f"the nodes at {len(learnt)} earlier moments"
+    cut = validation_start(of_row[asked], rows.labels[asked], what, rows.weights_of(asked))
     subsets = np.select([~asked, of_row < cut], [NONE, TRAIN], VALID).astype(np.int8)
     split = np.where(graph.labels == 1, LATER, NONE).astype(np.int8)
     test = moment_of(graph, times[-1]) if tests else None

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dist_cs.data.table import Table
+from dist_cs.read.hashing import text_hashes, uniform
 from dist_cs.read.subsets import LATER, NONE, TEST, TRAIN, VALID
 
 Rows = TypeVar("Rows", bound=Table)
@@ -60,17 +61,18 @@ def thinned(labels: NDArray[np.int8], subsets: NDArray[np.int8], seed: int) -> t
 
 
 def shown_pseudo_negatives(
-    table: Table, split: NDArray[np.int8] | None, trained: NDArray[np.bool_], kept: float, seed: int
+    table: Table, split: NDArray[np.int8] | None, trained: NDArray[np.bool_], kept: float, seed: int, strange: bool
 ) -> NDArray[np.bool_]:
     """Return the unlabelled rows that a model reads as the other class, so that its inputs look as in the fit.
 
-    They are those that `trained` it, and the share `kept` of the rows that are new to it.
+    They are those that `trained` it, and the share `kept` of the rows that are new to it. The data is `strange`
+    if none of its rows trained the model.
     """
     if split is None:
         new = np.ones(len(table), bool)
     elif table.split is None:
         new = split == LATER
     else:
-        new = (split == TRAIN) & ~trained.any()
-    sampled = np.random.default_rng([seed, MOST]).random(len(table)) < kept
+        new = (split == TRAIN) & strange
+    sampled = uniform(text_hashes(table.ids), seed, MOST) < kept
     return (table.labels < 0) & table.askable & (trained | (new & sampled))

@@ -15,6 +15,7 @@ from dist_cs.data.moments import moment_of
 from dist_cs.data.table import Table
 from dist_cs.decision.comparison import Against, compare
 from dist_cs.decision.leads import ranked_rows
+from dist_cs.decision.weighting import with_weights
 from dist_cs.errors import InputError, silenced, warn
 from dist_cs.read.review import Review
 from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
@@ -52,10 +53,11 @@ class Baseline:
 
     def fenced(self, table: Rows) -> Rows:
         """Return the rows of the new fit, such that none which this model learnt from becomes a test row."""
-        self._check_question(table)
+        rows = self.rows.held_as(table)
+        self._check_question(table, rows)
         if table.looks_ahead:
             return table
-        subsets = self.model.saved_split_.subsets_of(self.rows)
+        subsets = self.model.saved_split_.subsets_of(rows)
         if subsets is None:
             raise InputError(
                 "These rows differ from those of the earlier fit, and one of the two has no ids, so there is no "
@@ -95,27 +97,35 @@ class Baseline:
         return compare(ours, theirs, queued, new.policy().miss, new.policy().unit)
 
     def _on_test_rows(self, new: Estimator, table: Table) -> tuple[pa.Table, pa.Table]:
-        margins = self.model.held_margins(replace(self.rows, split=new.split_))  # both read the same labels as inputs
         leads, ranked = new.leads(table, new.scores_), ranked_rows(table)
+        rows = self.rows.held_as(table).with_split(new.split_, new.saved_split_.rule)  # both read the same labels
+        margins, placing = self.model.placed(rows, new.policy(), rehearsal=leads.rehearsal is not None)
         theirs = self.model.decider_.decide(
             replace(leads.rows, review=Review()),
             margins[ranked],
             new.split_[ranked],
             new.policy(),
             rehearsal=leads.rehearsal is not None,
+            placing=placing,
         )
         tested = (new.split_[ranked] == TEST) & ((leads.rows.labels >= 0) | table.schema.positives_only)
-        return leads.judged(new.budget).filter(tested), theirs.filter(tested)
+        ours = leads.judged(new.budget)
+        if placing is not None and new.budget is not None and leads.rows.review.allowed is not None:
+            own, placing = new.placed(
+                table.with_split(new.split_, new.saved_split_.rule), new.policy(), rehearsal=leads.rehearsal is not None
+            )
+            ours = new.decider_.decide(leads.rows, own[ranked], new.split_[ranked], new.policy(), placing=placing)
+        return with_weights(ours, leads.rows.weights_of()).filter(tested), theirs.filter(tested)
 
     def _at_test_moment(self, new: Estimator, table: Table) -> tuple[pa.Table, pa.Table]:
         assert new.past_scores_ is not None
         start = _test_moment(table)
         moment = moment_of(cast(Graph, replace(table, review=Review())), start)
-        margins = self.model.margins(self.rows.as_of(start))
-        theirs = moment.judged(self.model.decider_.decide(moment.graph, margins, None, new.policy()))
+        margins, placing = self.model.placed(self.rows.held_as(table).before(start), new.policy(), rehearsal=False)
+        theirs = moment.judged(self.model.decider_.decide(moment.graph, margins, None, new.policy(), placing=placing))
         return new.past_scores_.filter(pc.field("split") == "test"), theirs
 
-    def _check_question(self, table: Table) -> None:
+    def _check_question(self, table: Table, rows: Table) -> None:
         if table.no_test:
             raise InputError("--against compares the models on test rows, but --no-test leaves none. Leave out one.")
         line, until, horizon = table.timeline, self.model.saved_split_.until, self.model.schema_.horizon
@@ -127,7 +137,7 @@ class Baseline:
                 "The earlier model was fitted with another --time or --horizon, so no test is fair to both. Give the "
                 "same ones, or leave out --against."
             )
-        if not self.rows.ids.equals(table.ids):
+        if not rows.ids.equals(table.ids):
             raise InputError("The earlier model finds other rows in these files. Give the input flags that it had.")
         if table.looks_ahead and line is not None and until is not None and until > _test_moment(table):
             raise InputError(

@@ -29,22 +29,40 @@ class Measured(NamedTuple):
 
 
 def figures(
-    probabilities: np.ndarray, flags: np.ndarray, labels: np.ndarray, costs: np.ndarray | None, unit: float = 1.0
+    probabilities: np.ndarray,
+    flags: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray | None,
+    unit: float = 1.0,
+    weights: np.ndarray | None = None,
 ) -> dict[str, float | None]:
-    """Measure the rows as they are. `costs` holds the cost of missing each, and an undefined figure is None."""
-    mean_cost = np.array(np.nan)
+    """Measure the rows as they are. `costs` holds the cost of missing each, and an undefined figure is None.
+
+    If the rows are a sample, `weights` says how many each stands for.
+    """
+    mean_cost, times = np.array(np.nan), 1 if weights is None else weights
     if costs is not None and len(labels):
-        mean_cost = row_costs(flags, labels, costs, unit).mean()
-    found = _named(Ranking.of(probabilities, labels), Confusion.of(flags, labels), mean_cost)
+        mean_cost = np.average(row_costs(flags, labels, costs, unit), weights=weights)
+    found = _named(Ranking.of(probabilities, labels, times), Confusion.of(flags, labels, times), mean_cost)
     return {name: defined(figure) for name, figure in found.items()}
 
 
 def intervals(
-    probabilities: np.ndarray, flags: np.ndarray, labels: np.ndarray, costs: np.ndarray | None, unit: float = 1.0
+    probabilities: np.ndarray,
+    flags: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray | None,
+    unit: float = 1.0,
+    weights: np.ndarray | None = None,
 ) -> dict[str, list[float] | None]:
-    """Take percentile intervals over resampled rows. The model is fixed, so the luck of training is not in them."""
+    """Take percentile intervals over resampled rows. The model is fixed, so the luck of training is not in them.
+
+    The rows of a weighted sample are resampled as they are and weighed afterwards, so the luck of that sample is.
+    """
     order = np.argsort(-probabilities, kind="stable")
     rows = Measured(probabilities, flags, labels, costs, unit).taken(order)
+    if weights is not None:
+        return _percentiles([weighted_figures(times * weights[order], *rows) for times in _resamples(len(order))])
     firsts = _alike(rows)
     shares, columns = np.diff(firsts, append=len(order)) / len(order), rows.taken(firsts)
     rng = np.random.default_rng(0)
@@ -52,12 +70,13 @@ def intervals(
     return _percentiles([weighted_figures(times, *columns) for times in batches])
 
 
-def paired_intervals(new: Measured, old: Measured) -> dict[str, list[float] | None]:
+def paired_intervals(new: Measured, old: Measured, weights: np.ndarray | None = None) -> dict[str, list[float] | None]:
     """Take intervals for the new figures less the old. Each resample serves both, so the luck of the rows cancels."""
     orders = [np.argsort(-side.probabilities, kind="stable") for side in (new, old)]
     sides = [(order, side.taken(order)) for order, side in zip(orders, (new, old), strict=True)]
     batches = []
-    for times in _resamples(len(new.labels)):
+    for drawn in _resamples(len(new.labels)):
+        times = drawn if weights is None else drawn * weights
         ours, theirs = (weighted_figures(times[:, order], *columns) for order, columns in sides)
         batches.append({name: ours[name] - theirs[name] for name in ours})
     return _percentiles(batches)

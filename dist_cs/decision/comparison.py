@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from dist_cs.decision.bootstrap import Measured, figures, paired_intervals
 from dist_cs.decision.scores import miss_costs
+from dist_cs.decision.weighting import weights_in
 
 Verdict = Literal["better", "worse", "not told apart"]
 
@@ -54,8 +55,9 @@ def compare(new: pa.Table, old: pa.Table, queued: np.ndarray, cost: float | None
 def _paired(new: pa.Table, old: pa.Table, cost: float | None, unit: float) -> Paired:
     labels, costs = new["label"].fill_null(0).to_numpy(), miss_costs(new, cost)
     sides = [Measured(one["probability"].to_numpy(), one["flag"].to_numpy(), labels, costs, unit) for one in (new, old)]
-    ours, theirs = (figures(*side) for side in sides)
-    intervals = paired_intervals(*sides) if len(labels) else {}
+    weights = weights_in(new)
+    ours, theirs = (figures(*side, weights) for side in sides)
+    intervals = paired_intervals(sides[0], sides[1], weights) if len(labels) else {}
     differences: dict[str, Difference] = {}
     for name, figure in ours.items():
         earlier = theirs[name]

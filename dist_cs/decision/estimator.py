@@ -18,7 +18,7 @@ from dist_cs.data.related_spans import check_tables, table_spans
 from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.spans import Span
 from dist_cs.data.spellings import check_spellings, twin_counts
-from dist_cs.data.table import Table
+from dist_cs.data.table import Dataset, Table, held
 from dist_cs.data.training_set import Rows, TrainingSet, training_set_of
 from dist_cs.decision.baseline import Baseline
 from dist_cs.decision.comparison import Against
@@ -32,7 +32,7 @@ from dist_cs.decision.policy import Policy
 from dist_cs.decision.profile import Profile, drift_warnings, sample_warnings
 from dist_cs.decision.pu_calibration import bound_warnings, check_base_rate
 from dist_cs.decision.reliance import Reliance
-from dist_cs.decision.scores import against_the_rest, score_table
+from dist_cs.decision.scores import Placing, against_the_rest, score_table
 from dist_cs.errors import InputError, warn
 from dist_cs.features.calendar import with_calendar
 from dist_cs.features.encoding import FeatureEncoder
@@ -61,6 +61,14 @@ class SavedEstimator:
     stages: list[dict[str, Any]]
     reliance: list[Reliance] | None
     warnings: list[str]
+
+
+def warn_of_forgotten(count: int) -> None:
+    if count:
+        warn(
+            f"{counted(count, 'row')} had a label in the fit and none here. They are scored, but not queued. To give "
+            "their labels, use --labels."
+        )
 
 
 def new_run() -> dict[str, Any]:
@@ -191,6 +199,7 @@ class Estimator:
             table = baseline.fenced(table)
         self._check_policy(table)
         self.warnings_ = list(map(worded, table.warnings))
+        vars(self).pop("_saved_split", None)  # that of an earlier fit
         self._warn(*self._remember(table, learn(table)))
         self.against_ = None if baseline is None else baseline.compared(self, table)
         return self
@@ -232,15 +241,15 @@ class Estimator:
         """Return the way to decide that the settings ask for, or refuse one that this model cannot follow."""
         return self._asked_policy()
 
-    def queue(self, rows: Table) -> pa.Table:
+    def queue(self, rows: Table | Dataset) -> pa.Table:
         """Return the leads among these rows, best first: the rows of flagged.csv, without cases and reasons."""
-        if not isinstance(rows, Table):
+        if not isinstance(rows := held(rows), Table):
             raise InputError(f"queue takes a Table or a Graph, not a {type(rows).__name__}. Read it with Table.read.")
         return self.find_leads(rows).table()
 
-    def segments(self, rows: Table) -> dict[str, list[Segment]]:
+    def segments(self, rows: Table | Dataset) -> dict[str, list[Segment]]:
         """Return the test figures and the flag rate for each value of the columns that `by` named at the reading."""
-        if not isinstance(rows, Table) or not rows.review.segments:
+        if not isinstance(rows := held(rows), Table) or not rows.review.segments:
             raise InputError("segments takes a Table or a Graph that was read with --by.")
         return self.segments_of(self.find_leads(rows))
 
@@ -258,9 +267,12 @@ class Estimator:
         """Score these rows, and return the queue that follows."""
         return self.leads(table, self.score_table(table))
 
-    def held_margins(self, table: Table) -> np.ndarray:
-        """Return the margins of the rows that this process holds, which are all but for a prepared graph."""
-        return self.margins(table)
+    def placed(self, table: Table, policy: Policy, *, rehearsal: bool) -> tuple[np.ndarray, Placing | None]:
+        """Return the margins of these very rows and, if they are a sample, where they stand among all.
+
+        A budget is then spent without regard to --only and --exclude.
+        """
+        return self.margins(table), None
 
     def leads(self, table: Table, scores: pa.Table) -> Leads:
         """Return the queue that follows from the scores which this model gave these rows."""
@@ -321,6 +333,10 @@ class Estimator:
         if table.timed:
             return sample_warnings(training.rows) + expectation_warnings(leads.judged(None))
         return sample_warnings(table)
+
+    def fitted_rows(self, table: Rows) -> Rows:
+        """Return the rows of the fit under its split."""
+        return table.with_split(self.split_, self._saved_split.rule)
 
     def _fitted_leads(self, table: Table) -> tuple[pa.Table, Leads]:
         """Return the scores of the rows of the fit, and the queue."""
@@ -391,11 +407,14 @@ class Estimator:
         If most of each class still have their labels, the others were blanked on purpose.
         """
         undecided = ~table.has_verdict
-        if not hasattr(self, "_saved_split") or not undecided.any() or self._predates_fit(table):
+        if table.unheld or not undecided.any() or not self._may_forget(table):  # the workers judge a sample's rows
             return np.zeros(len(table), bool)
         known = self._saved_split.labelled(table)
         share = None if self.decider_.profile is None else self.decider_.profile.costly_share
         return undecided & known & labels_lost(int(known.sum()), share, table.labels[known & ~undecided])
+
+    def _may_forget(self, table: Table) -> bool:
+        return hasattr(self, "_saved_split") and not self._predates_fit(table)
 
     def _with_memory(self, table: Table) -> Table:
         """Return the rows, of which none whose label the fit knew may be queued."""
@@ -403,22 +422,25 @@ class Estimator:
         return replace(table, review=table.review.narrowed(~forgotten)) if forgotten.any() else table
 
     def _check_known(self, table: Table) -> None:
-        if count := np.count_nonzero(self._forgotten(table) & ranked_rows(table)):
-            warn(
-                f"{counted(count, 'row')} had a label in the fit and none here. They are scored, but not queued. To "
-                "give their labels, use --labels."
-            )
+        warn_of_forgotten(int(np.count_nonzero(self._forgotten(table) & ranked_rows(table))))
 
     def _probability(self, table: Table, margins: np.ndarray) -> np.ndarray:
         if self.decider_.pu_calibration is not None:
             margins = self.decider_.discounted(table, margins, self._saved_split.match(table).split, self.base_rate)
         return self.decider_.probability(margins, self.policy().base_rate)
 
-    def _scores(self, table: Table, margins: np.ndarray, split: np.ndarray | None) -> pa.Table:
+    def _scores(
+        self, table: Table, margins: np.ndarray, split: np.ndarray | None, placing: Placing | None = None
+    ) -> pa.Table:
         ranked, rehearsal = ranked_rows(table), self._rehearsal(table) is not None
         split = None if split is None else split[ranked]
         return self.decider_.decide(
-            self._with_memory(table).among(ranked), margins[ranked], split, self.policy(), rehearsal=rehearsal
+            self._with_memory(table).among(ranked),
+            margins[ranked],
+            split,
+            self.policy(),
+            rehearsal=rehearsal,
+            placing=placing,
         )
 
     def scores_with(self, table: Table, margins: np.ndarray, probabilities: np.ndarray) -> pa.Table:

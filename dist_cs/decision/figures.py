@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 from dist_cs.decision.bootstrap import Measured, figures, intervals
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.scores import labelled_in, miss_costs
+from dist_cs.decision.weighting import weights_in
 from dist_cs.errors import warn
 from dist_cs.messages import shown
 from dist_cs.metrics import Confusion, wilson_interval
 
 MOST_SEGMENTS = 100  # of one column
+SEGMENT = "segment/"  # starts the name of a column of --by that a weighted sample of scores brings along
 
 _COUNTS = ("rows", "flagged", "queued")
 _TALLY = pa.schema([("column", pa.string()), ("value", pa.string()), *((name, pa.int64()) for name in _COUNTS)])
@@ -33,6 +35,7 @@ class SplitMetrics(TypedDict):
     precision: float | None
     recall: float | None
     mean_cost: float | None
+    sampled: NotRequired[int]  # the rows from which all this is estimated, if they are a weighted sample
     in_sample: bool
     intervals: NotRequired[dict[str, list[float] | None] | None]
 
@@ -55,12 +58,13 @@ def split_figures(scores: pa.Table, name: str, policy: Policy) -> SplitMetrics:
     rows = labelled_in(scores, name)
     probabilities, flags, labels = (rows[column].to_numpy() for column in ("probability", "flag", "label"))
     measured = Measured(probabilities, flags, labels, miss_costs(rows, policy.miss), policy.unit)
-    found = figures(*measured)
+    weights = weights_in(rows)
+    found, times = figures(*measured, weights), np.ones(len(rows)) if weights is None else weights
     split: SplitMetrics = {
-        "n": len(rows),
-        "positives": int((labels == 1).sum()),
-        "flagged": int(flags.sum()),
-        "caught": int(Confusion.of(flags, labels).caught),
+        "n": round(times.sum()),
+        "positives": round(times[labels == 1].sum()),
+        "flagged": round(times[flags].sum()),
+        "caught": round(float(Confusion.of(flags, labels, times).caught)),
         "auroc": found["auroc"],
         "auprc": found["auprc"],
         "f1": found["f1"],
@@ -70,14 +74,20 @@ def split_figures(scores: pa.Table, name: str, policy: Policy) -> SplitMetrics:
         # Validation rows are in sample too: they chose the stages, the calibration and perhaps the cut-off.
         "in_sample": name != "test",
     }
+    if weights is not None:
+        split["sampled"] = len(rows)
     if name == "test":
-        split["intervals"] = intervals(*measured) if len(rows) else None
+        split["intervals"] = intervals(*measured, weights) if len(rows) else None
     return split
 
 
-def tally(segments: Mapping[str, pa.ChunkedArray], flagged: np.ndarray, queued: np.ndarray) -> pa.Table:
+def tally(
+    segments: Mapping[str, pa.ChunkedArray], flagged: np.ndarray, queued: np.ndarray, weights: np.ndarray | None = None
+) -> pa.Table:
     """Count the rows, the flags and the leads that hold each value of each column. Tallies of parts add up."""
-    ones = np.ones(len(flagged) if segments else 0, np.int64)
+    ones: np.ndarray = np.ones(len(flagged) if segments else 0, np.int64)
+    if weights is not None and segments:  # whole numbers that add up to what the weights do
+        ones = np.diff(np.cumsum(weights).round().astype(np.int64), prepend=0)
     tables = [
         pa.table([pa.repeat(name, len(values)), values, ones, ones * flagged, ones * queued], schema=_TALLY)
         for name, values in segments.items()
@@ -103,7 +113,7 @@ def segment_figures(
     found: dict[str, list[Segment]] = {}
     for name, values in segments.items():
         tested = labelled_in(judged, "test")
-        held = values.take(pc.index_in(tested["id"], ids))
+        held = segment_of(tested, name, values, ids)
         ranked = counts.filter(pc.equal(counts["column"], name)).sort_by(
             [("rows", "descending"), ("value", "ascending")]
         )
@@ -120,12 +130,19 @@ def segment_figures(
     return found
 
 
+def segment_of(scores: pa.Table, name: str, values: pa.ChunkedArray, ids: pa.Array) -> pa.ChunkedArray:
+    """Return the scored rows' values of one column, given those of the rows with these ids."""
+    return (
+        scores[SEGMENT + name] if SEGMENT + name in scores.column_names else values.take(pc.index_in(scores["id"], ids))
+    )
+
+
 def _segment(group: pa.Table, tested: pa.Table, policy: Policy) -> Segment:
     rows, flagged, queued = (pc.sum(group[name]).as_py() for name in _COUNTS)
     test = split_figures(tested, "test", policy)
     # Resampling two catches out of two would claim a recall of exactly 1, and segments are often that small.
     for name, count in (("precision", test["flagged"]), ("recall", test["positives"])):
-        if count and (found := test.get("intervals")):
+        if count and "sampled" not in test and (found := test.get("intervals")):
             found[name] = wilson_interval(test["caught"] / count, count).tolist()
     return {
         "value": group["value"][0].as_py() if len(group) == 1 else None,

@@ -45,7 +45,7 @@ class Leads:
     # Of a prepared graph, the rows are only those that the driver holds.
     totals: Totals | None = None  # of all its rows
     last_listed: int | None = None  # the rank of the last lead that is among them with all before it
-    figured: np.ndarray | None = None  # the places of those that stand for all rows, which may repeat
+    figured: pa.Table | None = None  # the scores of a sample of all its rows, with their weights
 
     @property
     def queued(self) -> np.ndarray:
@@ -78,12 +78,12 @@ class Leads:
 
     def judged(self, budget: int | None) -> pa.Table:
         """Return the scores as the test figures see them: a budget is spent without regard to --only and --exclude."""
-        scores = self.scores
+        scores = self.scores if self.figured is None else self.figured
         if budget is not None and self.rows.review.allowed is not None:
-            rank, known = scores["rank"].to_numpy(), scores["known"].to_numpy()
-            flags = within_budget(rank, known, last_lead(rank[self._candidates()], budget))
+            last = last_lead(self.scores["rank"].to_numpy()[self._candidates()], budget)
+            flags = within_budget(scores["rank"].to_numpy(), scores["known"].to_numpy(), last)
             scores = scores.set_column(scores.column_names.index("flag"), "flag", pa.array(flags))
-        return scores if self.figured is None else scores.take(self.figured)
+        return scores
 
     def _candidates(self) -> np.ndarray:
         return candidates(self.rows, self.scores["known"].to_numpy(), rehearsal=self.rehearsal is not None)

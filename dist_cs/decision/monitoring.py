@@ -12,6 +12,7 @@ from dist_cs.data.table import Table
 from dist_cs.decision.leads import Leads, ranked_rows
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.profile import Profile
+from dist_cs.decision.weighting import evenly
 from dist_cs.messages import shown, written
 from dist_cs.read.clock import Clock, Times
 from dist_cs.read.dates import DAY
@@ -60,10 +61,10 @@ class Usual:
     @classmethod
     def of(cls, table: Table, leads: Leads, policy: Policy) -> Self:
         """`leads` are those of the fit's own rows."""
-        scores, last = leads.judged(None), leads.table()["probability"][-1:].to_pylist()
-        rows = leads.rows.times if leads.figured is None and table.timed else None
-        if rows is not None:
-            scores = scores.filter(rows >= np.quantile(rows, 1 - _LATEST, method="lower"))
+        rows, last = evenly(leads.rows.weights_of(), len(leads.rows)), leads.table()["probability"][-1:].to_pylist()
+        if table.timed:
+            rows = rows[leads.rows.times[rows] >= np.quantile(leads.rows.times[rows], 1 - _LATEST, method="lower")]
+        scores = leads.scores.select(["probability", "flag"]).take(rows)
         probabilities = np.sort(scores["probability"].to_numpy())
         counts = np.unique(np.geomspace(1, len(probabilities), _POINTS).round().astype(np.intp))[::-1]
         curve = probabilities[-counts], counts / len(probabilities)

@@ -15,6 +15,7 @@ from dist_cs.data.graph import Graph
 from dist_cs.data.related_spans import TableSpan
 from dist_cs.data.spans import Span
 from dist_cs.data.table import Table
+from dist_cs.decision.weighting import evenly
 from dist_cs.errors import InputError
 from dist_cs.read.columns import is_text
 from dist_cs.read.edge_sets import EdgeSet
@@ -207,6 +208,7 @@ def _edge_sample(table: Table, after: float) -> dict[str, pa.ChunkedArray]:
 
 def _sample(table: Table, rows: np.ndarray | None) -> tuple[int, dict[str, Any], dict[str, Any]]:
     rows = np.arange(len(table)) if rows is None else rows
+    rows = rows[evenly(table.weights_of(rows), len(rows))]
     if len(rows) > SAMPLE:
         rows = np.sort(np.random.default_rng(0).choice(rows, SAMPLE, replace=False))
     features = {name: table.features[name].take(rows) for name in table.features.column_names}

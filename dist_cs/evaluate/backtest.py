@@ -3,27 +3,35 @@
 import logging
 import re
 import warnings
-from contextlib import closing
+from collections.abc import Generator
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 from sklearn.base import clone
 
 from dist_cs.data.graph import Graph
-from dist_cs.data.moments import moment_of
-from dist_cs.data.table import Table
+from dist_cs.data.moments import moment_of, outcomes_after
+from dist_cs.data.table import Dataset, Table, held
 from dist_cs.data.training_set import check_unlabelled, training_set_of
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.expectations import expectation_warnings
+from dist_cs.decision.leads import Leads
+from dist_cs.engine.keeping import keep_workers
+from dist_cs.engine.runtime import local_cores, on_cluster, ray_session
 from dist_cs.engine.tasks import fan_out, in_task, worker_count
 from dist_cs.errors import DistCSWarning, InputError, warn
-from dist_cs.evaluate.backtest_figures import outcome_of, periods_table
-from dist_cs.evaluate.backtest_outcome import PeriodMetrics
+from dist_cs.evaluate.backtest_figures import outcome_in_parts, outcome_of, periods_table
+from dist_cs.evaluate.backtest_outcome import Outcome, PeriodMetrics
 from dist_cs.messages import counted
 from dist_cs.read.timeline import Timeline
+from dist_cs.shards.sample import TableSample
+from dist_cs.shards.scores import Judging
+from dist_cs.store.location import Location
 from dist_cs.wording import worded
 
 log = logging.getLogger(__name__)
@@ -39,7 +47,7 @@ class Backtest:
     periods: pa.Table
     """The columns of periods.parquet."""
     scores: pa.Table
-    """The columns of scores.parquet."""
+    """The columns of scores.parquet. If workers have written that file, these are a weighted sample of its rows."""
     figures: list[PeriodMetrics]
     """The periods as metrics.json holds them."""
     warnings: list[str]
@@ -54,18 +62,19 @@ class _Period(NamedTuple):
 
 class _PeriodScores(NamedTuple):
     scores: pa.Table
-    unreachable: int
+    outcome: Outcome
     warnings: list[str]
+    run: dict[str, Any]
 
 
-def backtest(model: Estimator, data: Table, *, periods: int) -> Backtest:
+def backtest(model: Estimator, data: Table | Dataset, *, periods: int) -> Backtest:
     """Fit a copy of a model at the start of each past period, and score that period with it.
 
     The result's `periods` and `scores` are Arrow tables, with the columns of periods.parquet and scores.parquet.
 
     Args:
         model: An estimator, which is left unfitted. Its `workers` and `address` say where the periods run.
-        data: A Table or a Graph that was read with `time`, and with `horizon` as the length of a period.
+        data: A Table, Graph or PreparedGraph that was read with `time`, and with `horizon` as the length of a period.
         periods: How many of the last periods to score.
 
     Example:
@@ -75,45 +84,75 @@ def backtest(model: Estimator, data: Table, *, periods: int) -> Backtest:
         >>> len(backtest(CIHL(budget=5, trees=10), data, periods=2).periods)
         2
     """
-    result = run_periods(model, data, periods)
+    result = run_periods(model, held(data), periods)
     for message in result.warnings:
         warn(message)
     return result
 
 
-def run_periods(model: Estimator, data: Table, count: int) -> Backtest:
-    """Run a backtest, and return its warnings without giving them."""
+def run_periods(model: Estimator, data: Table, count: int, parts: Location | None = None) -> Backtest:
+    """Run a backtest, and return its warnings without giving them.
+
+    The workers of a prepared folder write the scores into the folder `parts`, if there is one.
+    """
     periods = _plan(data, count, model.seed)
     model.policy().row_costs(data)
-    busy = [period for period in periods if _has_rows(data, period)]
-    clock, settings = _timeline(data).clock, model.get_params()
-    size = len(data) + (data.arcs.nnz if isinstance(data, Graph) else 0)
-    workers = min(worker_count(settings["workers"], settings["address"], large=size >= _LARGE), len(busy))
-    restarts = 0
-
-    def count_restart() -> None:
-        nonlocal restarts
-        restarts += 1
-
-    log.info("Fitting a model for each of %s, on %s", counted(len(busy), "period"), counted(workers, "worker"))
-    shared = clone(model).set_params(workers=1, address=None), data
-    tasks = fan_out(_score, shared, busy, workers=workers, address=settings["address"], on_retry=count_restart)
+    busy, clock = [period for period in periods if _has_rows(data, period)], _timeline(data).clock
+    run = {"workers": 1, "restarts": 0}
     scored: dict[_Period, _PeriodScores] = {}
-    with closing(tasks):
-        for at, result in tasks:
+    with closing(
+        _in_turn(model, data, busy, parts, run) if data.unheld else _side_by_side(model, data, busy, run)
+    ) as results:
+        for at, result in results:
             scored[busy[at]] = result
             log.info("Scored the period from %s (%d of %d)", clock.words(busy[at].start), len(scored), len(busy))
 
     scores = pa.concat_tables(scored[period].scores for period in busy)
-    nothing = _PeriodScores(scores.slice(0, 0), 0, [])
-    figures: list[PeriodMetrics] = []
-    for period in periods:
-        own = scored.get(period, nothing)
-        outcome = outcome_of(own.scores, own.unreachable, model.policy())
-        figures.append({"start": clock.words(period.start), "end": clock.words(period.end), **outcome})
+    nothing = outcome_of(scores.slice(0, 0), 0, model.policy())
+    figures: list[PeriodMetrics] = [
+        {
+            "start": clock.words(period.start),
+            "end": clock.words(period.end),
+            **(scored[period].outcome if period in scored else nothing),
+        }
+        for period in periods
+    ]
     table = periods_table(clock.column(np.array([period.start for period in periods])), figures)
     notes = _once_each({clock.words(period.start): scored[period].warnings for period in busy})
-    return Backtest(table, scores, figures, list(map(worded, notes + expectation_warnings(scores))), workers, restarts)
+    return Backtest(table, scores, figures, list(map(worded, notes + expectation_warnings(scores))), **run)
+
+
+_Results = Generator[tuple[int, _PeriodScores], None, None]
+
+
+def _side_by_side(model: Estimator, data: Table, periods: list[_Period], run: dict[str, int]) -> _Results:
+    """Give each period to a worker, which holds all the data."""
+    settings, size = model.get_params(), len(data) + (data.arcs.nnz if isinstance(data, Graph) else 0)
+    workers = run["workers"] = min(
+        worker_count(settings["workers"], settings["address"], large=size >= _LARGE), len(periods)
+    )
+
+    def count_restart() -> None:
+        run["restarts"] += 1
+
+    log.info("Fitting a model for each of %s, on %s", counted(len(periods), "period"), counted(workers, "worker"))
+    shared = clone(model).set_params(workers=1, address=None), data
+    yield from fan_out(_score, shared, periods, workers=workers, address=settings["address"], on_retry=count_restart)
+
+
+def _in_turn(
+    model: Estimator, data: Table, periods: list[_Period], parts: Location | None, run: dict[str, int]
+) -> _Results:
+    """Fit one period after another, on the workers that hold the data between them."""
+    log.info("Fitting a model for each of %s", counted(len(periods), "period"))
+    settings = model.get_params()
+    on_ray = (settings["workers"] or 1) > 1 or on_cluster(settings["address"])
+    cpus = (settings["workers"] or 1) * (settings.get("threads") or 1)
+    with ray_session(settings["address"], cpus=max(cpus, local_cores())) if on_ray else nullcontext(), keep_workers():
+        for at, period in enumerate(periods):
+            result = _score((model, data), period, parts, at)
+            run["workers"], run["restarts"] = result.run["workers"], run["restarts"] + result.run["restarts"]
+            yield at, result
 
 
 def _plan(data: Table, count: int, seed: int) -> list[_Period]:
@@ -127,14 +166,14 @@ def _plan(data: Table, count: int, seed: int) -> list[_Period]:
         period = _Period(line.now - (back + 1) * line.horizon, line.now - back * line.horizon)
         try:
             if _has_rows(data, period):
-                training_set_of(_known_at(data, period.start), seed)
+                training_set_of(_to_fit(data.before(period.start)), seed)
         except InputError as error:
             remedy = f" Or give --periods {back}, which leaves this period out." if back else ""
             raise InputError(f"{_cannot_train(line, period)} {error}{remedy}") from None
         periods.insert(0, period)
     if any(_has_rows(data, period) for period in periods):
         # A mark on every case looks like a good sign to a period that knows only some of the cases.
-        training_set_of(_known_at(data, line.now), seed)
+        training_set_of(_to_fit(data.before(line.now)), seed)
     else:
         raise InputError(
             f"No row falls between {line.clock.words(periods[0].start)} and {line.clock.words(line.now)}: the last is "
@@ -175,52 +214,67 @@ def _within(data: Table, period: _Period) -> np.ndarray:
     return (data.times >= period.start) & (data.times < period.end)
 
 
-def _known_at(data: Table, moment: float) -> Table:
+def _to_fit(then: Table) -> Table:
     """Return what `fit --as-of` would read. For timed rows the horizon is only a period's length, so it goes."""
-    then = data.as_of(moment)
     line, schema = _timeline(then), then.schema
-    if data.timed:
+    if then.timed:
         line, schema = replace(line, horizon=None), replace(schema, horizon=None)
     return replace(then, timeline=line, schema=schema, no_test=True, warnings=())
 
 
-def _score(shared: tuple[Estimator, Table], period: _Period) -> _PeriodScores:
-    """Fit and score one period. This is the task that a worker runs."""
+def _score(
+    shared: tuple[Estimator, Table], period: _Period, parts: Location | None = None, place: int = 0
+) -> _PeriodScores:
+    """Fit and score one period, which has this `place` among those that write `parts`."""
     model, data = clone(shared[0]), shared[1]
     if in_task() and "threads" in model.get_params():
         model.set_params(threads=1)
-    line, unreachable = _timeline(data), 0
+    judge, policy = partial(_with_outcomes, period), model.policy()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DistCSWarning)
         try:
-            model.fit(_known_at(data, period.start))
+            model.fit(then := _to_fit(data.as_of(period.start)))
         except InputError as error:
-            raise InputError(f"{_cannot_train(line, period)} {error}") from None
+            raise InputError(f"{_cannot_train(_timeline(data), period)} {error}") from None
+        run, unreachable = dict(model.run_), 0 if data.timed else moment_of(cast(Graph, data), period.start).unreachable
         if data.timed:
-            scores, review = _rows_of(period, model, data), data.review.among(_within(data, period))
+            del then
+            then = _rows_of(period, model, data)
+        if isinstance(data, TableSample):
+            judging = Judging(
+                data, judge, partial(outcome_of, unreachable=0, policy=policy), place * len(data.prepared.blocks)
+            )
+            scores, tallies = model.judged(then, judging, parts, fitted=not data.timed)
+            outcome = outcome_in_parts(tallies, scores, unreachable)
         else:
-            moment = moment_of(cast(Graph, data), period.start)
-            scores, unreachable = moment.judged(model.scores_), moment.unreachable
-            review = moment.graph.review.among(moment.outcomes >= 0)
-    if review.allowed is not None:  # a row that may not be queued is neither a catch nor a miss
-        scores = scores.filter(review.allowed)
+            leads = model.find_leads(then) if data.timed else model.leads(then, model.scores_)
+            scores = judge(leads, data.among(_within(data, period) if data.timed else data.exists(period.start)))
+            outcome = outcome_of(scores, unreachable, policy)
     notes = [str(one.message) for one in caught if issubclass(one.category, DistCSWarning)]
-    starts = line.clock.column(np.full(len(scores), period.start))
-    return _PeriodScores(scores.append_column("period", starts), unreachable, notes)
+    return _PeriodScores(scores, outcome, notes, run)
 
 
-def _rows_of(period: _Period, model: Estimator, data: Table) -> pa.Table:
-    """Score a period's rows as they came in, and add the labels of those whose delay has passed by now."""
+def _rows_of(period: _Period, model: Estimator, data: Table) -> Table:
+    """Return a period's rows as they came in, behind their history."""
     then = data.as_of(period.end).as_given()  # a pause in it is no missing export
     line = replace(_timeline(then), start=period.start, horizon=None, unlabelled=model.schema_.unlabelled)
     # Earlier labels arrive through the timeline. A row's own comes after its review, so it makes no row known.
-    scores = model.score_table(replace(then, timeline=line, labels=np.full(len(then), -1, np.int8), reviewed=None))
-    own = _within(data, period)
-    labels, mature = data.labels[own], _timeline(data).mature(data.now)[own]
-    if data.schema.positives_only:  # a review of a row that was never confirmed counts as a miss
-        labels = np.maximum(labels, 0)
-    columns = {"label": pa.array(labels, mask=(labels < 0) | ~mature), "split": pa.repeat("test", len(scores))}
-    return pa.table({name: columns.get(name, scores[name]) for name in scores.column_names})
+    return replace(then, timeline=line).without_labels()
+
+
+def _with_outcomes(period: _Period, leads: Leads, later: Table) -> pa.Table:
+    """Return a period's scores as test rows, with the labels that the same rows have `later`."""
+    line, scores = _timeline(later), leads.scores
+    if later.timed:  # under --positives-only, a review of a row that was never confirmed counts as a miss
+        labels = np.maximum(later.labels, 0) if later.schema.positives_only else later.labels
+        labels, asked = np.where(line.mature(line.now), labels, -1), np.ones(len(later), bool)
+    else:
+        asked = (labels := outcomes_after(later, period.start)) >= 0
+    if leads.rows.review.allowed is not None:  # a row that may not be queued is neither a catch nor a miss
+        asked &= leads.rows.review.allowed
+    columns = {"label": pa.array(labels, pa.int8(), mask=labels < 0), "split": pa.repeat("test", len(scores))}
+    scores = pa.table({name: columns.get(name, scores[name]) for name in scores.column_names})
+    return scores.append_column("period", line.clock.column(np.full(len(scores), period.start))).filter(asked)
 
 
 def _once_each(by_period: dict[str, list[str]]) -> list[str]:

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.scores import labelled_in, miss_costs
+from dist_cs.decision.weighting import weights_in
 from dist_cs.evaluate.backtest_outcome import Outcome, PeriodMetrics
-from dist_cs.metrics import Confusion, auprc, auroc, row_costs
+from dist_cs.metrics import Confusion, Ranking, auprc, auroc, defined, row_costs
 
 _COLUMNS = pa.schema(
     [(name, pa.int64()) for name in ("rows", "positives", "unreachable", "queued", "caught")]
@@ -48,6 +49,21 @@ def outcome_of(scores: pa.Table, unreachable: int, policy: Policy) -> Outcome:
         "cost_flagging_all": everything,
         "saving": None if ours is None or nothing is None else nothing - ours,
     }
+
+
+def outcome_in_parts(parts: Sequence[Outcome], sample: pa.Table, unreachable: int) -> Outcome:
+    """Return the figures of one period from those of its parts. The ranking is judged on a weighted sample."""
+    total, labelled = total_of(parts), labelled_in(sample, "test")
+    weights = weights_in(labelled)
+    ranking = Ranking.of(
+        labelled["probability"].to_numpy(), labelled["label"].to_numpy(), 1 if weights is None else weights
+    )
+    total["unreachable"] = unreachable
+    total["random_catches"] = total["queued_labelled"] * total["positives"] / max(total["labelled"], 1)
+    total["auroc"], total["auprc"] = (
+        (defined(ranking.auroc), defined(ranking.auprc)) if total["positives"] else (None, None)
+    )
+    return total
 
 
 def total_of(periods: Sequence[Outcome]) -> Outcome:

@@ -31,9 +31,19 @@ class Labels(NamedTuple):
     warnings: list[str]
 
 
-def read_labels(raw: RawTable, name: str, schema: Schema, classes: Classes | None = None) -> Labels:
-    """Code a column by the schema's `positive` and `negative`. Given `classes`, it may hold either or neither."""
-    values, index = _distinct(raw, name, "two classes", "Check --label.")
+def distinct_labels(raw: RawTable, name: str) -> tuple[list[Any], NDArray[np.int32]]:
+    """Return a column's different labels, and which of them each row holds."""
+    return _distinct(raw, name, "two classes", "Check --label.")
+
+
+def read_labels(
+    raw: RawTable, name: str, schema: Schema, classes: Classes | None = None, times: NDArray[np.int64] | None = None
+) -> Labels:
+    """Code a column by the schema's `positive` and `negative`. Given `classes`, it may hold either or neither.
+
+    If the column only lists the different labels, `times` says how many rows have each.
+    """
+    values, index = distinct_labels(raw, name)
     values = ["" if value is None else value for value in values]
     named = [value for value in (schema.positive, *schema.negative, *(classes or ())) if value is not None]
     gaps = UNLABELLED - set(map(label_key, named))
@@ -42,7 +52,7 @@ def read_labels(raw: RawTable, name: str, schema: Schema, classes: Classes | Non
     if schema.negative:
         keys, values, warnings = _with_negatives(f'{raw.name}: column "{name}"', keys, values, schema, classes)
     if classes is None:
-        classes = _classes(raw, name, schema, values, keys, index)
+        classes = _classes(raw, name, schema, values, keys, index, times)
     codes: dict[str | None, int] = {None: -1, label_key(classes[0]): 0, label_key(classes[1]): 1}
     if implied_costly(classes) is not None:  # then yes is as good as 1
         codes |= {word: int(code == IMPLIED[label_key(classes[1])]) for word, code in IMPLIED.items()}
@@ -55,10 +65,10 @@ def read_labels(raw: RawTable, name: str, schema: Schema, classes: Classes | Non
     return Labels(np.array([codes[key] for key in keys], np.int8)[index], classes, warnings)
 
 
-def confirmed_only(labels: Labels, where: str, rows: int) -> Labels:
+def confirmed_only(labels: Labels, where: str, rows: int, times: NDArray[np.int64] | int = 1) -> Labels:
     """Apply --positives-only. A column that labels all `rows` has no blank for the unknown, so its other class is."""
-    others = np.count_nonzero(labels.codes == 0)
-    if not others or np.count_nonzero(labels.codes >= 0) < rows:
+    others = np.sum((labels.codes == 0) * times)
+    if not others or np.sum((labels.codes >= 0) * times) < rows:
         return labels
     warning = (
         f"{where} labels every row, so with --positives-only its {counted(int(others), 'row')} of class "
@@ -147,11 +157,17 @@ def _with_negatives(
 
 
 def _classes(
-    raw: RawTable, name: str, schema: Schema, values: list[Any], keys: list[str | None], index: NDArray[np.int32]
+    raw: RawTable,
+    name: str,
+    schema: Schema,
+    values: list[Any],
+    keys: list[str | None],
+    index: NDArray[np.int32],
+    times: NDArray[np.int64] | None,
 ) -> Classes:
     spellings: dict[str, Any] = {}
     sizes: dict[str, int] = {}
-    for key, value, size in zip(keys, values, np.bincount(index, minlength=len(keys)), strict=True):
+    for key, value, size in zip(keys, values, np.bincount(index, times, len(keys)), strict=True):
         if key is not None:
             spellings[key] = min(spellings.get(key, value), value, key=str)
             sizes[key] = sizes.get(key, 0) + size

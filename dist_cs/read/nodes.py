@@ -77,18 +77,23 @@ class NodeReader:
         if read_options.labels is not None and schema.label is None:
             name = getattr(read_options.labels, "name", None) if is_series(read_options.labels) else None
             schema = schema.updated(label=name if isinstance(name, str) and name != (schema.id or "id") else "label")
-        if like is not None and schema.positives_only != like.schema_.positives_only:
+        reader = cls(schema, read_options, like)
+        reader.saved_encoding = like is not None and options.get("encoding") is None
+        if like is not None:
+            reader.check_against(like, options)
+        return reader
+
+    def check_against(self, like: Fitted, options: Mapping[str, Any]) -> None:
+        """Refuse options under which the labels would mean something else than they did to a model."""
+        if self.schema.positives_only != like.schema_.positives_only:
             raise InputError("The model was fitted without --positives-only. Leave it out, or fit again with it.")
-        if like is not None and like.schema_.unlabelled not in (None, schema.unlabelled):
+        if like.schema_.unlabelled not in (None, self.schema.unlabelled):
             raise InputError(
                 f"The model was fitted with unlabelled rows as {like.schema_.unlabelled}, and its inputs depend on "
                 "that. Leave out --unlabelled, or fit again with it."
             )
-        reader = cls(schema, read_options, like)
-        reader.saved_encoding = like is not None and options.get("encoding") is None
-        if options.get("positive") is not None and (classes := reader._model_classes()):
+        if options.get("positive") is not None and (classes := self.model_classes()):
             check_costly(options["positive"], classes)
-        return reader
 
     def open(self, source: Source, role: str) -> RawTable:
         features = self.like.encoder_.sources if self.like is not None else []
@@ -241,7 +246,7 @@ class NodeReader:
         return raw
 
     def _labels(self, nodes: RawTable, ids: pa.Array) -> tuple[NDArray[np.int8], Classes | None, str | None]:
-        label, classes = self.schema.label, self._model_classes()
+        label, classes = self.schema.label, self.model_classes()
         own = None if label is None else nodes.find(label)
         # A later file may lack the fit's label column, but not one that was named for it.
         optional = self.like is not None and match(self.like.schema_.label or "", [label or ""]) is not None
@@ -308,7 +313,7 @@ class NodeReader:
         self.warnings += labels.warnings
         return labels.codes, labels.classes
 
-    def _model_classes(self) -> Classes | None:
+    def model_classes(self) -> Classes | None:
         if self.like is None:
             return None
         other, costly = (value.item() if isinstance(value, np.generic) else value for value in self.like.classes_)

@@ -25,6 +25,12 @@ class Verdicts:
         order = np.lexsort((rows, times))
         return cls(rows[order].astype(np.int64), times[order], codes[order].astype(np.int8))
 
+    @classmethod
+    def after_delay(cls, times: Times, labels: NDArray[np.int8], delay: float) -> Verdicts:
+        """Return those of rows whose labels have no date, and so are known once the delay has passed."""
+        rows = np.flatnonzero(labels >= 0)
+        return cls.of(rows, times[rows] + delay, labels[rows])
+
     def before(self, moment: float) -> Verdicts:
         count = self.times.searchsorted(moment)
         return Verdicts(self.rows[:count], self.times[:count], self.codes[:count])

@@ -65,8 +65,7 @@ def timeline_of(
         _check_label_times(dated, timed, schema, read_options)
         verdicts = _verdicts(dated, timed, delay, schema)
     elif times is not None and delay is not None and labels is not None:
-        rows = np.flatnonzero(labels >= 0)
-        verdicts = Verdicts.of(rows, times[rows] + delay, labels[rows])
+        verdicts = Verdicts.after_delay(times, labels, delay)
     return Timeline(
         clock=clock,
         now=clock.after(float(timed.times.max())),

@@ -1,6 +1,6 @@
 """The rows by which a run is judged, and what its flags cost on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.decision.scores import labelled_in, miss_costs
+from dist_cs.decision.weighting import evenly, weights_in
 from dist_cs.metrics import row_costs
 from dist_cs.report.record import Metrics, Mistakes, given_cost
 
@@ -22,6 +23,7 @@ class Judged:
     costly: np.ndarray  # 0 or 1 where measured
     costs: np.ndarray | None  # of missing each row
     unit: float  # what a false alarm costs
+    weights: np.ndarray | None = None  # how many rows each stands for, if they are a sample
 
     @classmethod
     def of(cls, metrics: Metrics, scores: pa.Table) -> Self:
@@ -40,14 +42,23 @@ class Judged:
         probabilities, cost = rows["probability"].to_numpy(), given_cost(metrics)
         costly = rows["label"].to_numpy().astype(np.float64) if measured else probabilities
         costs = miss_costs(rows, None if cost is None else sum(cost) / 2)
-        return cls(measured, probabilities, rows["flag"].to_numpy(), costly, costs, metrics["review_cost"] or 1.0)
+        unit = metrics["review_cost"] or 1.0
+        return cls(measured, probabilities, rows["flag"].to_numpy(), costly, costs, unit, weights_in(rows))
 
     def __len__(self) -> int:
-        return len(self.flags)
+        return len(self.flags) if self.weights is None else round(self.weights.sum())
+
+    def evened(self) -> Self:
+        """Return rows that all count alike, for a chart of shares."""
+        rows = evenly(self.weights, len(self.flags))
+        own = {name: getattr(self, name)[rows] for name in ("probabilities", "flags", "costly")}
+        return replace(self, **own, costs=None if self.costs is None else self.costs[rows], weights=None)
 
     def cost(self, flags: np.ndarray | bool, costs: np.ndarray | float) -> float:
         """Add up the false alarms and the cost of each miss."""
-        return float(row_costs(flags, self.costly, costs, self.unit).sum())
+        return float(
+            (row_costs(flags, self.costly, costs, self.unit) * (1 if self.weights is None else self.weights)).sum()
+        )
 
     def saving(self) -> float:
         """Return how much less the flags cost than doing nothing."""

@@ -36,7 +36,7 @@ def render(metrics: Metrics, scores: pa.Table, queue: pa.Table, labels: LabelFil
     judged, rows = Judged.of(metrics, scores), queue_rows(queue, grouped=bool(cases))
     plots = [charts.cost_chart(metrics, judged)] if len(judged) else []
     if judged.measured:
-        plots += [charts.precision_chart(metrics, judged), charts.calibration_chart(metrics, judged)]
+        plots += [charts.precision_chart(metrics, even := judged.evened()), charts.calibration_chart(metrics, even)]
     return markup.render(
         "report.html",
         script="queue.js" if rows else None,

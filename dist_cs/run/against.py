@@ -23,10 +23,10 @@ def read_baseline(run: Place, inputs: Inputs) -> Baseline:
     options |= {"only": "", "keep": "", "by": ""}
     if kind == "cascade" and not inputs.has_edges and not model.schema_.connects_rows:
         raise InputError(f"--against {run} is a graph model ({model.method}), so it needs --edges.")
-    if kind == "table" and inputs.prepared:
-        raise InputError(f"--against {run} is a table model ({model.method}), which cannot read a prepared graph.")
     if kind == "table":
-        inputs = Inputs(inputs.nodes, None, {name: one for name, one in options.items() if not OPTIONS[name].graph})
+        inputs = replace(
+            inputs, edges=None, options={name: one for name, one in options.items() if not OPTIONS[name].graph}
+        )
     else:
         inputs = replace(inputs, options=options)
     try:

@@ -4,17 +4,17 @@ import json
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any, cast
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dist_cs import __version__
 from dist_cs.cases.in_memory import class_words
 from dist_cs.data.table import Table
 from dist_cs.decision.estimator import Estimator
-from dist_cs.decision.figures import Segment, segment_figures, tally
-from dist_cs.errors import InputError
+from dist_cs.decision.figures import Segment, segment_figures, segment_of, tally
+from dist_cs.decision.weighting import weights_in
 from dist_cs.evaluate.backtest import Backtest, run_periods
 from dist_cs.evaluate.backtest_figures import total_of
 from dist_cs.messages import without_keys
@@ -37,8 +37,6 @@ def backtest_job(
 ) -> BacktestMetrics:
     """Backtest the estimator that `settings` describes, fill `out`, and return what metrics.json holds."""
     start = time.monotonic()
-    if inputs.prepared:
-        raise InputError("`dist-cs backtest` cannot take a prepared graph. Give the files themselves.")
     folder = OutputFolder.claim(out, (PERIODS, SCORES, REPORT, METRICS), overwrite=overwrite, inputs=inputs.files)
     with gathering() as notices:
         model = build(settings, graph=inputs.is_graph)
@@ -47,15 +45,18 @@ def backtest_job(
     about = About("backtest", command_line, inputs.subject, table.describe())
     for line in about.data.splitlines():
         log.info("%s", line)
-    result = run_periods(model, table, periods)
-    with gathering() as pooled:
-        segments = _segments(model, table, result.scores)
-    notices.add(result.warnings)
-    run = BacktestRun(workers=result.workers, restarts=result.restarts, seconds=round(time.monotonic() - start, 2))
-    metrics = _metrics(about, model, table, result, segments, run, notices.messages + pooled.messages)
-    with folder.staging() as stage:
+    with ExitStack() as stack:
+        parts = stack.enter_context(folder.staging()) / SCORES if table.unheld else None
+        result = run_periods(model, table, periods, parts)
+        with gathering() as pooled:
+            segments = _segments(model, table, result.scores)
+        notices.add(result.warnings)
+        run = BacktestRun(workers=result.workers, restarts=result.restarts, seconds=round(time.monotonic() - start, 2))
+        metrics = _metrics(about, model, table, result, segments, run, notices.messages + pooled.messages)
+        stage = stack.enter_context(folder.staging()) if parts is None else parts.parent
         write_parquet(stage / PERIODS, result.periods)
-        write_parquet(stage / SCORES, result.scores)
+        if parts is None:
+            write_parquet(stage / SCORES, result.scores)
         (stage / REPORT).write(render(metrics).encode(errors="replace"))
         (stage / METRICS).write((json.dumps(metrics, indent=2, allow_nan=False) + "\n").encode())
     return metrics
@@ -64,8 +65,8 @@ def backtest_job(
 def _segments(model: Estimator, table: Table, scores: pa.Table) -> dict[str, list[Segment]]:
     """Return the figures for each value of --by, over all periods."""
     segments, flags = table.review.segments, scores["flag"].to_numpy()
-    scored = {name: values.take(pc.index_in(scores["id"], table.ids)) for name, values in segments.items()}
-    return segment_figures(segments, table.ids, tally(scored, flags, flags), scores, model.policy())
+    scored = {name: segment_of(scores, name, values, table.ids) for name, values in segments.items()}
+    return segment_figures(segments, table.ids, tally(scored, flags, flags, weights_in(scores)), scores, model.policy())
 
 
 def _metrics(

@@ -14,7 +14,7 @@ from dist_cs.data.table import Table
 from dist_cs.decision.estimator import Estimator
 
 if TYPE_CHECKING:
-    from dist_cs.shards.graph import PreparedGraph
+    from dist_cs.shards.sample import TableSample
 
 
 def view_of(table: Table, scores: pa.Table) -> GraphView:
@@ -23,7 +23,7 @@ def view_of(table: Table, scores: pa.Table) -> GraphView:
     if table.unheld:
         from dist_cs.shards.graph_view import BlockView  # a table's job need not import the engine
 
-        return BlockView(cast("PreparedGraph", table), np.asarray(known))
+        return BlockView(cast("TableSample", table), np.asarray(known))
     return MemoryView(table, np.asarray(known))
 
 

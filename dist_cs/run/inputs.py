@@ -18,7 +18,7 @@ from dist_cs.read.several import sources_of
 from dist_cs.read.sources import DatabaseTable, as_source, is_server
 from dist_cs.read.subsets import NONE
 from dist_cs.read.table_options import sources_in
-from dist_cs.shards.folder import is_prepared
+from dist_cs.shards.folder import Prepared, is_prepared
 from dist_cs.store.location import file_name
 
 
@@ -50,9 +50,9 @@ class Inputs:
     def prepared(self) -> bool:
         return is_prepared(self.nodes)
 
-    @property
+    @cached_property
     def has_edges(self) -> bool:
-        return self.edges is not None or self.prepared
+        return self.edges is not None or (self.prepared and Prepared.open(str(self.nodes)).is_graph)
 
     @property
     def is_graph(self) -> bool:
@@ -91,7 +91,8 @@ class Inputs:
         if self.prepared and isinstance(self.nodes, str):
             from dist_cs.shards.graph import PreparedGraph
 
-            return PreparedGraph.open(self.nodes, like=like, workers=self.workers, address=self.address, **self.options)
+            where: dict[str, Any] = {"workers": self.workers, "address": self.address}
+            return PreparedGraph.open(self.nodes, like=like, **where, **self.options).sample
         if not self.is_graph and not (like is not None and like.schema_.connects_rows):
             return Table.read(self.nodes, like=like, **self.options)
         return Graph.read(self.nodes, self.edges, like=like, **self.options)

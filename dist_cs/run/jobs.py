@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
@@ -31,8 +31,7 @@ from dist_cs.run.row_page import claim_page, write_page
 from dist_cs.store.location import Location, Place
 
 if TYPE_CHECKING:
-    from dist_cs.cascade.fitted import FittedCascade
-    from dist_cs.shards.graph import PreparedGraph
+    from dist_cs.shards.estimator import BlockEstimator
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +61,7 @@ class Job:
         with ExitStack() as stack:
             if scores is None:
                 staging = stack.enter_context(self.folder.staging())
-                leads = cast("FittedCascade", model).write_scores(cast("PreparedGraph", table), staging / SCORES)
+                leads = cast("BlockEstimator", model).write_scores(table, staging / SCORES)
                 table, run = leads.rows, model.run_ | run
             else:
                 leads = model.leads(table, scores)
@@ -128,7 +127,7 @@ def fit_job(
             log.info("Scoring the test rows with the earlier model")
             model.against_ = baseline.compared(model, table)
         if inputs.prepared:
-            return job.finish(about, model, replace(table, split=model.split_), None)
+            return job.finish(about, model, model.fitted_rows(table), None)
         return job.finish(about, model, table, model.scores_)
 
 
@@ -175,8 +174,7 @@ def explain_job(
     page = None if out is None else claim_page(out, len(set(ids)), overwrite=overwrite)
     with gathering(), keep_workers():
         model, table = _load_and_read(saved, inputs, settings)
-        if inputs.prepared:
-            table = cast("PreparedGraph", table).including(ids)
+        table = table.including(ids)
         wanted = table.ids.take(list(dict.fromkeys(find_rows(table, ids).tolist())))
         leads = model.find_leads(table)
         table, scores = leads.rows if inputs.prepared else table, leads.scores
@@ -193,9 +191,7 @@ def _load_and_read(saved: Place, inputs: Inputs, settings: Mapping[str, Any]) ->
     kind, model = load_with_kind(saved, to_score=True)
     if kind == "cascade" and not inputs.has_edges and not model.schema_.connects_rows:
         raise InputError(f"{saved} is a graph model ({model.method}), so it needs --edges.")
-    if kind == "table" and inputs.prepared:
-        raise InputError(f"{saved} is a table model ({model.method}), which cannot read a prepared graph.")
-    if kind == "table" and inputs.is_graph:
+    if kind == "table" and inputs.is_graph and not inputs.prepared:
         given = "--link" if inputs.edges is None else "--edges"
         raise InputError(f"{saved} is a table model ({model.method}), which takes no edges. Leave out {given}.")
     deciding(model, settings)

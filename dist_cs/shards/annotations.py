@@ -1,7 +1,10 @@
-"""The labels and the split that `prepare` is given. They are kept by id as they were written, beside the blocks."""
+"""The labels and the split that `prepare` is given.
+
+A plain column of labels stays with its rows, in the blocks. Anything else is kept by id as it was written, beside them.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Self
 
@@ -18,7 +21,7 @@ from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import ReadOptions, Schema
 from dist_cs.read.raw_table import RawTable
 from dist_cs.read.several import joined_column
-from dist_cs.shards.folder import LABELS, SPLITS
+from dist_cs.shards.folder import CLASSES, LABELS, SPLITS
 from dist_cs.shards.nodes import ANNOTATION, LINE, AnnotationColumns, NodePart, first_lines
 
 
@@ -28,6 +31,7 @@ class Annotations:
     split: str | None
     raw_tables: dict[str, RawTable] = field(default_factory=dict)  # the labels and the splits
     warnings: list[str] = field(default_factory=list)
+    classes: RawTable | None = None  # the different labels of each part, if the labels stay with their rows
     stamp: str = ""  # a digest of those that came in files of their own
 
     @classmethod
@@ -42,7 +46,7 @@ class Annotations:
             annotations.raw_tables[SPLITS], _ = reader.open_beside(
                 read_options.splits, "the split table", read_options.split
             )
-        if not has_nodes and annotations.columns.required:
+        if not has_nodes and (annotations.columns.required or annotations.columns.label):
             raise InputError("With no node file, labels and splits need files of their own: --labels and --splits.")
         annotations.warnings = reader.warnings
         annotations.stamp = digest(
@@ -56,29 +60,34 @@ class Annotations:
         """The columns of the node file that are no features. Those that no other file replaces must be there."""
         of_labels = [name for name in (self.schema.label, self.schema.label_time) if name is not None]
         of_splits = [] if self.split is None else [self.split]
+        label = None if LABELS in self.raw_tables or self.schema.label_time is not None else self.schema.label
         required = [
-            *(() if LABELS in self.raw_tables else of_labels),
+            *(() if LABELS in self.raw_tables or label else of_labels),
             *(() if SPLITS in self.raw_tables else of_splits),
         ]
-        return AnnotationColumns(required, [*of_labels, *of_splits], bool(self.raw_tables))
+        return AnnotationColumns(required, [*of_labels, *of_splits], bool(self.raw_tables), label)
 
     def collect(self, spill: SpillStore, parts: Sequence[NodePart]) -> None:
         """Gather what the node file's parts hold, so that a message can still name the part and the row."""
-        if not (names := self.columns.required):
+        names, label = self.columns.required, self.columns.label
+        if label is not None:
+            home, found, lines, where = _gathered(spill, "classes", parts)
+            columns = {name: joined_column([rows[name] for rows in found]) for name in ("label", "text", "rows")}
+            self.classes = RawTable(home, columns, lines, parts=where)
+            listed = replace(self.classes, columns={label: columns["label"]})
+            read_labels(listed, label, self.schema, times=columns["rows"].to_numpy())
+        if not names:
             return
-        filled = [(part["name"], spill.get(f"marks/{index}")) for index, part in enumerate(parts) if part["rows"]]
-        starts = list(accumulate((int(np.max(rows[LINE].to_numpy(), initial=0)) for _, rows in filled[:-1]), initial=0))
-        lines = np.concatenate([rows[LINE].to_numpy() + start for (_, rows), start in zip(filled, starts, strict=True)])
-        where = [(start, name) for (name, _), start in zip(filled, starts, strict=True)]
-        columns = {name: joined_column([rows[ANNOTATION + name] for _, rows in filled]) for name in names}
-        pieces = [rows["id"] for _, rows in filled]
+        home, found, lines, where = _gathered(spill, "marks", parts)
+        columns = {name: joined_column([rows[ANNOTATION + name] for rows in found]) for name in names}
+        pieces = [rows["id"] for rows in found]
         if any(part["numbered"] for part in parts):
             firsts = [first for first, part in zip(first_lines(parts), parts, strict=True) if part["rows"]]
             pieces = [pc.add(piece, first) for piece, first in zip(pieces, firsts, strict=True)]
         ids = {self.schema.id or "id": pa.chunked_array(pieces)}
         for key, own in ((LABELS, (self.schema.label, self.schema.label_time)), (SPLITS, (self.split,))):
             if kept := {name: columns[name] for name in own if name is not None and name in columns}:
-                self.raw_tables[key] = RawTable(filled[0][0], ids | kept, lines, parts=where)
+                self.raw_tables[key] = RawTable(home, ids | kept, lines, parts=where)
         self._check()
 
     def labelled_ids(self) -> pa.Array | None:
@@ -87,7 +96,11 @@ class Annotations:
         return present_ids(raw, raw.require(self.schema.id or "id", ""))
 
     def tables(self) -> dict[str, pa.Table]:
-        return {name: pa.table(raw.columns) for name, raw in self.raw_tables.items()}
+        tables = {name: pa.table(raw.columns) for name, raw in self.raw_tables.items()}
+        if self.classes is not None:  # how the rows were divided into parts must leave no trace
+            summed = pa.table(self.classes.columns).group_by(["text", "label"]).aggregate([("rows", "sum")])
+            tables[CLASSES] = summed.rename_columns({"rows_sum": "rows"}).sort_by("text").combine_chunks()
+        return tables
 
     def _check(self) -> None:
         labels, splits = self.raw_tables.get(LABELS), self.raw_tables.get(SPLITS)
@@ -95,3 +108,14 @@ class Annotations:
             read_labels(labels, name, self.schema)
         if splits is not None and (name := splits.find(self.split or "")):
             read_subsets(splits, name)
+
+
+def _gathered(
+    spill: SpillStore, kind: str, parts: Sequence[NodePart]
+) -> tuple[str, list[pa.Table], np.ndarray, list[tuple[int, str]]]:
+    """Return the first part's name, what each part spilled, and the `rows` and `parts` of a raw table of it all."""
+    names = [part["name"] for part in parts if part["rows"]]
+    found = [spill.get(f"{kind}/{index}") for index, part in enumerate(parts) if part["rows"]]
+    starts = list(accumulate((int(np.max(rows[LINE].to_numpy(), initial=0)) for rows in found[:-1]), initial=0))
+    lines = np.concatenate([rows[LINE].to_numpy() + start for rows, start in zip(found, starts, strict=True)])
+    return names[0], found, lines, list(zip(starts, names, strict=True))

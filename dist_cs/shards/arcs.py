@@ -29,6 +29,9 @@ class Choice(NamedTuple):
     until: float = np.inf  # link edges into timed rows from this moment on are left out
 
 
+NO_ARCS = Choice("none", None, False)  # no file is of this kind
+
+
 @dataclass(frozen=True, eq=False)
 class Ends:
     """Every edge, or every link edge, at some nodes, once for each of its ends that is among them."""

@@ -7,10 +7,12 @@ subfolder that the index names:
     N.ids       each row of block N: its `id`, its `row` in the input, its numbers of arcs, and any `time`
     N.features  those rows' typed feature columns
     N.values    their value of each link, as text
+    N.labels    their label as text, if the labels were a column of the rows and had no dates
     N.shared    the values that several rows hold. In the block, these nodes follow the rows.
     N.edges     every edge at the block's nodes, once for each of its ends that is among them
     N.ties      the same for the arcs that links make
-    labels, splits  as they were written, by id
+    classes     each different label in the blocks, as it was written and as `text`, and how many `rows` have it
+    labels, splits  any others, as they were written, by id
 
 All are Parquet, and a kind of file that would be empty in every block is left out.
 """
@@ -18,18 +20,19 @@ All are Parquet, and a kind of file that would be empty in every block is left o
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from dist_cs.data.digests import digest
 from dist_cs.errors import InputError
 from dist_cs.read.columns import no_columns
 from dist_cs.read.links import LinkFacts
@@ -40,21 +43,26 @@ from dist_cs.store.records import from_state, to_state
 
 INDEX, WORK = "index", "work"
 BEGUN = f"{WORK}/done/inputs"  # marks a preparation that has started
-LABELS, SPLITS = "labels", "splits"
-GRAPH_FILE = re.compile(r"(\d+\.[a-z]+|labels|splits)-[0-9a-f]{12}\.parquet")
+LABELS, SPLITS, CLASSES = "labels", "splits", "classes"
+GRAPH_FILE = re.compile(r"(\d+\.[a-z]+|labels|splits|classes)-[0-9a-f]{12}\.parquet")
 _KIND = "prepared graph"
+MOST_NODES = 2**31 - 1  # a position is 32 bits wide
+_RUN_ROWS = 2**18  # that are looked at together
 
 #: The columns of an edge file. `node` counts within the block, and `other` is a position. The last three may be absent.
 NODE, OTHER, INCOMING, WEIGHT, TYPE, TIME = "node", "other", "incoming", "weight", "type", "time"
 ARC_COUNTS = ("out", "in")
+POSITION = "position"  # of a row that has been read
 ROLES = "roles"  # for each type of edge, a bit if the row is a source and then one if it is a target
 FEATURE = "feature/"  # keeps a feature's name apart from ours where they travel together
 VALUE = "value/"  # does the same for a link's
+LABEL = "label/"  # and for the labels
 COLUMN = "column/"  # starts the name of each of the user's edge columns
 
 #: The two kinds of file that hold arcs. A link edge's type is its link's place if it leads from a row to its value.
 #: If it leads to a timed row from one of the last that held the value, the number of links is added.
 EDGES, LINK_EDGES = "edges", "ties"
+_PREFIXES = {"features": FEATURE, "values": VALUE, "labels": LABEL}
 
 Ints = NDArray[np.int64]
 
@@ -133,6 +141,53 @@ class Prepared:
         """Whether each row has a time of its own."""
         return self.time is not None and not self.time.on_edges
 
+    @property
+    def whole(self) -> "Prepared":
+        """The folder with nothing filtered out."""
+        return self
+
+    @property
+    def view(self) -> tuple[Any, ...]:
+        """What is filtered out, in terms that are equal for equal filters."""
+        return ()
+
+    @property
+    def content(self) -> str:
+        """A digest of the rows and the edges, without the labels."""
+        ours = [one for name, one in self.checksums.items() if name[0].isdigit() and not name.endswith(LABELS)]
+        return digest([pa.array(ours)])
+
+    @property
+    def is_graph(self) -> bool:
+        return bool(self.edges.count or self.links)
+
+    @property
+    def edge_types(self) -> list[str]:
+        """The types of which there are edges. Edges without types have the empty one."""
+        return self.edges.types or [""]
+
+    def holds(self, positions: Ints) -> NDArray[np.bool_]:
+        """Mark the nodes that timed edges show to be there yet."""
+        return np.ones(len(positions), bool)
+
+    def runs(self, blocks: range, rows: int = 0) -> list[range]:
+        """Divide some blocks into runs that are worth looking at together, or else of about so many rows."""
+        step = max(1, max(rows, _RUN_ROWS) * len(self.blocks) // self.nodes)
+        return [blocks[at : at + step] for at in range(0, len(blocks), step)]
+
+    def rows_of(self, blocks: range, kinds: Iterable[str] = _PREFIXES) -> pa.Table:
+        """Return the rows of some blocks: their ids and positions, and what the files of these kinds hold."""
+        tables = []
+        for block in blocks:
+            positions = self.starts[block] + np.arange(self.rows_in(block))
+            beside = {kind: self.of_block(kind, block) for kind in kinds}
+            tables.append(_joined(self.read(f"{block}.ids"), positions, beside))
+        return pa.concat_tables(tables)
+
+    def rows_at(self, positions: Ints, kinds: Iterable[str] = _PREFIXES) -> pa.Table:
+        """Return the same for the rows at these positions."""
+        return _joined(self.at("ids", positions), positions, {kind: self.at(kind, positions) for kind in kinds})
+
     def rows_in(self, block: int) -> int:
         return int(self.row_starts[block + 1] - self.row_starts[block])
 
@@ -190,6 +245,14 @@ class Prepared:
                 f"{file} is damaged: it does not match its checksum. Restore it, or prepare the graph again."
             )
         return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+
+
+def _joined(ids: pa.Table, positions: Ints, beside: Mapping[str, pa.Table]) -> pa.Table:
+    rows = ids.append_column(POSITION, pa.array(positions, pa.int64()))
+    for kind, table in beside.items():
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            rows = rows.append_column(_PREFIXES[kind] + name, column)
+    return rows
 
 
 def prefixed(table: pa.Table, prefix: str) -> pa.Table:

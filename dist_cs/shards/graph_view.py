@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from dist_cs.cases.graph_view import ArcList, EdgeType, Facts, Nodes
 from dist_cs.cases.in_memory import MemoryView, class_words
+from dist_cs.data.table import Table
 from dist_cs.decision.reasons import feature_values
+from dist_cs.decision.scores import known_rows
 from dist_cs.shards.arcs import Ends, link_codes
-from dist_cs.shards.folder import EDGES, INCOMING, LINK_EDGES, NODE, OTHER, TIME
-from dist_cs.shards.graph import PreparedGraph
-from dist_cs.shards.rows import fetch
+from dist_cs.shards.folder import EDGES, INCOMING, LINK_EDGES, NODE, OTHER
+from dist_cs.shards.labels import places_among
+from dist_cs.shards.sample import GraphSample, TableSample
 
 _CACHED = 48  # files
 
@@ -22,16 +24,18 @@ _CACHED = 48  # files
 class BlockView:
     """A `GraphView`. Its nodes are those of `Prepared.numbers`, and then the values that only one row holds."""
 
-    def __init__(self, graph: PreparedGraph, known: NDArray[np.bool_]) -> None:
-        """`known` marks those of the graph's own rows whose labels are not held out."""
-        self._graph, self._prepared, named = graph, graph.prepared.caching(_CACHED), graph.named
-        self._known = np.zeros(len(named.positions) + 1, bool)  # a label that the driver does not hold is no input
-        self._known[named.places(graph.positions)] = known
-        self._known[-1] = False
+    def __init__(self, graph: TableSample, known: NDArray[np.bool_]) -> None:
+        """`known` marks those of the sample's own rows whose labels are not held out."""
+        self._graph, self._prepared, self._known = graph, graph.prepared.caching(_CACHED), known
+        self._maker = replace(graph.maker, prepared=self._prepared)
         self.rows, self.class_words = graph.prepared.rows, class_words(graph)
-        types = (graph.prepared.edges.types or [""]) if graph.has_edges else []
-        links = [EdgeType(link.name, directed=False, link=True) for link in graph.links]
-        self.edge_types: Sequence[EdgeType] = [*(EdgeType(name, not graph.undirected) for name in types), *links]
+        named = graph.links if isinstance(graph, GraphSample) else ()
+        types = (graph.prepared.edges.types or [""]) if graph.prepared.edges.count else []
+        links = [EdgeType(link.name, directed=False, link=True) for link in named]
+        self.edge_types: Sequence[EdgeType] = [
+            *(EdgeType(name, not graph.prepared.schema.undirected) for name in types),
+            *links,
+        ]
 
     def find(self, ids: pa.Array | pa.ChunkedArray) -> Nodes:
         graph = self._graph
@@ -42,9 +46,9 @@ class BlockView:
 
     def arcs(self, nodes: Nodes) -> ArcList:
         nodes, found = np.unique(nodes), [np.empty((3, 0), np.int64)]
-        if self._graph.has_edges:
+        if self._prepared.edges.count:
             found.append(self._edges(nodes[nodes < self.rows]))
-        if self._graph.links:
+        if self._prepared.links:
             found += self._link_edges(nodes)
         arcs = np.concatenate(found, axis=1)
         arcs = arcs[:, np.lexsort(arcs[::-1])]
@@ -52,7 +56,7 @@ class BlockView:
         return ArcList(source, target, edge_type)
 
     def facts(self, nodes: Nodes, moment: float = np.inf) -> Facts:
-        prepared, named = self._prepared, self._graph.named
+        prepared = self._prepared
         degree, label, time = (
             np.ones(len(nodes), np.int64),
             np.full(len(nodes), -1, np.int8),
@@ -62,23 +66,30 @@ class BlockView:
         if is_shared.any():
             degree[is_shared] = prepared.at("shared", prepared.positions(nodes[is_shared]))["degree"].to_numpy()
         positions, again = np.unique(prepared.positions(nodes[is_row]), return_inverse=True)
-        ids, places = prepared.at("ids", positions), named.places(positions)
-        rows = named.maker.table(ids, np.append(named.table.labels, np.int8(-1))[places])
-        if named.dating is not None and prepared.timed:
-            rows = replace(rows, timeline=named.dating.at(positions, ids[TIME].to_numpy()))
+        found = prepared.rows_at(positions, self._maker.kinds)
+        rows = self._maker.table(found)
+        if rows.timed:
             time[is_row] = rows.times[again]
-        degree[is_row] = ids["degree"].to_numpy()[again]
-        label[is_row] = MemoryView(rows, self._known[places]).facts(again, moment).label
+        degree[is_row] = found["degree"].to_numpy()[again]
+        label[is_row] = MemoryView(rows, self._known_among(rows, positions)).facts(again, moment).label
         return Facts(degree, label, time)
 
     def names(self, nodes: Nodes) -> list[str]:
         return [self._name(node) for node in nodes.tolist()]
 
     def features(self, rows: Nodes) -> pa.Table:
-        found = fetch(self._prepared, self._prepared.positions(rows))
-        return feature_values(
-            self._graph.named.maker.table(found, np.full(len(rows), -1, np.int8)), np.arange(len(rows))
-        )
+        found = self._prepared.rows_at(self._prepared.positions(rows))
+        return feature_values(self._maker.table(found), np.arange(len(rows)))
+
+    def _known_among(self, rows: Table, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Mark the rows whose labels are not held out. Without a model's split, only the sample's own can be told."""
+        graph, known = self._graph, np.zeros(len(rows), bool)
+        if rows.timed and rows.verdicts is not None:  # those go by their dates
+            return known
+        places = places_among(graph.positions, positions)
+        if graph.saved_split is not None and ((places == len(graph)) & (rows.labels >= 0)).any():
+            known = known_rows(rows.labels, graph.saved_split.match(rows).split)
+        return np.where(places < len(graph), np.append(self._known, False)[places], known)
 
     def _name(self, node: int) -> str:
         prepared = self._prepared
@@ -92,7 +103,7 @@ class BlockView:
         ends = Ends.at(self._prepared, EDGES, self._prepared.positions(rows))
         node, incoming = rows[ends.table[NODE].to_numpy()], ends.table[INCOMING].to_numpy()
         other = self._prepared.numbers(ends.table[OTHER].to_numpy().astype(np.int64))
-        if self._graph.undirected:
+        if self._prepared.schema.undirected:
             incoming = other < node
         return np.stack([ends.types, np.where(incoming, other, node), np.where(incoming, node, other)])[
             :, node != other

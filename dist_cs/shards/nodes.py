@@ -16,12 +16,13 @@ from dist_cs.read.columns import blank, decoded, is_text
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import INTEGER
 from dist_cs.read.implied import check_ids, plain_ids
+from dist_cs.read.labels import distinct_labels
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import ReadOptions, Schema
 from dist_cs.read.outlier_times import Outline
 from dist_cs.read.raw_table import RawTable
 from dist_cs.read.zoning import Style
-from dist_cs.shards.folder import TIME, VALUE
+from dist_cs.shards.folder import LABEL, TIME, VALUE
 from dist_cs.shards.links import put_holders, values_of
 from dist_cs.shards.plan import Phases, Plan, keys_of
 from dist_cs.store.records import from_state, to_state
@@ -36,6 +37,7 @@ class AnnotationColumns(NamedTuple):
     required: list[str]
     named: list[str]  # those, and the ones that are left out if they are there
     beside: bool  # whether any come in a file of their own, for which the rows need ids
+    label: str | None  # the column of labels, if it stays with its rows and so is not among the `required`
 
 
 class NodePart(TypedDict):
@@ -126,6 +128,9 @@ def _read_part(shared: tuple[Plan, AnnotationColumns], item: tuple[int, Part]) -
         return _store(plan, index, raw.name, pa.table({"id": pa.array([], pa.int64())}), pa.table({}), [])
     remedy = "Name the columns of the labels and of the split with --label and --split."
     annotated = {ANNOTATION + name: decoded(raw.columns[raw.require(name, remedy)]) for name in annotations.required}
+    labels = None if annotations.label is None else decoded(raw.columns[raw.require(annotations.label, remedy)])
+    if labels is not None:
+        distinct_labels(raw, raw.require(str(annotations.label), remedy))  # refuses what cannot be labels
     for name in annotations.named:
         raw.columns.pop(raw.find(name) or "", None)
     reader = NodeReader(
@@ -145,6 +150,9 @@ def _read_part(shared: tuple[Plan, AnnotationColumns], item: tuple[int, Part]) -
     beside = {VALUE + link.name: values_of(link) for link in reader.links}
     if timed is not None:
         beside[TIME] = timed.times
+    if labels is not None:
+        beside[LABEL + "text"] = labels.cast(pa.string())
+        plan.spill.put(f"classes/{index}", [whole(_classes(labels.filter(kept), lines[kept]))])
     names = pa.table({"id": ids, **beside})
     if not kept.all():
         names, lines = names.filter(kept), lines[kept]
@@ -166,6 +174,13 @@ def _read_part(shared: tuple[Plan, AnnotationColumns], item: tuple[int, Part]) -
         found["span"] = [float(timed.times[kept].min()), float(timed.times[kept].max())] if kept.any() else []
     found["schema"] = to_state(schema)
     return found
+
+
+def _classes(labels: pa.ChunkedArray, lines: np.ndarray) -> pa.Table:
+    """Return each different label, its text, the first line that has it, and how many do."""
+    text = labels.cast(pa.string())
+    _, firsts, counts = np.unique(pc.index_in(text, text.unique()), return_index=True, return_counts=True)
+    return pa.table({"label": labels.take(firsts), "text": text.take(firsts), LINE: lines[firsts], "rows": counts})
 
 
 def numbered_outline(outline: Outline, raw: RawTable) -> list[Any]:

@@ -23,14 +23,13 @@ from dist_cs.read.zoning import check_alike
 from dist_cs.shards import cutting, edges, links, nodes
 from dist_cs.shards.annotations import Annotations
 from dist_cs.shards.edges import EdgePart, Partitioned
-from dist_cs.shards.folder import EDGES, LINK_EDGES, EdgeFacts, Prepared, TimeFacts
+from dist_cs.shards.folder import EDGES, LINK_EDGES, MOST_NODES, EdgeFacts, Prepared, TimeFacts
 from dist_cs.shards.nodes import NodePart
 from dist_cs.shards.plan import Phases, Plan
 from dist_cs.shards.writing import write_graph
 from dist_cs.store.location import Location
 from dist_cs.store.records import from_state
 
-MOST_NODES = 2**31 - 1  # a position is 32 bits wide
 _MOST_WARNINGS = 10
 
 

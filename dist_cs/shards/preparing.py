@@ -8,7 +8,7 @@ from typing import Any
 
 from dist_cs.engine.runtime import on_cluster, ray_session
 from dist_cs.engine.tasks import worker_count
-from dist_cs.errors import InputError, warn
+from dist_cs.errors import InputError
 from dist_cs.read.edge_files import check_sources, edge_sources
 from dist_cs.read.formats.parts import parts_of
 from dist_cs.read.job_file import with_job
@@ -17,9 +17,10 @@ from dist_cs.read.sources import DatabaseTable
 from dist_cs.shards.annotations import Annotations
 from dist_cs.shards.claim import claimed
 from dist_cs.shards.folder import write_table
-from dist_cs.shards.graph import PreparedGraph
+from dist_cs.shards.graph import PreparedGraph, sample_of
 from dist_cs.shards.phases import Preparation, Sources
 from dist_cs.shards.plan import Phases, Plan
+from dist_cs.shards.scanning import Scanner
 from dist_cs.store.location import Location, Place
 from dist_cs.store.records import to_state
 
@@ -40,7 +41,7 @@ def prepare(
     overwrite: bool = False,
     **options: Any,
 ) -> PreparedGraph:
-    r"""Write a graph as a folder of blocks that workers load for themselves, and open it.
+    r"""Write a graph or a table as a folder of blocks that workers load for themselves, and open it.
 
     Args:
         nodes, edges: Parquet or text files, or folders of such parts, where every worker can reach them. Or a
@@ -55,8 +56,8 @@ def prepare(
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     _ = pathlib.Path(folder, "edges.csv").write_text("source,target\na,b\nb,c\n")
         ...     _ = prepare(None, f"{folder}/edges.csv", out=f"{folder}/blocks", workers=1)
-        ...     PreparedGraph.open(f"{folder}/blocks").has_edges
-        True
+        ...     len(PreparedGraph.open(f"{folder}/blocks"))
+        3
     """
     nodes, edges, options = with_job(nodes, edges, options)
     schema, read_options = divide(options, Schema(), graph=True)
@@ -80,11 +81,9 @@ def prepare(
                     prepared.checksums.update(write_table(folder / prepared.files, name, table))
             # This checks the labels' ids, and its messages name their own files.
             given = {**annotations.raw_tables, "split": annotations.split, "trust": schema.trust}
-            graph = PreparedGraph.of(prepared, given, None, workers, address)
+            graph = PreparedGraph(sample_of(Scanner(prepared, workers, address), given, None))
         claim.commit(prepared)
-    for message in graph.warnings:
-        warn(message)
-    return graph
+    return graph.warned()
 
 
 def _stamp(sources: Sources, annotations: Annotations, as_of: object) -> str:
@@ -105,13 +104,10 @@ def _stamp(sources: Sources, annotations: Annotations, as_of: object) -> str:
 def _check_options(schema: Schema, read_options: ReadOptions, nodes: Any, edges: Any) -> None:
     if read_options.tables is not None:
         raise InputError("A prepared graph cannot have related tables. Fit from the files themselves.")
-    if edges is None and not schema.link:
-        raise InputError("`dist-cs prepare` is for a graph. Give its edges with --edges, or connect rows with --link.")
+    if nodes is None and edges is None and not schema.link:
+        raise InputError("Give a file of rows as NODES. Only a graph without features needs none.")
     if nodes is None and schema.link:
         raise InputError("--link names a column of the node file, but there is none. Give it as NODES.")
-    for name in ("horizon", "positives_only"):
-        if getattr(schema, name):
-            raise InputError(f"A prepared graph cannot have {flag(name)}. Fit from the files themselves.")
     for name, value in vars(read_options).items():
         if value is not None and value is not False and name not in ("labels", "splits", "split", "as_of"):
             raise InputError(f"{flag(name)} is about one fit or one queue, so `dist-cs prepare` does not take it.")

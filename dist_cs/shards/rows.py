@@ -1,7 +1,9 @@
 """Some rows of a prepared graph as an ordinary table, on the driver or on a worker."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dist_cs.data.kinds import of_labelled_kind
+from dist_cs.data.split_rule import SplitRule
 from dist_cs.data.table import Table
+from dist_cs.engine.group import Group, PerWorker
+from dist_cs.engine.worker import PartitionWorker
+from dist_cs.errors import InputError
 from dist_cs.read.dates import DAY
 from dist_cs.read.edge_sets import Roles
 from dist_cs.read.names import match
@@ -17,22 +23,13 @@ from dist_cs.read.options import ReadOptions, Schema
 from dist_cs.read.raw_table import RawTable
 from dist_cs.read.review import Review, ReviewReader, review_columns
 from dist_cs.read.timeline import Timeline, Verdicts
-from dist_cs.shards.folder import FEATURE, ROLES, TIME, VALUE, Prepared, prefixed
+from dist_cs.shards.folder import FEATURE, POSITION, ROLES, TIME, VALUE, Prepared, prefixed
+from dist_cs.shards.labels import Labelling
+from dist_cs.shards.moments import Earlier
+from dist_cs.shards.scanning import Scanner
 from dist_cs.store.location import Place
 
 Array = NDArray[Any]
-
-
-def fetch(prepared: Prepared, positions: Array) -> pa.Table:
-    """Return all that the folder holds of the rows at these positions, but for their arcs."""
-    return joined(*(prepared.at(kind, positions) for kind in ("ids", "features", "values")))
-
-
-def joined(ids: pa.Table, features: pa.Table, values: pa.Table) -> pa.Table:
-    for prefix, table in ((FEATURE, features), (VALUE, values)):
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            ids = ids.append_column(prefix + name, column)
-    return ids
 
 
 def roles_of_rows(prepared: Prepared, rows: pa.Table) -> Roles:
@@ -43,63 +40,99 @@ def roles_of_rows(prepared: Prepared, rows: pa.Table) -> Roles:
     return {name: rows[ROLES].to_numpy() >> bit & 1 > 0 for bit, name in enumerate(names)}
 
 
-def places_among(positions: Array, wanted: Array) -> Array:
-    """Return the place of each wanted position among distinct `positions`, or their number if it is not there."""
-    return np.asarray(
-        pc.index_in(pa.array(wanted, pa.int64()), pa.array(positions, pa.int64())).fill_null(len(positions))
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class Dating:
-    """The timeline of the whole graph. It has no row's time, and its verdicts are by position."""
-
-    line: Timeline
-
-    def without_verdicts(self) -> "Dating":
-        return Dating(replace(self.line, verdicts=None))
-
-    def at(self, positions: Array, times: Array | None) -> Timeline:
-        """Return the timeline of the rows at these positions."""
-        verdicts = self.line.verdicts
-        if verdicts is not None:
-            rows = places_among(positions, verdicts.rows)
-            theirs = rows < len(positions)
-            verdicts = Verdicts.of(rows[theirs], verdicts.times[theirs], verdicts.codes[theirs])
-        return replace(self.line, times=times, verdicts=verdicts)
-
-
 @dataclass(frozen=True, eq=False)
 class RowMaker:
-    """Turns rows as `fetch` returns them into a table."""
+    """Turns rows as `Prepared.rows_of` returns them into a table. It is small, but for labels that files have given."""
 
     prepared: Prepared
     schema: Schema
+    labelling: Labelling
+    content: str  # the digest of the folder's rows and edges
     split: str | None  # the name of its column
     exclude: pa.Table | None  # the ids, read once
-    line: Timeline | None  # with neither times nor verdicts
+    line: Timeline | None  # of all the data, with neither times nor verdicts
+    moment: float | None = None  # from which on nothing is known
+    rule: SplitRule | None = None  # of a fit whose split is in force
+    hides_labels: bool = False  # as `Table.without_labels` does
 
-    def table(self, rows: pa.Table, labels: NDArray[np.int8]) -> Table:
-        """Return the rows, less the columns that this fit leaves out. They have no split, and no labels' times."""
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The files of a block that `table` needs beside the ids."""
+        return () if self.labelling.texts is None else ("labels",)
+
+    @property
+    def now(self) -> float:
+        return self.moment if self.moment is not None else self.line.now if self.line else np.inf
+
+    def within(self, low: int, high: int) -> Self:
+        """Return this for the rows of one worker, which are at the positions from `low` up to `high`."""
+        return replace(self, labelling=self.labelling.within(low, high))
+
+    def per_worker(self, group: Group) -> PerWorker:
+        return PerWorker(self.within(*pair) for pair in pairwise(group.blocks.starts[group.blocks.runs(group.size)]))
+
+    def tables(self, worker: PartitionWorker, *kinds: str) -> Iterator[tuple[Array, Table]]:
+        """Yield a worker's rows in runs: their places in its tables, and a table with these `kinds` of file too."""
+        blocks = range(worker.blocks[0].number, worker.blocks[-1].number + 1)
+        for run in self.prepared.runs(blocks):
+            rows = self.prepared.rows_of(run, (*self.kinds, *kinds))
+            yield rows[POSITION].to_numpy() - self.prepared.starts[blocks.start], self.table(rows)
+
+    def table(self, rows: pa.Table) -> Table:
+        """Return the rows with their labels as of the moment, less the columns that this fit leaves out."""
         features, schema = prefixed(rows, FEATURE), self.schema
         names = features.column_names
         dropped = [found for name in schema.drop if (found := match(name, names))]
         annotations = [match(name, names) for name in (schema.label, schema.label_time, self.split) if name]
         kept = [name for name in names if name not in (*dropped, *annotations)]
-        line = self.line
+        labels, split, verdicts = self.labelling.of(rows)
+        line = self.line and replace(self.line, verdicts=verdicts)
         if line is not None and self.prepared.timed:
-            line = replace(line, times=rows[TIME].to_numpy())
-            if line.innocent_by_default:
-                labels = np.where((labels < 0) & line.mature(line.now), np.int8(0), labels)
-        return Table(
+            times = rows[TIME].to_numpy()
+            if verdicts is None and line.delay is not None and self.labelling.has_labels:
+                verdicts = Verdicts.after_delay(times, labels, line.delay)
+            line = replace(line, times=times, verdicts=verdicts)
+        roles = roles_of_rows(self.prepared, rows) if schema.other_roles else None
+        table = Table(
             ids=rows["id"].combine_chunks(),
             features=features.select(kept),
             labels=labels,
+            split=split,
+            schema=schema,
             dates=tuple(name for name in self.prepared.schema.dates if name in kept),
             dropped=(*self.prepared.dropped, *dropped),
             aside={name: features[name] for name in dropped},
+            numbered=self.prepared.numbered,
             timeline=line,
+            other_kind=None if roles is None else ~of_labelled_kind(roles, schema.other_roles, len(rows)),
+            unheld=self.content,
         )
+        table = table if line is None else table.labelled_at(self.moment)
+        table = table if self.rule is None else replace(table, split=self.rule.subsets_of(table))
+        return table.without_labels() if self.hides_labels else table
+
+    def exist(self, rows: pa.Table) -> NDArray[np.bool_]:
+        """Mark the rows that are there by the moment."""
+        if self.prepared.timed:
+            return np.asarray(rows[TIME].to_numpy() < self.now)
+        return self.prepared.holds(rows[POSITION].to_numpy())
+
+    def at(self, moment: float | None, scanner: Scanner) -> Self:
+        """Return this at an earlier moment, or else at the end of the data."""
+        then, line = replace(self, moment=moment), self.line
+        if line is None or self.prepared.time is None:
+            return then
+        if moment is None and not (line.on_edges and line.horizon is not None):
+            return then
+        judged = self.labelling.judged_before(then.now)
+        if self.labelling.texts is not None and line.on_edges:
+            judged = np.concatenate(
+                replace(scanner, prepared=self.prepared.whole).each_run(_labelled_in_run, self.labelling)
+            )
+        prepared = Earlier.of(scanner, then.now, judged)
+        if line.on_edges and not prepared.edges.count:
+            raise InputError(f"No edge is from before {line.clock.words(then.now)}. Give a later --as-of.")
+        return replace(then, prepared=prepared)
 
     def review(self, rows: pa.Table, since: Place | None, saved: Schema | None, warnings: list[str]) -> Review:
         """Return what the options of the queue say of these rows. Faults are refused unless `saved`."""
@@ -129,3 +162,8 @@ class RowMaker:
         allowed = [one for one in (review.allowed, lists.allowed) if one is not None]
         lists = replace(lists, kept=review.kept, segments=review.segments)
         return replace(lists, allowed=np.logical_and.reduce(allowed) if allowed else None)
+
+
+def _labelled_in_run(prepared: Prepared, blocks: range, labelling: Labelling) -> Array:
+    rows = prepared.rows_of(blocks, ["labels"])
+    return np.asarray(rows[POSITION].to_numpy()[labelling.of(rows)[0] >= 0])

@@ -1,28 +1,34 @@
 """The scores of a prepared graph. Each worker decides on its own blocks, and writes them as parts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.table import Table
+from dist_cs.decision import weighting
 from dist_cs.decision.decider import Decider
+from dist_cs.decision.estimator import warn_of_forgotten
+from dist_cs.decision.figures import SEGMENT
 from dist_cs.decision.leads import Leads, Rehearsal, Totals, ranked_rows
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.scores import Placing, candidates
+from dist_cs.decision.weighting import with_weights
 from dist_cs.engine.group import Group, Selection
 from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.errors import warn
-from dist_cs.read.columns import no_columns
-from dist_cs.read.subsets import LATER, NONE
+from dist_cs.read.subsets import LATER, NAMES
 from dist_cs.shards import ranking
-from dist_cs.shards.folder import Prepared
-from dist_cs.shards.graph import PreparedGraph
+from dist_cs.shards.folder import TIME, Prepared
 from dist_cs.shards.plan import check_reach
-from dist_cs.shards.rows import RowMaker, fetch, joined
+from dist_cs.shards.rows import RowMaker
+from dist_cs.shards.sample import TableSample
 from dist_cs.store.commit import part_name
 from dist_cs.store.location import Location, writing
 
@@ -31,9 +37,8 @@ Array = NDArray[Any]
 MARGINS = "margins"
 """The workers' table of final margins."""
 MOST_QUEUED = 100_000  # rows of flagged.csv
-_MOST_JUDGED = 500_000  # rows, to which a sample of the labelled ones may be filled up for the figures
-
-_LABEL, _SUBSET, _REVIEWED = "labels", "subsets", "reviewed"
+_SUBSET, _FORGOTTEN = "subsets", "forgotten"
+_GROUPS = (*filter(None, NAMES), None)  # that are sampled apart for the figures. The last is of all the other rows.
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Deciding:
     policy: Policy
     rehearsal: Rehearsal | None
     has_split: bool
+    forgets: bool = False  # whether the rows that have lost their labels since the fit are kept out of the queue
 
     def leads(self, table: Table, margins: Array, parts: Array, placing: Placing | None) -> Leads:
         split, rehearsal = parts if self.has_split else None, self.rehearsal is not None
@@ -51,43 +57,59 @@ class Deciding:
         return Leads(table, scores, self.rehearsal)
 
 
+class Judging(NamedTuple):
+    """Sets the scores of some rows beside what later came of them."""
+
+    later: TableSample
+    judge: Callable[[Leads, Table], pa.Table]
+    """Gives the scores to keep, from the leads and the same rows as they are `later`."""
+    tally: Callable[[pa.Table], Any]
+    first_part: int
+
+
+class JudgedScores(NamedTuple):
+    scores: pa.Table
+    """All of them, or if they were written to a folder a weighted sample."""
+    tallies: list[Any]
+    """One for each block."""
+
+
 class Ranked:
     """Workers that hold every row's margin, and from now on its rank too."""
 
-    def __init__(
-        self, group: Group, graph: PreparedGraph, how: Deciding, named_parts: Array | None, own_parts: Array | None
-    ) -> None:
-        """The two splits are those in force for the named rows, and for the rows that the graph holds."""
-        self._group, self._graph, self._how, self._maker = group, graph, how, graph.named.maker
-        group.submit(_clear_marks, LATER if graph.named.table.split is None else NONE)
-        named = group.at(graph.named.positions)
-        put(group, _LABEL, named, graph.named.table.labels)
-        put(group, _REVIEWED, named, graph.named.table.has_verdict)
-        if named_parts is not None:
-            put(group, _SUBSET, named, named_parts)
-        if own_parts is not None:
-            put(group, _SUBSET, group.at(graph.positions), own_parts)
-        group.submit(_make_keys, self._maker, how)
+    def __init__(self, group: Group, sample: TableSample, how: Deciding, split: Array | None, may_forget: bool) -> None:
+        """`split` is that in force for the sample. The other rows get theirs from its `saved_split`."""
+        self._group, self._sample, self._makers = group, sample, sample.maker.per_worker(group)
+        counts = np.sum(group.collect(group.submit(_mark_rows, self._makers, sample.saved_split, may_forget)), axis=0)
+        known, other, costly, undecided = counts.tolist()
+        if undecided and labels_lost(known, how.decider.profile.costly_share, np.repeat([0, 1], [other, costly])):
+            how = replace(how, forgets=True)
+            warn_of_forgotten(undecided)
+        if split is not None:
+            put(group, _SUBSET, group.at(sample.positions[sample.drawn]), split[sample.drawn])
+        group.submit(_make_keys, self._makers, how)
         ranking.rank(group)
-        self._last = 0
-        if how.policy.budget is not None:
-            self._last = int(self._best("allowed", how.policy.budget)[0].max(initial=0))
+        self._how, self._last = how, self._last_of("allowed", how.policy.budget)
 
     def table(self) -> pa.Table:
         """Return every row's scores, in the order of the input."""
-        blocks = self._group.per_block(self._group.submit(_scores, self._maker, self._how, self._last))
+        blocks = self._group.per_block(self._group.submit(_scores, self._makers, self._how, self._last))
         return pa.concat_tables(blocks).sort_by("row").drop_columns("row")
+
+    def placed(self) -> tuple[Array, Placing]:
+        """Return what `Estimator.placed` does."""
+        at = self._group.at(self._sample.positions)
+        margins, ranks = (self._group.read(name, at)[:, 0] for name in (MARGINS, ranking.RANKS))
+        return margins, Placing(ranks[ranked_rows(self._sample)], self._last_of("candidates", self._how.policy.budget))
 
     def leads(self, folder: Location | None) -> Leads:
         """Write a part of the scores for each block into `folder`, if there is one, and return the queue.
 
-        Its rows are the graph's own and the head of the queue, with their ranks among all rows.
+        Its rows are the sample's own and the head of the queue, with their ranks among all rows.
         """
-        group, graph, budget = self._group, self._graph, self._how.policy.budget
-        if folder is not None:
-            with writing(folder):
-                folder.make_folder()
-        counts = group.per_block(group.submit(_write, self._maker, self._how, self._last, folder))
+        group, sample, budget = self._group, self._sample, self._how.policy.budget
+        by_workers = bool(sample.unheld_labels) and not sample.schema.positives_only
+        counts, figured = self._written(folder, None, sampling=by_workers)
         totals = Totals.of_parts(counts)
         ranks, queued = self._best("queued", MOST_QUEUED)
         if totals.queued > len(queued):
@@ -95,48 +117,70 @@ class Ranked:
                 f"The queue has {totals.queued:,} rows, of which flagged.csv holds the first {len(queued):,}. Every "
                 "flag is in scores.parquet. For a shorter queue, give --budget or a lower --cost."
             )
-        if graph.schema.only and len(graph) < graph.prepared.rows and not len(self._best("allowed", 1)[0]):
-            warn(f"No row that could be a lead has {' and '.join(graph.schema.only)}. Check --only.")
-        wanted = [graph.positions, queued]
-        if budget is not None and graph.review.allowed is not None:  # the test figures spend it on every candidate
-            wanted.append(self._best("candidates", min(budget, MOST_QUEUED))[1])
+        if sample.schema.only and sample.weights_of() is not None and not len(self._best("allowed", 1)[0]):
+            warn(f"No row that could be a lead has {' and '.join(sample.schema.only)}. Check --only.")
+        wanted = [sample.positions, queued]
+        if budget is not None and (sample.review.allowed is not None or self._how.forgets):
+            wanted.append(self._best("candidates", min(budget, MOST_QUEUED))[1])  # the test figures spend it on these
         positions = np.unique(np.concatenate(wanted))
-        if len(positions) > len(graph):
-            rows = group.collect(group.submit(_fetch, graph.prepared, group.at(positions).rows))
-            graph = graph.holding(positions, pa.concat_tables(rows))
-        graph = graph.among(ranked_rows(graph))
-        at = group.at(graph.positions)
-        margins, rank, parts = (group.read(name, at)[:, 0] for name in (MARGINS, ranking.RANKS, _SUBSET))
-        leads = self._how.leads(graph, margins, parts, Placing(rank, self._last))
-        return replace(leads, totals=totals, last_listed=int(ranks.max(initial=0)), figured=representative(graph))
+        if len(positions) > len(sample):
+            rows = group.collect(group.submit(_fetch, sample.prepared, group.at(positions).rows))
+            sample = sample.holding(pa.concat_tables(rows))
+        sample = sample.among(ranked_rows(sample))
+        at = group.at(sample.positions)
+        margins, rank, parts, lost = (
+            group.read(name, at)[:, 0] for name in (MARGINS, ranking.RANKS, _SUBSET, _FORGOTTEN)
+        )
+        if sample.split is not None:
+            sample = replace(sample, split=parts)
+        if self._how.forgets:
+            sample = replace(sample, review=sample.review.narrowed(~lost))
+        leads = self._how.leads(sample, margins, parts, Placing(rank, self._last))
+        if figured is None:
+            figured = with_weights(leads.scores, sample.weights_of()).filter(sample.drawn)
+        return replace(leads, totals=totals, last_listed=int(ranks.max(initial=0)), figured=figured)
+
+    def judged(self, judging: Judging, folder: Location | None) -> JudgedScores:
+        """Write the judged scores into `folder` as parts or, if there is none, gather them."""
+        found, sample = self._written(folder, judging, sampling=folder is not None)
+        tallies, scores = zip(*found, strict=True)
+        if sample is None:
+            sample = pa.concat_tables(scores).sort_by("row").drop_columns("row")
+        return JudgedScores(sample, list(tallies))
+
+    def _written(
+        self, folder: Location | None, judging: Judging | None, *, sampling: bool
+    ) -> tuple[list[Any], pa.Table | None]:
+        """Return what each block came to and, with `sampling`, a weighted sample of the scores."""
+        group, how = self._group, (self._makers, self._how, self._last)
+        if folder is not None:
+            with writing(folder):
+                folder.make_folder()
+        later = judging and judging.later.maker.per_worker(group)
+        found = group.per_block(group.submit(_write, *how, folder, judging and judging[1:], later, sampling))
+        if not sampling:
+            return found, None
+        samples = (weighting.drawn(group.collect(group.submit(_candidates, name))) for name in _GROUPS)
+        return found, pa.concat_tables(samples)
+
+    def _last_of(self, marked: str, budget: int | None) -> int:
+        """Return the rank at which a budget runs out among the rows that the workers have marked under a name."""
+        return 0 if budget is None else int(self._best(marked, budget)[0].max(initial=0))
 
     def _best(self, marked: str, count: int) -> tuple[Array, Array]:
         """Return the ranks and the positions of the best of the rows that the workers have marked under a name."""
-        found = self._group.collect(self._group.submit(_own_best, self._graph.prepared, marked, count))
+        found = self._group.collect(self._group.submit(_own_best, self._sample.prepared, marked, count))
         ranks, positions = np.concatenate(found, axis=1)
         best = np.argsort(ranks)[:count]
         return ranks[best], positions[best]
 
 
-def representative(graph: PreparedGraph) -> Array:
-    """Return the places of the core's rows. Those of a class that was thinned are repeated, to restore its share."""
-    core, stands_for = graph.in_core, np.array(graph.named.stands_for)
-    places = [np.flatnonzero(core & (graph.labels < 0))]
-    for label, times in enumerate(stands_for / stands_for.min()):
-        rows = np.flatnonzero(core & (graph.labels == label))
-        count = max(len(rows), min(round(times * len(rows)), _MOST_JUDGED))
-        if count < round(times * len(rows)):
-            warn("The test precision and cost are from a sample that favours the rarer class, and flatter it.")
-        places.append(rows[np.arange(count) * len(rows) // max(count, 1)])
-    return np.sort(np.concatenate(places))
-
-
-def every_margin(group: Group, prepared: Prepared) -> Array:
+def every_margin(group: Group, sample: TableSample) -> Array:
     """Return the workers' margins in the order of the input."""
-    margins = np.empty(prepared.rows)
-    for rows, values in group.per_block(group.submit(_margins, prepared)):
-        margins[rows] = values
-    return margins
+    rows, margins = map(
+        np.concatenate, zip(*group.per_block(group.submit(_margins, sample.maker.within(0, 0))), strict=True)
+    )
+    return np.asarray(margins[np.argsort(rows)])
 
 
 def put(group: Group, table: str, selection: Selection, values: Array) -> None:
@@ -148,10 +192,25 @@ def _put(worker: PartitionWorker, table: str, rows: Array, values: Array) -> Non
     worker.tables[table][rows, 0] = values
 
 
-def _clear_marks(worker: PartitionWorker, part: int) -> None:
-    worker.table(_LABEL, 1, np.int8)[:] = -1
-    worker.table(_SUBSET, 1, np.int8)[:] = part
-    worker.table(_REVIEWED, 1, bool)[:] = False
+def _mark_rows(worker: PartitionWorker, maker: RowMaker, saved: SavedSplit | None, may_forget: bool) -> Array:
+    """Note each row's subset, and whether it has lost the label that the fit knew.
+
+    Count the rows whose label the fit knew, those of each class among them, and those that are ranked and have none.
+    """
+    subsets, lost = worker.table(_SUBSET, 1, np.int8)[:, 0], worker.table(_FORGOTTEN, 1, bool)[:, 0]
+    subsets[:], lost[:], counts = LATER, False, np.zeros(4, np.int64)
+    for rows, table in maker.tables(worker, *["features"] * (saved is not None and saved.cells is not None)):
+        if (split := table.split if saved is None else saved.match(table).split) is not None:
+            subsets[rows] = split
+        if saved is not None and may_forget:
+            there = table.exists(table.now) & maker.prepared.holds(
+                rows + maker.prepared.starts[worker.blocks[0].number]
+            )
+            known = saved.labelled(table) & there
+            lost[rows], left = known & ~table.has_verdict, known & table.has_verdict
+            marks = known, left & (table.labels != 1), left & (table.labels == 1), lost[rows] & ranked_rows(table)
+            counts += list(map(np.count_nonzero, marks))
+    return counts
 
 
 def _own_best(worker: PartitionWorker, prepared: Prepared, marked: str, count: int) -> Array:
@@ -162,13 +221,14 @@ def _own_best(worker: PartitionWorker, prepared: Prepared, marked: str, count: i
 
 
 def _fetch(worker: PartitionWorker, prepared: Prepared, rows: Array) -> pa.Table:
-    return fetch(prepared, prepared.starts[worker.partition.first_block] + rows)
+    return prepared.rows_at(prepared.starts[worker.partition.first_block] + rows)
 
 
-def _margins(worker: PartitionWorker, prepared: Prepared) -> list[tuple[Array, Array]]:
+def _margins(worker: PartitionWorker, maker: RowMaker) -> list[tuple[Array, Array]]:
     def work(block: Block) -> tuple[Array, Array]:
-        rows = prepared.read(f"{block.number}.ids")["row"].to_numpy()
-        return rows, worker.tables[MARGINS][block.low : block.low + len(rows), 0]
+        found = maker.prepared.rows_of(range(block.number, block.number + 1), ())
+        there = np.flatnonzero(maker.exist(found))
+        return found["row"].to_numpy()[there], worker.tables[MARGINS][block.low + there, 0]
 
     return worker.each_block(work)
 
@@ -179,32 +239,32 @@ class _Scored(NamedTuple):
     leads: Leads
     rows: Array  # in the worker's tables
     in_input: Array
+    found: pa.Table  # as they were read
 
 
 def _scored(worker: PartitionWorker, block: Block, maker: RowMaker, how: Deciding, last: int | None) -> _Scored:
     """Decide on a block's rows. `last` is the rank at which a budget runs out, or None while there are no ranks."""
-    graph, ids = maker.prepared, maker.prepared.read(f"{block.number}.ids")
-    needed = how.policy.cost_column or maker.schema.only or maker.schema.by
-    found = joined(
-        ids, *(graph.of_block(kind, block.number) if needed else no_columns(0) for kind in ("features", "values"))
-    )
-    rows = block.low + np.arange(len(ids))
-    table = replace(maker.table(found, worker.tables[_LABEL][rows, 0]), reviewed=worker.tables[_REVIEWED][rows, 0])
+    kinds = ("features", "values") if how.policy.cost_column or maker.schema.only or maker.schema.by else ()
+    found = maker.prepared.rows_of(range(block.number, block.number + 1), (*maker.kinds, *kinds))
+    ranked = maker.exist(found)
+    if maker.line is not None and maker.line.start is not None:
+        ranked &= found[TIME].to_numpy() >= maker.line.start
+    rows, found = block.low + np.flatnonzero(ranked), found.filter(ranked)
+    table = maker.table(found)
     if len(table):
         maker = replace(maker, schema=replace(maker.schema, keep=()))
-        table = replace(table, review=maker.review(found, None, maker.schema, []))
-    ranked = ranked_rows(table)
-    rows = rows[ranked]
+        review = maker.review(found, None, maker.schema, [])
+        table = replace(table, review=review.narrowed(~worker.tables[_FORGOTTEN][rows, 0]) if how.forgets else review)
     parts, margins = (worker.tables[name][rows, 0] for name in (_SUBSET, MARGINS))
     placing = None if last is None else Placing(worker.tables[ranking.RANKS][rows, 0], last)
-    return _Scored(how.leads(table.among(ranked), margins, parts, placing), rows, ids["row"].to_numpy()[ranked])
+    return _Scored(how.leads(table, margins, parts, placing), rows, found["row"].to_numpy(), found)
 
 
 def _make_keys(worker: PartitionWorker, maker: RowMaker, how: Deciding) -> None:
     may_be, allowed = (worker.table(name, 1, bool)[:, 0] for name in ("candidates", "allowed"))
 
     def work(block: Block) -> tuple[Array, Array]:
-        leads, rows, in_input = _scored(worker, block, maker, how, None)
+        leads, rows, in_input, _ = _scored(worker, block, maker, how, None)
         keys = np.zeros(len(rows), ranking.KEY)
         keys["row"], keys["margin"] = in_input, -worker.tables[MARGINS][rows, 0]
         if leads.rows.timed:
@@ -221,25 +281,63 @@ def _make_keys(worker: PartitionWorker, maker: RowMaker, how: Deciding) -> None:
 
 def _scores(worker: PartitionWorker, maker: RowMaker, how: Deciding, last: int) -> list[pa.Table]:
     def work(block: Block) -> pa.Table:
-        leads, _, in_input = _scored(worker, block, maker, how, last)
+        leads, _, in_input, _ = _scored(worker, block, maker, how, last)
         return leads.scores.append_column("row", [in_input])
 
     return worker.each_block(work)
 
 
-def _write(worker: PartitionWorker, maker: RowMaker, how: Deciding, last: int, folder: Location | None) -> list[Totals]:
+def _write(
+    worker: PartitionWorker,
+    maker: RowMaker,
+    how: Deciding,
+    last: int,
+    folder: Location | None,
+    judging: tuple[Callable[[Leads, Table], pa.Table], Callable[[pa.Table], Any], int] | None,
+    later: RowMaker | None,
+    sampling: bool,
+) -> list[Any]:
+    """Return each block's totals or, if its scores are judged, their tally and any that are not written."""
     queued = worker.table("queued", 1, bool)[:, 0]
+    results: list[Any] = []
+    candidates: dict[str | None, list[pa.Table]] = {name: [] for name in _GROUPS}
     if folder is not None:
         check_reach(folder.parent, folder)
-
-    def work(block: Block) -> Totals:
-        leads, rows, _ = _scored(worker, block, maker, how, last)
-        if folder is not None and len(rows):
+    for block in worker.blocks:
+        leads, rows, in_input, found = _scored(worker, block, maker, how, last)
+        queued[rows], part = leads.queued, block.number
+        scores = leads.scores.append_column("row", [in_input])
+        segments = {SEGMENT + name: values for name, values in leads.rows.review.segments.items()} if sampling else {}
+        for name, values in segments.items():
+            scores = scores.append_column(name, values)
+        if judging is None or later is None:
+            results.append(leads.counts())
+        else:
+            judge, tally, first_part = judging
+            scores, part = judge(replace(leads, scores=scores), later.table(found)), first_part + part
+            results.append((tally(scores), scores if folder is None else None))
+        scores, numbers = scores.drop_columns("row"), scores["row"].to_numpy()
+        if folder is not None and len(scores):
             content = pa.BufferOutputStream()
-            pq.write_table(leads.scores, content)
+            pq.write_table(scores.drop_columns(list(segments)), content)
             with writing(folder):
-                (folder / part_name(block.number)).write(content.getvalue())
-        queued[rows] = leads.queued
-        return leads.counts()
+                (folder / part_name(part)).write(content.getvalue())
+        if sampling:
+            _enter(candidates, scores, numbers)
+    worker.memory["candidates"] = candidates
+    return results
 
-    return worker.each_block(work)
+
+def _enter(candidates: dict[str | None, list[pa.Table]], scores: pa.Table, numbers: Array) -> None:
+    labels = scores["label"].fill_null(-1).to_numpy()
+    entered = weighting.entered(scores, numbers, labels == 1, scores["probability"].to_numpy())
+    groups = pc.index_in(scores["split"], pa.array(_GROUPS)).to_numpy()
+    for place, name in enumerate(_GROUPS):
+        own = candidates[name]
+        own.append(entered.filter(np.where(labels < 0, len(_GROUPS) - 1, groups) == place))
+        if sum(map(len, own)) > 2 * weighting.MOST:
+            own[:] = [weighting.merged(own)]
+
+
+def _candidates(worker: PartitionWorker, name: str | None) -> pa.Table:
+    return weighting.merged(worker.memory["candidates"].pop(name))

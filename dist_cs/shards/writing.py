@@ -16,6 +16,7 @@ from dist_cs.shards.folder import (
     EDGES,
     FEATURE,
     INCOMING,
+    LABEL,
     LINK_EDGES,
     NODE,
     OTHER,
@@ -154,10 +155,7 @@ def _files(own: dict[str, pa.Table], low: int, undirected: bool) -> dict[str, pa
     rows = own.pop("rows")
     features, values = prefixed(rows, FEATURE), prefixed(rows, VALUE)
     ids = rows.select([name for name in rows.column_names if name != NODE and "/" not in name])
-    degrees = _degrees(own.get(EDGES), low, len(rows), undirected)
-    for column in values.columns:
-        degrees["degree"] += column.is_valid().to_numpy()
-    for name, counts in degrees.items():
+    for name, counts in row_degrees(own.get(EDGES), values, low, len(rows), undirected).items():
         ids = ids.append_column(name, [counts])
     if EDGES in own:
         ids = ids.append_column(ROLES, [_roles(own[EDGES], len(rows))])
@@ -167,7 +165,7 @@ def _files(own: dict[str, pa.Table], low: int, undirected: bool) -> dict[str, pa
         own[LINK_EDGES] = link_edges.sort_by([(name, "ascending") for name in (NODE, TYPE, INCOMING, OTHER)])
         holders = np.bincount(link_edges[NODE].to_numpy(), minlength=len(rows) + len(shared))[len(rows) :]
         own["shared"] = pa.table({"text": shared["text"], "degree": holders})
-    return {"ids": ids, "features": features, "values": values, **own}
+    return {"ids": ids, "features": features, "values": values, "labels": prefixed(rows, LABEL), **own}
 
 
 def _roles(ends: pa.Table, rows: int) -> Array:
@@ -175,6 +173,14 @@ def _roles(ends: pa.Table, rows: int) -> Array:
     roles = np.zeros(rows, np.int64)
     np.bitwise_or.at(roles, ends[NODE].to_numpy(), np.int64(1) << bits.astype(np.int64))
     return roles
+
+
+def row_degrees(ends: pa.Table | None, values: pa.Table, low: int, rows: int, undirected: bool) -> dict[str, Array]:
+    """Return the counts that a block's file of ids holds, given its edges and its rows' values of the links."""
+    degrees = _degrees(ends, low, rows, undirected)
+    for column in values.columns:
+        degrees["degree"] += column.is_valid().to_numpy()
+    return degrees
 
 
 def _degrees(ends: pa.Table | None, low: int, rows: int, undirected: bool) -> dict[str, Array]:

@@ -179,6 +179,7 @@ def _cascade_from_2(model: State) -> None:
         for forest in trees["forests"]:
             forest["probe"] = forest["probe"] or _NO_PROBE
     model["roster"]["order_of_new"] = "row" if model["roster"].pop("turns_by_row") else "id"
+    model["roster"]["hashes_many"] = False
     model["features"]["usual"] = {}
     model["recipe"] |= {"amounts": {}, "calendar": False}
     if history := model["recipe"]["history"]:

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,8 @@ import scipy
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from dist_cs.data.table import Table
+from dist_cs.data.saved_split import MatchedSplit
+from dist_cs.data.table import Table, held
 from dist_cs.data.training_set import TrainingSet
 from dist_cs.decision.costs import Cost, CostLike
 from dist_cs.decision.decider import Decider
@@ -25,6 +26,8 @@ from dist_cs.decision.policy import Policy
 from dist_cs.decision.pu_calibration import PUCalibration
 from dist_cs.decision.reasons import table_reasons
 from dist_cs.decision.reliance import Reliance, feature_reliance, sample_rows
+from dist_cs.engine.group import Group
+from dist_cs.engine.launch import Resources
 from dist_cs.engine.tasks import fan_out, one_thread, worker_count
 from dist_cs.errors import InputError, warn
 from dist_cs.features.calendar import with_calendar
@@ -33,6 +36,8 @@ from dist_cs.metrics import Ranking, auroc
 from dist_cs.read.indexes import order_warnings
 from dist_cs.read.options import Label
 from dist_cs.read.subsets import VALID
+from dist_cs.shards.estimator import BlockEstimator, with_row_margins
+from dist_cs.shards.sample import TableSample
 from dist_cs.store.probe import Probe, misread
 from dist_cs.store.records import from_state
 from dist_cs.tabular.frames import has_names, labelled_table, unlabelled_table
@@ -76,10 +81,23 @@ class TableModel:
     def margins(self, encoded: np.ndarray) -> Floats:
         return _encoded_margins(self.scorer, encoded)
 
+    def margins_of(self, table: Table) -> Floats:
+        encoded = self.encoder.transform(with_calendar(table))
+        with one_thread():
+            return self.point_margins(Points.of(encoded))
+
+    def point_margins(self, points: Points, margins: Floats | None = None) -> Floats:
+        """Return the margins of rows to decide on. Rows that stood in for the other class get held-out ones."""
+        if margins is None:
+            margins = self.scorer.margins(points.x)
+        if self.held_out is not None:
+            margins = self.held_out.replacing(points.x, margins)
+        return margins[points.of_row]
+
 
 # A dataclass only for the sake of its constructor, which stores each keyword untouched as scikit-learn asks.
 @dataclass(kw_only=True, eq=False, repr=False)
-class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
+class TableClassifier(BlockEstimator, ClassifierMixin, BaseEstimator):
     cost: CostLike | None = None
     threshold: float | None = None
     budget: int | None = None
@@ -140,11 +158,13 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
 
     def _fit_weighted(self, X: Any, y: Any, sample_weight: Any, against: Estimator | None) -> Self:
         settings = checked_settings(self.get_params())
-        if isinstance(X, Table):
+        if isinstance(X := held(X), Table):
             if X.looks_ahead:
                 raise InputError("A horizon is a question for the graph methods. Use CascadeGNN.")
             if y is not None:
                 raise InputError("A Table carries its own labels. Leave out y.")
+            if sample_weight is not None and X.unheld:
+                raise InputError("sample_weight needs every row in memory. Read the files with Table.read.")
             table, classes = X, np.array(sorted(X.classes or (0, 1)))
         else:
             table, classes = labelled_table(X, y, self.positive)
@@ -164,6 +184,8 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         if weights is not None:
             notes += order_warnings({"X": X, "sample_weight": sample_weight})
             learnt, subsets, weights = weighted_rows(training, weights[table.exists(learnt.now)], self.seed)
+        elif training.rule is not None and training.rule.learns:
+            learnt, subsets, weights = weighted_rows(training, cast(Floats, learnt.stands_for), self.seed)
         if trained_cost is not None and self.cost is None:
             notes.append(f"{self.method} as published trains on a cost and was given none, so a miss costs 1.")
         self._warn(*notes)
@@ -182,9 +204,9 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
             names, costly = table.features.column_names, (table.classes or (0, 1))[1]
             self._model = TableModel(encoder, fit.scorer, probe, held_out, names, has_names(X), costly, trained_cost)
             if learnt.features is table.features:
-                self.margins_ = self._point_margins(points, fit.margins)
+                self.margins_ = self._model.point_margins(points, fit.margins)
             else:
-                self.margins_ = self._point_margins(Points.of(encoder.transform(with_calendar(table))))
+                self.margins_ = self._model.margins_of(table)
         self.classes_, self.reliance_ = classes, self._reliance(training)
         return training
 
@@ -233,14 +255,9 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         )
         return [results[at] for at in range(len(items))]
 
-    def margins(self, X: Any) -> Floats:
-        """The raw scores, higher for the costly class."""
-        return self._margins(self._table(X))
-
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
-        table = self._table(X)
-        costly = self._probability(table, self._margins(table))
+        costly = self._probabilities(X)
         return np.column_stack([costly if name == self.costly_class_ else 1 - costly for name in self.classes_])
 
     def predict(self, X: Any) -> np.ndarray:
@@ -249,47 +266,44 @@ class TableClassifier(Estimator, ClassifierMixin, BaseEstimator):
         costly = self.classes_.tolist().index(self.costly_class_)
         return np.asarray(self.classes_[np.where(flags, costly, 1 - costly)])
 
-    def score_table(self, X: Any) -> pa.Table:
-        """The columns of scores.parquet."""
-        table = self._table(X)
-        self._check_policy(table)
-        self._check_tests(table)
-        self._check_known(table)
-        return self._scores(table, self._margins(table), self._saved_split.match(table).split)
-
     def explain(self, X: Any, ids: Sequence[Any], *, top: int = 10, raising: bool = False) -> pa.Table:
         """For each id, the `top` features that pushed its score the way that it went or, with `raising`, upwards.
 
         The columns are id, kind, name, effect, words and code. The ids of an array or a data frame are its row numbers.
         """
-        table = self._table(X)
+        table = self._table(X).including(ids)
         table = replace(table, features=with_calendar(table))
         explainer = Explainer(own_inputs(self.encoder_, self.decider_.profile), self.decider_, self.schema_)
         with one_thread():
             return table_reasons(self._model.margins, self.encoder_, explainer, table, ids, top, raising)
 
-    def _point_margins(self, points: Points, margins: Floats | None = None) -> Floats:
-        """Return the margins of rows to decide on. Rows that stood in for the other class get held-out ones."""
-        if margins is None:
-            margins = self._model.scorer.margins(points.x)
-        if self._model.held_out is not None:
-            margins = self._model.held_out.replacing(points.x, margins)
-        return margins[points.of_row]
-
     def _table(self, X: Any) -> Table:
         self._check_fitted()
-        if isinstance(X, Table):
+        if isinstance(X := held(X), Table):
             return X
         by_name = has_names(X) and self._model.named
         return unlabelled_table(X, None if by_name else self._model.columns, self)
 
-    def _margins(self, table: Table) -> Floats:
+    def _held_margins(self, table: Table) -> Floats:
+        self._check_rows(table)
+        return self._model.margins_of(table)
+
+    def _with_margins(
+        self, sample: TableSample, matched: MatchedSplit, work: Callable[[Group], Result], fitted: bool
+    ) -> Result:
+        if not fitted:
+            self._check_rows(sample)
+        result, run = with_row_margins(
+            sample, self._model.margins_of, Resources(self.workers, None, self.address), work
+        )
+        self.run_ = run | {"restarts": run["restarts"] + self.run_["restarts"] * fitted}
+        return result
+
+    def _check_rows(self, table: Table) -> None:
         self.policy()
-        encoded = self.encoder_.transform(with_calendar(table))
+        self.encoder_.check(with_calendar(table))
         for message in self._drift(table):
             warn(message)
-        with one_thread():
-            return self._point_margins(Points.of(encoded))
 
     def policy(self) -> Policy:
         """Return the way to decide that the settings ask for. A model that trained on a cost refuses any other."""

@@ -36,7 +36,7 @@ def generated(nodes: int, arcs: int) -> tuple[int, np.ndarray, np.ndarray]:
     return nodes, source, target
 
 
-def write_parts(folder: Path, nodes: int, source: np.ndarray, target: np.ndarray) -> None:
+def write_parts(folder: Path, nodes: int, source: np.ndarray, target: np.ndarray, labels: int | None = None) -> None:
     """Write nodes/ and edges/ with text ids, both in a random order. A label depends on the neighbours' features."""
     rng = np.random.default_rng(1)
     row = rng.permutation(nodes).astype(np.int32)
@@ -48,9 +48,9 @@ def write_parts(folder: Path, nodes: int, source: np.ndarray, target: np.ndarray
     signal = arcs @ features[0] / np.sqrt(np.maximum(arcs @ ones, 1))
     signal += features[1] @ arcs / np.sqrt(np.maximum(ones @ arcs, 1)) + features[2] / 2 + rng.normal(0, 0.7, nodes)
     unlabelled = np.ones(nodes, bool)
-    unlabelled[rng.choice(nodes, min(LABELS, nodes // 2), replace=False)] = False
-    labels = pa.array((signal > np.quantile(signal, 0.95)).astype(np.int8), mask=unlabelled)
-    table = pa.table({"id": ids, **{f"f{index}": values for index, values in enumerate(features)}, "spam": labels})
+    unlabelled[rng.choice(nodes, labels or min(LABELS, nodes // 2), replace=False)] = False
+    spam = pa.array((signal > np.quantile(signal, 0.95)).astype(np.int8), mask=unlabelled)
+    table = pa.table({"id": ids, **{f"f{index}": values for index, values in enumerate(features)}, "spam": spam})
 
     for name in ("nodes", "edges"):
         (folder / name).mkdir(parents=True, exist_ok=True)

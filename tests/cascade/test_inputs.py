@@ -13,6 +13,7 @@ from dist_cs.cascade.features import som
 from dist_cs.cascade.features.neighbourhood import Neighbourhood
 from dist_cs.cascade.features.selection import select_l1
 from dist_cs.cascade.folds import NO_FOLD, Known
+from dist_cs.cascade.labels import blank_marks, marks_of, put_marks
 from dist_cs.data.splits import assign_folds
 from dist_cs.gnn import forward
 from dist_cs.gnn.forward import INPUTS
@@ -45,7 +46,8 @@ def test_neighbourhood_features_equal_their_dense_definition(graph, workers):
     directions = [arcs.toarray().T, arcs.toarray()][: 2 - undirected]
     schema = Neighbourhood(4, len(directions), columns, labels=True)
     group = loaded(arcs, undirected, values, workers)
-    schema.spread(group, known)
+    group.submit(blank_marks)
+    put_marks(group, np.arange(nodes), marks_of(nodes, known, NO_FOLD))
     found = schema.gather(group, group.select())
 
     expected = [values]

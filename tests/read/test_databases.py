@@ -66,7 +66,7 @@ def test_edges_labels_and_exclusions_come_from_a_database_too(database, tmp_path
     assert [one.name for one in Graph.read(nodes, {"pays": edges}).edge_sets] == ["pays"]
     done = DatabaseTable(source, query="select id from labels where fraud = 1")
     assert len(Table.read(nodes, exclude=done)) == 4
-    prepared = prepare(nodes, edges, labels=labels, label="fraud", out=tmp_path / "blocks", workers=1)
+    prepared = prepare(nodes, edges, labels=labels, label="fraud", out=tmp_path / "blocks", workers=1).sample
     assert contents(prepared.including(ROWS["id"].to_pylist()))[0] == ROWS["id"].to_pylist()
 
 
@@ -218,7 +218,7 @@ def test_a_delta_table_gives_its_newest_rows_in_the_order_of_writing(tmp_path, e
         deltalake.write_deltalake(folder, ROWS[row : row + 1], mode="append")
     assert contents(Table.read(folder, label="fraud")) == expected
     pq.write_table(EDGES, tmp_path / "edges.parquet")
-    prepared = prepare(folder, tmp_path / "edges.parquet", label="fraud", out=tmp_path / "blocks", workers=1)
+    prepared = prepare(folder, tmp_path / "edges.parquet", label="fraud", out=tmp_path / "blocks", workers=1).sample
     assert prepared.including(ROWS["id"].to_pylist()).ids.to_pylist() == ROWS["id"].to_pylist()
 
 

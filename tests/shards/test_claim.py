@@ -59,7 +59,7 @@ def test_a_users_file_stays_wherever_it_lies(run, cut_short, tmp_path):
     mine = {folder / name for folder in folders for name in ("notes.txt", "new.parquet")} | {tmp_path / "work" / "2024"}
     for file in mine:
         file.write_text("mine")
-    prepared = run(overwrite=True, weight="sum").prepared
+    prepared = run(overwrite=True, weight="sum").sample.prepared
     assert mine <= files(tmp_path)
     assert len(files(tmp_path) - mine) == len(prepared.checksums) + 2  # and the index
 
@@ -73,7 +73,7 @@ def test_a_held_folder_is_refused_until_its_holder_is_killed(run, cut_short, tmp
             run(overwrite=True)
         assert files(tmp_path) == before
         holder.kill()
-    assert run(resume=True).prepared.rows == 700
+    assert run(resume=True).sample.prepared.rows == 700
 
 
 def test_a_second_prepare_in_the_middle_of_the_first_is_refused(run, monkeypatch):
@@ -85,12 +85,12 @@ def test_a_second_prepare_in_the_middle_of_the_first_is_refused(run, monkeypatch
         return write_run(*arguments)
 
     monkeypatch.setattr(writing, "_write_run", meanwhile)
-    assert not run().schema.undirected
+    assert not run().sample.schema.undirected
 
 
 @pytest.mark.parametrize("release", ["one that signs", "one that does not"])
 def test_the_work_of_another_release_is_done_again(release, run, cut_short, tmp_path, monkeypatch):
-    whole = run().prepared.checksums
+    whole = run().sample.prepared.checksums
     (tmp_path / "index").rename(tmp_path / "old index")
     write_state(tmp_path / BEGUN, "stage", "0123456789abcdef")
     with monkeypatch.context() as patch:
@@ -100,7 +100,7 @@ def test_the_work_of_another_release_is_done_again(release, run, cut_short, tmp_
         write_state(tmp_path / BEGUN, "stage", "0123456789abcdef")
     read = []
     monkeypatch.setattr("dist_cs.shards.plan.log.info", lambda _, stage: read.append(stage))
-    assert run(resume=True).prepared.checksums == whole
+    assert run(resume=True).sample.prepared.checksums == whole
     assert "Reading the nodes" in read
 
 
@@ -112,7 +112,9 @@ def test_an_ids_bucket_is_the_same_with_any_version_of_any_library():
 def ids_of(graph):
     if isinstance(graph, PreparedGraph):
         return sorted(
-            id for block in graph.prepared.blocks for id in graph.prepared.read(f"{block}.ids")["id"].to_pylist()
+            id
+            for block in graph.sample.prepared.blocks
+            for id in graph.sample.prepared.read(f"{block}.ids")["id"].to_pylist()
         )
     return sorted(graph.ids.to_pylist())
 

@@ -11,7 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from dist_cs.shards import naming, ranking, scores, writing
+from dist_cs.shards import drawing, ranking, scores, writing
 from tests.cli.support import contents, dist_cs, read_metrics, read_queue, succeed
 from tests.shards.samples import read_scores, sample_tables, write_parts
 
@@ -77,7 +77,7 @@ def test_a_fit_writes_what_a_fit_of_the_files_writes_with_its_scores_in_parts(he
     ],
 )
 def test_a_driver_that_holds_few_rows_makes_the_queue_of_memory(flags, here, monkeypatch):
-    monkeypatch.setattr(naming, "SAMPLE", 40)
+    monkeypatch.setattr(drawing, "SAMPLE", 40)
     monkeypatch.setattr(ranking, "STRETCH", 64)
     monkeypatch.setattr(ranking, "_STEP", 8)
     nodes = sample_tables()[0]
@@ -92,7 +92,7 @@ def test_a_driver_that_holds_few_rows_makes_the_queue_of_memory(flags, here, mon
 
 
 def test_a_row_that_the_driver_does_not_hold_is_explained_as_in_memory(here, monkeypatch):
-    monkeypatch.setattr(naming, "SAMPLE", 10)
+    monkeypatch.setattr(drawing, "SAMPLE", 10)
     nodes = sample_tables()[0]
     pyarrow.csv.write_csv(nodes.select(["id", "spam"]), "labels.csv")
     node = ("--node", nodes["id"].filter(nodes["spam"].is_null())[7].as_py())
@@ -111,7 +111,7 @@ def test_a_long_queue_is_cut_with_a_warning_and_counted_whole(here, monkeypatch)
 
 
 def test_a_sample_of_the_labels_is_corrected_for(tmp_path, monkeypatch):
-    monkeypatch.setattr(naming, "MOST_LABELLED", 1200)
+    monkeypatch.setattr(drawing, "MOST_LABELLED", 1200)
     rng = np.random.default_rng(0)
     x = rng.normal(size=12_000)
     labels = rng.random(len(x)) < 1 / (1 + np.exp(3.5 - 1.5 * x))
@@ -119,16 +119,17 @@ def test_a_sample_of_the_labels_is_corrected_for(tmp_path, monkeypatch):
     pq.write_table(pa.table({"source": [0, 1], "target": [1, 2]}), tmp_path / "edges.parquet")
     edges = ("--edges", tmp_path / "edges.parquet")
     succeed("prepare", tmp_path / "nodes.parquet", *edges, "--label", "spam", "--out", tmp_path / "graph")
-    result = succeed("fit", tmp_path / "graph", "--stages", 0, "--reasons", 0, "--out", tmp_path / "run")
-    assert "a sample of 1,200" in result.stderr
+    succeed("fit", tmp_path / "graph", "--stages", 0, "--reasons", 0, "--out", tmp_path / "run")
     assert pc.mean(read_scores(tmp_path / "run")["probability"]).as_py() == pytest.approx(labels.mean(), rel=0.15)
     test = read_metrics(tmp_path / "run")["splits"]["test"]
-    assert test["positives"] / test["n"] == pytest.approx(labels.mean(), rel=0.02)
+    tested = read_scores(tmp_path / "run").filter(pc.field("split") == "test")
+    assert (test["n"], test["positives"]) == (len(tested), pc.sum(tested["label"]).as_py())
+    assert test["n"] == pytest.approx(len(x) / 5, rel=0.05)
 
 
 def test_no_test_label_shows_in_reasons_when_the_driver_holds_only_some_labels(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(naming, "MOST_LABELLED", 300)
+    monkeypatch.setattr(drawing, "MOST_LABELLED", 300)
     rng, ids = np.random.default_rng(0), np.arange(2000)
     spam, part = rng.random(2000) < 0.3, rng.choice(["train", "valid", "test"], 2000)
     pq.write_table(pa.table({"id": ids, "x": rng.normal(size=2000) + spam, "spam": spam, "part": part}), "n.parquet")
@@ -151,7 +152,7 @@ def test_timed_rows_without_ids_and_with_cases_alone_are_scored_as_in_memory(as_
     reading = (*LINKED, "--time", "ts", "--label-delay", 20, *as_of)
     succeed("prepare", "rows", *reading, "--out", "prepared")
     succeed("fit", "prepared", "--stages", 0, "--reasons", 0, "--out", "run")
-    monkeypatch.setattr(naming, "SAMPLE", 40)
+    monkeypatch.setattr(drawing, "SAMPLE", 40)
     for name, source in (("parts", ("prepared",)), ("whole", ("rows", *as_of))):
         succeed("predict", "run", *source, "--from", 250, "--budget", 9, "--keep", "card", "--out", name)
     parts, whole = (read_scores(tmp_path / name).sort_by("id") for name in ("parts", "whole"))
@@ -247,16 +248,14 @@ def test_a_damaged_block_is_found(here):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (("prepare", "nodes", "--label", "spam", "--out", "new"), "--edges"),
         (("prepare", "nodes", "--edges", "edges", "--out", "run"), "not prepared by dist-cs"),
         (("prepare", "nodes", "--edges", "edges", "--out", "prepared"), "--overwrite"),
-        (("prepare", "nodes", "--edges", "edges", "--time", "day", "--horizon", 5, "--out", "new"), "--horizon"),
         (("fit", "prepared", "--edges", "edges", "--out", "new"), "Leave out --edges"),
         (("fit", "prepared", "--undirected", "--out", "new"), "Give --undirected to `dist-cs prepare`"),
-        (("fit", "prepared", "--horizon", "5", "--out", "new"), "cannot have --horizon"),
+        (("fit", "prepared", "--horizon", "5", "--out", "new"), "--horizon needs times"),
         (("fit", "prepared", "--drop", "nothing", "--out", "new"), "Check --drop"),
         (("fit", "prepared", "--split", "part", "--out", "new"), "--splits"),
-        (("backtest", "prepared", "--label", "spam", "--horizon", 5, "--periods", 2, "--out", "new"), "prepared"),
+        (("backtest", "prepared", "--label", "spam", "--horizon", 5, "--periods", 2, "--out", "new"), "needs times"),
     ],
 )
 def test_what_cannot_be_done_is_refused_and_changes_nothing(words, message, here):

@@ -23,11 +23,11 @@ def test_timed_rows_are_cut_at_a_date(tmp_path):
     rows = write_parts(tmp_path / "rows", dated(sample_tables()[0], "ts"), 2, "csv")
     options = {"label": "spam", "link": "card", "time": "ts", "label_delay": "7d", "as_of": "2024-08-01T12:30"}
     prepare(rows, out=tmp_path / "graph", **options)
-    whole, graph = Graph.read(rows, **options), PreparedGraph.open(tmp_path / "graph")
+    whole, graph = Graph.read(rows, **options), PreparedGraph.open(tmp_path / "graph").sample
     assert (graph.ids.to_pylist(), graph.now) == (whole.ids.to_pylist(), whole.now)
     np.testing.assert_array_equal(graph.labels, whole.labels)
-    with pytest.raises(InputError, match="Give --as-of to `dist-cs prepare`"):
-        graph.as_of("2024-06-01")
+    with pytest.raises(InputError, match="holds nothing later"):
+        PreparedGraph.open(tmp_path / "graph", as_of="2024-09-01")
 
 
 def test_a_type_of_edge_that_begins_after_the_moment_leaves_no_trace(tmp_path):
@@ -38,7 +38,7 @@ def test_a_type_of_edge_that_begins_after_the_moment_leaves_no_trace(tmp_path):
     rows, margins = write_parts(tmp_path / "nodes", nodes, 1), []
     for name, table in (("all", edges), ("earlier", earlier)):
         graph = prepare(rows, write_parts(tmp_path / name, table, 3), out=tmp_path / f"{name}-graph", **options)
-        assert graph.prepared.edges.types == ["pays", "refers"]
+        assert graph.sample.prepared.edges.types == ["pays", "refers"]
         margins.append(CascadeGNN(epochs=2, stages=1, trees=False).fit(graph).margins_)
     np.testing.assert_array_equal(*margins)
 

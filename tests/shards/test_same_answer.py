@@ -7,6 +7,7 @@ from dist_cs import CascadeGNN, Graph, prepare
 from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import resolve
 from dist_cs.cases.in_memory import MemoryView
+from dist_cs.data.table import held
 from dist_cs.engine.group import LocalGroup
 from dist_cs.shards import preparing
 from dist_cs.shards.graph_view import BlockView
@@ -71,7 +72,7 @@ def test_either_model_scores_and_explains_either_input(both, fitted):
 @pytest.mark.parametrize("workers", [1, 3])
 def test_workers_derive_the_columns_and_degrees_of_memory(both, workers):
     settings = resolve("cascade", "default", vars(CascadeGNN()))
-    whole, model_input = (input_to_fit(graph, settings) for graph in both)
+    whole, model_input = (input_to_fit(held(graph), settings) for graph in both)
     source = model_input.source(True)
     model_input = model_input.completed(LocalGroup(source.blocks(), source.partitions(source.blocks(), workers), 1))
     assert list(model_input.derived) == list(whole.derived)
@@ -84,7 +85,7 @@ def test_workers_derive_the_columns_and_degrees_of_memory(both, workers):
 
 def test_the_graph_view_is_that_of_memory(both):
     known, ids, found = both[0].labels >= 0, both[0].ids[::50], []
-    for view in (MemoryView(both[0], known), BlockView(both[1], known)):
+    for view in (MemoryView(both[0], known), BlockView(both[1].sample, known)):
         near, _ = view.arcs(view.find(ids)).other_ends(view.find(ids))
         arcs, facts = view.arcs(near), view.facts(near, 200)
         named = zip(view.names(arcs.source), view.names(arcs.target), arcs.edge_type, strict=True)
@@ -107,4 +108,4 @@ def test_the_blocks_do_not_depend_on_the_division_into_files_or_buckets(kind, sa
     nodes, edges = sample_tables()
     files = write_parts(tmp_path / "nodes", nodes, 7), write_parts(tmp_path / "edges", edges, 1) if has_edges else None
     second = prepare(*files, out=tmp_path / "b", **options)
-    assert second.prepared.checksums == first.prepared.checksums
+    assert second.sample.prepared.checksums == first.sample.prepared.checksums

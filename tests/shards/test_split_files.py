@@ -25,7 +25,7 @@ def test_prepare_reads_the_named_column_of_a_file_of_splits(tmp_path, other):
     options = {"label": "label", "splits": splits, "split": "fold_1"}
 
     whole = Graph.read(nodes, edges, **options)
-    prepared = prepare(nodes, edges, out=tmp_path / "graph", **options)
+    prepared = prepare(nodes, edges, out=tmp_path / "graph", **options).sample
 
     np.testing.assert_array_equal(prepared.split, whole.split)
-    np.testing.assert_array_equal(PreparedGraph.open(tmp_path / "graph").split, whole.split)
+    np.testing.assert_array_equal(PreparedGraph.open(tmp_path / "graph").sample.split, whole.split)

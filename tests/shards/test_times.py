@@ -38,7 +38,7 @@ def test_a_part_with_a_zone_beside_one_without_needs_the_zone(tmp_path):
     with pytest.raises(InputError, match='"ts" have a time zone in'):  # as a feature
         prepare(parts, out=tmp_path / "feature", link="card", label="fraud")
     options = {**TIMED, "time_zone": LONDON, "as_of": "2024-05-20"}
-    graph, whole = prepare(parts, out=tmp_path / "graph", **options), Graph.read(rows, **options)
+    graph, whole = prepare(parts, out=tmp_path / "graph", **options).sample, Graph.read(rows, **options)
     assert (graph.now, graph.timeline.clock.zone) == (whole.now, LONDON)
     np.testing.assert_array_equal(graph.times, whole.times)
 
@@ -49,7 +49,7 @@ def test_a_model_brings_its_zone_to_a_folder_and_refuses_one_that_has_none(tmp_p
     for name, written in (("zoned", rows), ("naive", naive(rows))):
         written.to_parquet(tmp_path / f"{name}.parquet")
         prepare(tmp_path / f"{name}.parquet", out=tmp_path / name, **TIMED)
-    assert PreparedGraph.open(tmp_path / "zoned", like=model).timeline.clock.zone == LONDON
+    assert PreparedGraph.open(tmp_path / "zoned", like=model).sample.timeline.clock.zone == LONDON
     with pytest.raises(InputError, match="--time-zone"):
         PreparedGraph.open(tmp_path / "naive", like=model)
 
@@ -64,8 +64,10 @@ def test_a_stray_is_judged_among_all_the_parts(tmp_path, on_edges):
     files, options = ((None, parts), {"time": "ts"}) if on_edges else ((parts,), TIMED)
     with pytest.raises(InputError, match=r"1\.csv row 3: the time 2025-06-01 09:00:00"):
         prepare(*files, out=tmp_path / "refused", **options)
-    assert prepare(*files, out=tmp_path / "trusted", trust="ts", **options).now > rows.ts.max().timestamp()
-    assert prepare(*files, out=tmp_path / "earlier", as_of="2024-07-01", **options).now < rows.ts.max().timestamp()
+    assert prepare(*files, out=tmp_path / "trusted", trust="ts", **options).sample.now > rows.ts.max().timestamp()
+    assert (
+        prepare(*files, out=tmp_path / "earlier", as_of="2024-07-01", **options).sample.now < rows.ts.max().timestamp()
+    )
 
 
 def test_parts_with_a_date_and_a_time_apart_and_with_opposite_orders(tmp_path):
@@ -73,7 +75,7 @@ def test_parts_with_a_date_and_a_time_apart_and_with_opposite_orders(tmp_path):
     apart = rows.drop(columns="ts").assign(day=rows.ts.dt.strftime("%d/%m/%Y"), at=rows.ts.dt.strftime("%H:%M:%S"))
     options = TIMED | {"time": ["day", "at"]}
     graph = prepare(folder(tmp_path / "rows", apart[:200], apart[200:]), out=tmp_path / "graph", **options)
-    np.testing.assert_array_equal(graph.times, Graph.read(rows, **TIMED).times)
+    np.testing.assert_array_equal(graph.sample.times, Graph.read(rows, **TIMED).times)
     other = apart.assign(day=rows.ts.dt.strftime("%m/%d/%Y"))
     with pytest.raises(InputError, match=r"the day first in .*0\.parquet, and the month first in"):
         prepare(folder(tmp_path / "mixed", apart[:200], other[200:]), out=tmp_path / "refused", **options)

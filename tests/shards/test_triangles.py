@@ -27,7 +27,7 @@ def test_a_graph_that_cuts_badly_is_counted_in_turns_of_a_workers_share(hub, und
     edges = write_parts(tmp_path / "edges", pa.table({"source": source, "target": target}), 2)
     options = {"label": "spam", "undirected": undirected}
     whole = input_to_fit(Graph.read(nodes, edges, **options), DEFAULT)
-    model_input = input_to_fit(prepare(nodes, edges, out=tmp_path / "graph", **options), DEFAULT)
+    model_input = input_to_fit(prepare(nodes, edges, out=tmp_path / "graph", **options).sample, DEFAULT)
 
     received, count = [], triangles._count_crossing
 

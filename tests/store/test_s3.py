@@ -155,7 +155,7 @@ def prepare_words(store, local, key):
     return "prepare", local / "nodes.csv", "--edges", local / "edges.csv", "--label", "spam", "--out", store.uri(key)
 
 
-@pytest.mark.parametrize("moment", ["cutting.cut", "writing._write_run", "preparing.PreparedGraph.of"])
+@pytest.mark.parametrize("moment", ["cutting.cut", "writing._write_run", "preparing.sample_of"])
 def test_of_two_prepares_the_later_takes_over_and_the_earlier_stops(store, local, moment, monkeypatch):
     words = prepare_words(store, local, moment)
     step = pkgutil.resolve_name(f"dist_cs.shards.{moment}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
 from operator import add
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
 from dist_cs.cascade.features.entities import entity_arcs, link_columns
 from dist_cs.cascade.features.recent import recent_arcs
 from dist_cs.cascade.features.triangles import triangle_columns, triangles
+from dist_cs.cascade.labels import Marking
 from dist_cs.cascade.settings import Settings
 from dist_cs.cases.graph_view import GraphView
 from dist_cs.cases.in_memory import MemoryView
@@ -27,17 +28,23 @@ from dist_cs.engine import launch
 from dist_cs.engine.group import Group
 from dist_cs.engine.kept_cut import KeptCut
 from dist_cs.engine.wiring import ArcSet, Relation, Wiring, relations_of
+from dist_cs.engine.worker import PartitionWorker
 from dist_cs.errors import InputError
 from dist_cs.features.amounts import against_usual, choose_amounts
 from dist_cs.features.calendar import calendar_columns
 from dist_cs.features.declarations import History
 from dist_cs.features.descriptions import Derived
 from dist_cs.features.links import described, fit_history, replay_graph
+from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.network import Array
+from dist_cs.memory import release_freed_memory
 from dist_cs.messages import listed
 from dist_cs.read.edge_sets import EdgeSet
 from dist_cs.read.links import Link
 from dist_cs.read.names import match
+
+if TYPE_CHECKING:
+    from dist_cs.cascade.model import Cascade
 
 Replayed = Callable[[History], dict[str, Array]]
 """Gives the history of a graph's rows, where that has been computed with other rows."""
@@ -66,6 +73,16 @@ class ModelInput:
         """An object that is the same for as long as the rows and their arcs are."""
         return self.graph
 
+    @property
+    def partitioned(self) -> tuple[object, object]:
+        """An object, and terms that are equal, for as long as the workers' partitions stay the same."""
+        return self.graph.arcs if self.spec.plain else self.graph, None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """How many nodes the workers hold, and how many arcs in all the relations."""
+        return len(self), sum(self.wiring.sets[one.arc_set].arcs.nnz for one in self.wiring.relations)
+
     def source(self, linked: bool, kept: KeptCut | None = None) -> launch.Source:
         """Return where the workers get their partitions. Unless `linked`, they need no arcs."""
         return launch.InMemory(self.wiring if linked else self.wiring.without_arcs(), kept)
@@ -83,6 +100,22 @@ class ModelInput:
     def completed(self, group: Group) -> Self:
         """Return this model input with all that only its workers can find out."""
         return self
+
+    def load(self, group: Group, model: "Cascade", width: int) -> None:
+        """Give the workers the features and the degrees, unless they still hold them from the last piece of work."""
+        held_model, held_graph, held_width = group.memo.get(INPUTS, (None, None, 0))
+        if held_model is model and held_graph is self.identity and held_width == width:
+            group.submit(blank_inputs, model.tree_column)
+            return
+        release_freed_memory()  # the derived columns leave much behind
+        group.submit(blank_inputs, 0)
+        group.write(INPUTS, 0, lambda nodes: model.features.of(self, nodes))
+        degrees = model.degrees.of(self)
+        group.write(INPUTS, model.degree_column, lambda nodes: degrees[nodes])
+        group.memo[INPUTS] = model, self.identity, width
+
+    def mark(self, group: Group, marking: Marking) -> None:
+        """Have the workers mark the labels of the rows that the driver does not hold, if there are any."""
 
     def is_row(self, nodes: Array) -> Array:
         """Tell the rows from the values behind links."""
@@ -291,6 +324,10 @@ class FeatureSpec:
         if self.looks_ahead:
             derived += case_columns(graph)
         return derived
+
+
+def blank_inputs(worker: PartitionWorker, first: int) -> None:
+    worker.tables[INPUTS][:, first:] = 0
 
 
 def _widened(arcs: csr_array, nodes: int) -> csr_array:

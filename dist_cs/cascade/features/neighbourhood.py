@@ -8,11 +8,12 @@ those of a large graph are made in a few batches.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dist_cs.cascade.folds import FOLDS, NO_FOLD, Known
+from dist_cs.cascade.folds import FOLDS, Known
+from dist_cs.cascade.labels import FOLD, MARKS, known_in
 from dist_cs.engine.group import Group, PerWorker, Selection
 from dist_cs.engine.partition import Arcs
 from dist_cs.engine.worker import Block, PartitionWorker
@@ -25,8 +26,6 @@ PREFIX = "near/"
 _SOURCE = PREFIX + "source"
 _HOP = PREFIX + "hop"
 _BATCH = PREFIX + "batch"
-_KNOWN = PREFIX + "known"
-"""Each row's label, or -1 if it is not known, and its fold."""
 _LABELS = "labels"
 _CHUNK = 16
 _BATCH_BYTES, _BATCH_BYTES_PER_NODE = 2**27, 320  # over all workers. A batch may take the larger.
@@ -58,6 +57,13 @@ def summarise(starts: Array, ends: Array, weights: Array, table: Array, rows: Ar
             store(out, 3 * i + 2, least)
 
 
+class Noted(NamedTuple):
+    """Some sorted rows that each worker has noted in its memory, and that the driver never sees."""
+
+    name: str
+    total: int
+
+
 @dataclass(frozen=True)
 class Neighbourhood:
     """What the trees' rows hold: a node's own inputs, then its neighbours' `columns`, then their labels."""
@@ -75,15 +81,8 @@ class Neighbourhood:
         """The leading columns of a row, which depend on no label."""
         return self.width + 6 * self.relations * len(self.columns)
 
-    def spread(self, group: Group, known: Known) -> None:
-        """Tell the workers which labels `apply` and `gather` summarise."""
-        if self.labels:
-            chosen = group.select(known.nodes)
-            group.submit(_hold_labels, chosen.rows, chosen.split(known.targets), chosen.split(known.folds))
-
-    def first_hops(self, group: Group, known: Known, selection: Selection) -> dict[str, Array]:
+    def first_hops(self, group: Group, selection: Selection) -> dict[str, Array]:
         """Return the first hop of the selected rows, for each chunk and relation."""
-        self.spread(group, known)
         return {
             _table(name, r): selection.join(group.collect(group.submit(_hop_of, r, width, selection.rows)))
             for name, width in self._each_source(group)
@@ -93,13 +92,16 @@ class Neighbourhood:
     def gather(self, group: Group, selection: Selection) -> Array:
         return selection.join(self.apply(group, selection.rows, _inputs_themselves))
 
-    def apply(self, group: Group, rows: PerWorker | None, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def apply(
+        self, group: Group, rows: PerWorker | Noted | None, function: Callable[..., Any], *args: Any
+    ) -> list[Any]:
         """Call `function(worker, some rows, the trees' inputs of those, *args)` until it has seen these rows, or all.
 
         Return its results in the order of the workers and their rows.
         """
         nodes = int(group.blocks.starts[-1])
-        size = 4 * self._summary_width * (nodes if rows is None else sum(map(len, rows)))
+        count = nodes if rows is None else rows.total if isinstance(rows, Noted) else sum(map(len, rows))
+        size = 4 * self._summary_width * count
         batches = max(1, ceil(size / max(_BATCH_BYTES, _BATCH_BYTES_PER_NODE * nodes)))
         results: list[list[Any]] = [[] for _ in range(group.size)]
         for batch in range(batches):
@@ -217,17 +219,11 @@ def _mark_labels(source: Array, rows: Array, targets: Array, folds: Array) -> No
         source[rows, 2 * view + 1] = (1 - targets) * (folds != view)
 
 
-def _hold_labels(worker: PartitionWorker, rows: Array, targets: Array, folds: Array) -> None:
-    known = worker.table(_KNOWN, 2, np.int8)
-    known[:] = -1, NO_FOLD
-    known[rows, 0], known[rows, 1] = targets, folds
-
-
 def _copy_labels(worker: PartitionWorker) -> None:
-    source, known = worker.table(_SOURCE, _CHUNK, np.float32, boundary=True), worker.tables[_KNOWN]
+    source = worker.table(_SOURCE, _CHUNK, np.float32, boundary=True)
     source[:] = 0
-    rows = np.flatnonzero(known[:, 0] >= 0)
-    _mark_labels(source, rows, *known[rows].T)
+    known = known_in(worker.tables[MARKS])
+    _mark_labels(source, known.nodes, known.targets, known.folds)
 
 
 def _hop(worker: PartitionWorker, relation: int, width: int) -> None:
@@ -238,8 +234,9 @@ def _hop(worker: PartitionWorker, relation: int, width: int) -> None:
     )
 
 
-def _begin_batch(worker: PartitionWorker, width: int, rows: Array | None, batch: int, batches: int) -> None:
-    rows = np.array_split(np.arange(worker.partition.own) if rows is None else rows, batches)[batch].copy()
+def _begin_batch(worker: PartitionWorker, width: int, rows: Array | Noted | None, batch: int, batches: int) -> None:
+    own = worker.memory[rows.name] if isinstance(rows, Noted) else rows
+    rows = np.array_split(np.arange(worker.partition.own) if own is None else own, batches)[batch].copy()
     worker.memory[_BATCH] = _Batch(rows, np.empty((len(rows), width), np.float32))
 
 
@@ -250,7 +247,7 @@ def _add_to_batch(worker: PartitionWorker, neighbourhood: Neighbourhood, name: s
     def work(block: Block) -> int:
         among = block.among(batch.rows)
         rows = batch.rows[among]
-        hidden = worker.tables[_KNOWN][rows, 1:] if name == _LABELS else None
+        hidden = worker.tables[MARKS][rows, FOLD, None] if name == _LABELS else None
         hops, column = (first[rows], _summaries(arcs, first, rows, first.shape[1])), batch.filled
         for piece in (piece for hop in hops for piece in neighbourhood.columns_of(name, hop, hidden)):
             batch.summaries[among, column : column + piece.shape[1]] = piece

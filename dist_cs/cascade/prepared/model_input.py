@@ -1,16 +1,17 @@
-"""The model input of a prepared graph. The driver holds an excerpt, and asks the workers for the rest."""
+"""The model input of a prepared graph. The driver holds a sample, and asks the workers for the rest."""
 
-import pickle
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
 from dist_cs.cascade.features.inputs import Degrees, Features
-from dist_cs.cascade.features.model_input import ModelInput
-from dist_cs.cascade.prepared.derived import PREFIX, Deriving
+from dist_cs.cascade.features.model_input import ModelInput, blank_inputs
+from dist_cs.cascade.labels import HASHES, MARKS, FitMarking, Marking
+from dist_cs.cascade.prepared.derived import PREFIX, derive
+from dist_cs.cascade.settings import Settings
 from dist_cs.cases.graph_view import GraphView
 from dist_cs.engine.group import Group
 from dist_cs.engine.kept_cut import KeptCut
@@ -20,38 +21,58 @@ from dist_cs.engine.wiring import ArcSet
 from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.network import Array
+from dist_cs.read.hashing import text_hashes
 from dist_cs.read.names import match
-from dist_cs.shards.arcs import Choice, InFolder, arc_sets
+from dist_cs.shards.arcs import NO_ARCS, Choice, InFolder, arc_sets
 from dist_cs.shards.folder import EDGES, LINK_EDGES, TIME, Prepared
-from dist_cs.shards.graph import PreparedGraph
 from dist_cs.shards.graph_view import BlockView
-from dist_cs.shards.rows import Dating, places_among
-from dist_cs.store.records import to_state
+from dist_cs.shards.labels import places_among
+from dist_cs.shards.rows import RowMaker
+from dist_cs.shards.sample import GraphSample
+
+if TYPE_CHECKING:
+    from dist_cs.cascade.model import Cascade
 
 
 @dataclass(frozen=True, eq=False)
 class PreparedInput(ModelInput):
-    """Its nodes are the rows of the excerpt, and then any neighbours that `around` has added.
+    """Its nodes are the rows of the sample, and then any neighbours that `around` has added.
 
     Its degrees and the values of its derived columns are right only once it is `completed`.
     """
 
-    graph: PreparedGraph
+    graph: GraphSample
     positions: Array
     held_degrees: Array
+    by_rows: bool
+    """Whether only trees read the inputs, and each row's own alone. The workers then need no arcs."""
 
     @classmethod
-    def of(cls, graph: PreparedGraph, empty: ModelInput) -> Self:
-        """`empty` is the excerpt's own model input, which has the right relations and columns but no arcs."""
-        return cls(graph, empty.spec, empty.wiring, empty.derived, empty.links, graph.positions, empty.degrees())
+    def of(cls, graph: GraphSample, empty: ModelInput, settings: Settings) -> Self:
+        """`empty` is the sample's own model input, which has the right relations and columns but no arcs."""
+        by_rows = empty.spec.history is not None and not settings.stages
+        return cls(
+            graph, empty.spec, empty.wiring, empty.derived, empty.links, graph.positions, empty.degrees(), by_rows
+        )
 
     @property
     def sampled(self) -> Array:
-        return np.flatnonzero(self.graph.in_core)
+        return np.flatnonzero(self.graph.drawn)
 
     @property
     def identity(self) -> object:
-        return self.graph.named
+        return self.graph.identity
+
+    @property
+    def partitioned(self) -> tuple[object, object]:
+        """The moments of timed rows share their workers, unless those hold arcs."""
+        prepared = self.graph.prepared
+        return InFolder, (str(prepared.folder), self.graph.unheld, self._choices, () if self.by_rows else prepared.view)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        prepared, linked = self.graph.prepared, bool(self.wiring.relations) and not self.by_rows
+        return prepared.nodes, (prepared.edges.arcs + prepared.link_edges) * linked
 
     def is_row(self, nodes: Array) -> Array:
         return self.numbers(nodes) < self.graph.prepared.rows
@@ -70,17 +91,15 @@ class PreparedInput(ModelInput):
 
     def completed(self, group: Group) -> Self:
         self.locate(group)
-        graph, held = self.graph, group.select()
-        terms = pickle.dumps(to_state(self.spec))
-        if self.derived and group.memo.get("derived") != terms:
-            dating = graph.named.dating and Dating(graph.named.dating.line.before(graph.now))
-            bounds = group.blocks.starts[group.blocks.runs(group.size)]
+        held = group.select()
+        if self.by_rows:
+            group.drop(INPUTS)  # what stood in for it in the last piece of work
+        if self.derived:
             dtypes = {name: "f4" if one.values.dtype == np.float32 else "f8" for name, one in self.derived.items()}
-            Deriving(graph.prepared, self.spec, dating, self._link_places, bounds).run(group, dtypes)
-            group.memo["derived"] = terms
-        found = group.collect(group.submit(_read_derived, list(self.derived), held.rows))
-        columns = zip(self.derived.values(), zip(*found, strict=True), strict=True)
-        derived = {one.key: one._replace(values=held.join(pieces)) for one, pieces in columns}
+            derive(group, self.graph.maker, self.spec, self._link_places, dtypes)
+        derived = {
+            name: one._replace(values=group.read(PREFIX + name, held)[:, 0]) for name, one in self.derived.items()
+        }
         degrees = held.join(group.per_block(group.submit(_read_degrees, held.rows)))
         return replace(self, derived=derived, held_degrees=np.ascontiguousarray(degrees.T))
 
@@ -104,9 +123,17 @@ class PreparedInput(ModelInput):
             sets.append(ArcSet(held[0].maximum(held[1].T.tocsr()), undirected))  # an arc may be in both
         return replace(self, wiring=replace(self.wiring, sets=tuple(sets)), positions=positions)
 
-    def load(self, group: Group, features: Features, degrees: Degrees, degree_column: int) -> None:
-        """Have each worker write its own rows' features and degrees into its inputs."""
-        group.submit(_load, self.graph.prepared, self.graph.now, features, degrees, degree_column)
+    def load(self, group: Group, model: "Cascade", width: int) -> None:
+        """Have each worker make its own rows' features and degrees its inputs."""
+        encoding = _Encoding(self.graph.prepared, self.graph.now, model.features)
+        if self.by_rows:
+            group.submit(_encode_on_demand, encoding)
+        else:
+            group.submit(blank_inputs, 0)
+            group.submit(_load, encoding, model.degrees, model.degree_column)
+
+    def mark(self, group: Group, marking: Marking) -> None:
+        group.submit(_mark, self.graph.maker.per_worker(group), marking)
 
     @property
     def _link_places(self) -> list[int]:
@@ -117,6 +144,8 @@ class PreparedInput(ModelInput):
     def _choices(self) -> list[Choice]:
         """What each of the feature spec's sets of arcs is made from."""
         graph, spec, choices = self.graph, self.spec, []
+        if self.by_rows:
+            return [NO_ARCS] * len(spec.sets)
         types = graph.prepared.edges.types
         for name in spec.sets[: spec.edge_sets]:
             wanted = [at for at, kind in enumerate(types) if kind in ([name] if name else spec.types)]
@@ -133,8 +162,13 @@ class PreparedInput(ModelInput):
         return choices
 
 
-def _read_derived(worker: PartitionWorker, names: list[str], rows: Array) -> list[Array]:
-    return [worker.tables[PREFIX + name][rows, 0] for name in names]
+def _mark(worker: PartitionWorker, maker: RowMaker, marking: Marking) -> None:
+    learns = isinstance(marking, FitMarking)
+    for rows, table in maker.tables(worker):
+        there = maker.prepared.holds(rows + maker.prepared.starts[worker.partition.first_block])
+        worker.tables[MARKS][rows[there]] = marking(table)[there]
+        if learns:
+            worker.table(HASHES, 1, np.uint64)[rows, 0] = text_hashes(table.ids)
 
 
 def _read_degrees(worker: PartitionWorker, rows: Array) -> list[Array]:
@@ -159,16 +193,51 @@ def _counted(arcs: Arcs, block: Block) -> tuple[Array, Array]:
     return counts, np.bincount(nodes, arcs.weights[starts[0] : starts[-1]], len(counts))
 
 
-def _load(
-    worker: PartitionWorker, graph: Prepared, now: float, features: Features, degrees: Degrees, column: int
-) -> None:
+@dataclass(frozen=True)
+class _Encoding:
+    prepared: Prepared
+    now: float
+    features: Features
+
+    def of(self, worker: PartitionWorker, block: Block, rows: Array) -> Array:
+        """Return the features of some of a block's nodes, which are counted within it."""
+        prepared, features = self.prepared, self.features
+        inputs = np.zeros((len(rows), len(features)), np.float32)
+        there = (rows < prepared.rows_in(block.number)) & prepared.holds(prepared.starts[block.number] + rows)
+        if prepared.timed and there.any():  # a fit must not feel the rows of its test period
+            there[there] = prepared.read(f"{block.number}.ids")[TIME].to_numpy()[rows[there]] < self.now
+        if len(features) and there.any():
+            rows, own = rows[there], prepared.of_block("features", block.number)
+            derived = {name: worker.tables[PREFIX + name][block.low + rows, 0] for name in features.derived.is_text}
+            inputs[there] = features.encode(own.take(rows) if own.num_columns else own, derived)
+        return inputs
+
+
+@dataclass(frozen=True)
+class _InputsOnDemand:
+    """Stands in for the table of inputs where rows are only read. The table would double the size of the history."""
+
+    worker: PartitionWorker
+    encoding: _Encoding
+
+    def __getitem__(self, key: tuple[Array, slice]) -> Array:
+        """Return some columns of some rows, which are sorted."""
+        rows, columns = key
+        pieces = [np.empty((0, len(self.encoding.features)), np.float32)]
+        for block in self.worker.blocks:
+            if len(rows) and block.low <= rows[-1] and rows[0] < block.high and len(own := rows[block.among(rows)]):
+                pieces.append(self.encoding.of(self.worker, block, own - block.low))
+        return np.concatenate(pieces)[:, columns]
+
+
+def _encode_on_demand(worker: PartitionWorker, encoding: _Encoding) -> None:
+    worker.tables[INPUTS] = cast(Array, _InputsOnDemand(worker, encoding))
+
+
+def _load(worker: PartitionWorker, encoding: _Encoding, degrees: Degrees, column: int) -> None:
     def work(block: Block) -> None:
-        inputs, rows = worker.tables[INPUTS][block.rows], graph.rows_in(block.number)
-        if len(features) and rows:
-            derived = {name: worker.tables[PREFIX + name][block.rows][:rows, 0] for name in features.derived.is_text}
-            inputs[:rows, : len(features)] = features.encode(graph.of_block("features", block.number), derived)
-        if graph.timed:  # a fit must not feel the rows of its test period
-            inputs[:rows][graph.read(f"{block.number}.ids")[TIME].to_numpy() >= now] = 0
+        inputs = worker.tables[INPUTS][block.rows]
+        inputs[:, : len(encoding.features)] = encoding.of(worker, block, np.arange(len(inputs)))
         if len(degrees):
             inputs[:, column : column + len(degrees)] = degrees.scaled(_degrees(worker, block))
 

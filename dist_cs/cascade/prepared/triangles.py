@@ -18,7 +18,7 @@ from dist_cs.engine.partition import Arcs
 from dist_cs.engine.worker import PartitionWorker
 from dist_cs.gnn.network import Array
 from dist_cs.shards.folder import Prepared
-from dist_cs.shards.rows import places_among
+from dist_cs.shards.labels import places_among
 
 _RANKS = "ranks"  # a node's arcs in the high bits and its position in the low ones, which orders all nodes
 _POSITIONS = 2**31

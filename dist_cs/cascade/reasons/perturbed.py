@@ -55,11 +55,11 @@ class Surroundings:
             neighbourhood = model.trees.neighbourhood
             _, places, found = np.intersect1d(nodes, known.nodes, assume_unique=True, return_indices=True)
             tables = neighbourhood.sources(inputs, Known(places, known.targets[found], known.folds[found]))
-            tables |= neighbourhood.first_hops(group, known, chosen)
+            tables |= neighbourhood.first_hops(group, chosen)
             group.drop(PREFIX)
         messages = [
             [group.read(relation_table("P", r), chosen) for r in range(model.relations)]
-            for _ in scorer.solve_each(model.networks, known.folds != fold)
+            for _ in scorer.solve_each(model.networks, fold)
         ]
         return cls(scorer, fold, nodes, inputs, tables, messages)
 
