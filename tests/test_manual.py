@@ -48,6 +48,7 @@ def each(pages):
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     write_examples(folder)
+    write_bank(folder / "bank.sqlite", 1_500)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         succeed("fit", *GRAPH, "--label", "spam", "--cost", "5:20", *QUICK["graph"], "--out", "run")

@@ -27,6 +27,7 @@ TABLES = {
     "networks": (*_GRAPHS, "--model", "deep GCN", "GraphSAGE"),
     "events": ("event_quality.py", "{data}", "--out", "{out}"),
     "history": ("history_speed.py", "--only", "history"),
+    "related": ("related_tables.py", "{data}/databases", "--out", "{out}", "--getml", "{getml}"),
     "positives": ("positives_only.py", "{data}/graphs", "--out", "{out}"),
     "commands": (*_COMMANDS, "fits", "scoring", "table"),
     "epochs": ("speed.py", "{data}/graphs", "--out", "{out}", "--only", "epochs"),
@@ -40,8 +41,8 @@ TABLES = {
 """Under the name that marks its place in the page, the job that prints each table."""
 
 
-def measured(name: str, data: str, script: str, work: str) -> str:
-    places = {"data": data, "script": script, "work": work, "out": f"{work}/results/{name}"}
+def measured(name: str, data: str, script: str, getml: str, work: str) -> str:
+    places = {"data": data, "script": script, "getml": getml, "work": work, "out": f"{work}/results/{name}"}
     job, *words = (word.format(**places) for word in TABLES[name])
     return stamped(subprocess.check_output([sys.executable, Path(__file__).with_name(job), *words], text=True))
 
@@ -58,6 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", metavar="DATA")
     parser.add_argument("--script", help="needed for the table handbook")
+    parser.add_argument("--getml", default="", help="the Python that has getML, a peer in the table related")
     parser.add_argument("--work", required=True)
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--page", type=Path, default=PAGE)
@@ -65,7 +67,7 @@ def main() -> None:
     if "handbook" in asked.only and not asked.script:
         parser.error("The table handbook needs --script.")
     for name in asked.only:
-        table = measured(name, asked.data, asked.script, asked.work)
+        table = measured(name, asked.data, asked.script, asked.getml, asked.work)
         asked.page.write_text(with_table(asked.page.read_text(encoding="utf-8"), name, table), encoding="utf-8")
 
 
