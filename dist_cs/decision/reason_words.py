@@ -74,6 +74,8 @@ class Wording:
         elif feature and feature.category is not None and feature.aggregate in ("parent", "last"):
             column = f"{'last ' * (feature.aggregate == 'last')}{feature.column}"
             said = f"{column} is {'' if value == 1 else 'not '}{feature.category}"
+        elif feature and feature.aggregate == "parent_lacks":
+            said = f"{feature.column} is {'missing' if value == 1 else 'given'}"
         elif feature and about.unit == "count":
             said = f"{about.words(value)} {what}{self._against(one, row)}"
         else:

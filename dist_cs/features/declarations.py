@@ -66,10 +66,13 @@ class History:
     """Which of a link's rows of one time are its last, to a network: by their ids, or by their places."""
     faded: float = 700.0
     """The time scales after which an event counts for nothing. By default, that is when no number could hold it."""
+    only_quoted: list[str] = field(default_factory=list)
+    """The features that were not chosen as inputs, but that reasons quote."""
 
     def among(self, names: Collection[str]) -> Self:
         """Return the history that has only those of its features which are named."""
-        return replace(self, features={name: one for name, one in self.features.items() if name in names})
+        features = {name: one for name, one in self.features.items() if name in names}
+        return replace(self, features=features, only_quoted=[name for name in self.only_quoted if name in names])
 
     @property
     def columns(self) -> list[str]:

@@ -162,11 +162,11 @@ class _Declaring:
             yield replace(base, aggregate="different", column=link)
             yield from (replace(base, aggregate="new", column=link, scale=scale) for scale in some[1::2])
             for column in self._columns[kind] if self._reaches(table, kind) else ():
-                values: list[str | None] = (
-                    [None] if column.number or column.date else [*column.categories[:_CATEGORIES]]
-                )
                 met = replace(base, aggregate="mean", column=column.name, via=link)
-                yield from (replace(met, category=value, scale=scale) for value in values for scale in some[:3:2])
+                if column.number or column.date:
+                    yield from (replace(met, scale=scale) for scale in some[:3:2])
+                else:
+                    yield from (replace(met, category=value) for value in column.categories[:_CATEGORIES])
 
     @cached_property
     def _columns(self) -> dict[str, list[ColumnFacts]]:

@@ -14,6 +14,7 @@ from dist_cs.features.calendar import with_calendar
 from dist_cs.features.declarations import ROWS, Feature, History
 from dist_cs.features.encoding import FeatureEncoder
 from dist_cs.features.links import named, numeric_time, replay_graph
+from dist_cs.features.quoted import quoted_with
 from dist_cs.features.routes import candidates
 from dist_cs.gnn.network import Array
 from dist_cs.messages import listed
@@ -43,9 +44,10 @@ def chosen_history(history: History | None, graph: Graph, split: Array, seed: in
     asked = _sample(graph, split, seed)
     log.info("Choosing among %s features of history, on %s train rows", f"{len(features):,}", f"{asked.sum():,}")
     best = set(_best(history, features, graph, asked, seed))
-    best |= {other for feature in best for other in _companions(feature)}
-    best |= {Feature.of_link("known_costly_share", link.name) for link in graph.links}  # it shows a leak in a link
-    return replace(history, features=named([one for one in features if one in best], numeric_time(graph)))
+    wanted = best | {other for feature in best for other in quoted_with(feature)}
+    wanted |= {Feature.of_link("known_costly_share", link.name) for link in graph.links}  # it shows a leak in a link
+    kept = named([one for one in features if one in wanted], numeric_time(graph))
+    return replace(history, features=kept, only_quoted=[name for name, one in kept.items() if one not in best])
 
 
 def _within_limit(features: list[Feature], graph: Graph) -> list[Feature]:
@@ -114,9 +116,3 @@ def _distinct(columns: dict[Feature, Array]) -> dict[Feature, Array]:
         if values.min() < values.max():
             first.setdefault(values.tobytes(), feature)
     return {feature: columns[feature] for feature in first.values()}
-
-
-def _companions(feature: Feature) -> Iterator[Feature]:
-    """Yield what the reasons for a feature quote beside it."""
-    if feature.aggregate in ("against_usual", "in_spreads"):
-        yield replace(feature, aggregate="usual", scale=None)

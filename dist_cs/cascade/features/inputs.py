@@ -1,6 +1,6 @@
 """What is known of a node before any stage has run: its scaled features and its degrees."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -28,14 +28,15 @@ class Features:
 
     @classmethod
     def fit(cls, model_input: ModelInput, scaling: Scaling) -> Self:
-        own, derived = (
-            FeatureEncoder.fit(model_input.graph.features, scaling),
-            FeatureEncoder.fit(model_input.columns, scaling),
-        )
+        columns, history = model_input.columns, model_input.spec.history or model_input.spec.related
+        if history is not None:
+            columns = columns.drop_columns([key for key in history.only_quoted if key in columns.column_names])
+        own, derived = FeatureEncoder.fit(model_input.graph.features, scaling), FeatureEncoder.fit(columns, scaling)
+        repeats = [len(own.names) + place for place in _repeated_gaps(derived, model_input)]
         sample = model_input.sampled[:: 1 + len(model_input.sampled) // SAMPLE]
         usual = {key: _median(one.values[sample]) for key, one in model_input.derived.items()}
         known = {key: value for key, value in usual.items() if value is not None}
-        return cls(own, derived, np.arange(len(own.names) + len(derived.names)), known)
+        return cls(own, derived, np.delete(np.arange(len(own.names) + len(derived.names)), repeats), known)
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -105,6 +106,16 @@ class Degrees:
     def scaled(self, degrees: Array) -> Array:
         """Return a row per node, from a row for each kind of degree."""
         return ((np.log1p(degrees[self.kinds]).T - self.centre) / self.spread).astype(np.float32)
+
+
+def _repeated_gaps(encoder: FeatureEncoder, model_input: ModelInput) -> Iterator[int]:
+    """Yield the outputs that mark the same gaps as an earlier one, as all the means of a missing child do."""
+    seen = set()
+    for place, (name, source) in enumerate(zip(encoder.names, encoder.sources, strict=True)):
+        if name != source and model_input.graph.database is not None:
+            if (gaps := np.packbits(np.isnan(model_input.derived[source].values)).tobytes()) in seen:
+                yield place
+            seen.add(gaps)
 
 
 def _median(values: Array) -> float | None:
