@@ -12,7 +12,7 @@ import subprocess
 import time
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +32,17 @@ LOGINS = 2_000_000  # in the larger database, half of them of one account
 PARTS = ("quality", "getml", "growth", "links")
 
 
-def fit(read: Callable[[], Graph], seed: int = 0) -> Row:
-    """Read, fit and score on one thread. A small fit comes first, so that loading the kernels does not count."""
+@cache
+def warm_up() -> None:
+    """Fit a small model, so that loading the kernels does not count."""
     warnings.simplefilter("ignore")
     pa.set_cpu_count(1)
     CascadeGNN(workers=1, threads=1).fit(reading(bank(4_000))())
+
+
+def fit(read: Callable[[], Graph], seed: int = 0) -> Row:
+    """Read, fit and score on one thread. The peak of memory is that of the whole process so far."""
+    warm_up()
     began = time.process_time()
     graph = read()
     model = CascadeGNN(seed=seed, workers=1, threads=1).fit(graph)
@@ -90,7 +96,7 @@ def fit_generated(generate: Callable[..., dict[str, Any]], *size: int) -> Row:
 
 
 def of_job(ledger: Ledger, folder: Path, job: str, seed: int) -> Row:
-    return ledger.once(lambda: alone(fit, partial(Graph.read, folder / f"{job}.toml"), seed), job=job, seed=seed)
+    return ledger.once(partial(fit, partial(Graph.read, folder / f"{job}.toml"), seed), job=job, seed=seed)
 
 
 def cells(rows: list[Row]) -> list[str]:
@@ -99,7 +105,8 @@ def cells(rows: list[Row]) -> list[str]:
 
 
 def quality(ledger: Ledger, folder: Path) -> str:
-    rows = [[job, *cells([of_job(ledger, folder, job, seed) for seed in range(SEEDS)])] for job in JOBS]
+    runs = [[of_job(ledger, folder, job, seed) for job in JOBS] for seed in range(SEEDS)]
+    rows = [[job, *cells(own)] for job, *own in zip(JOBS, *runs, strict=True)]
     return f"The mean of {SEEDS} seeds\n\n{markdown(['Job file', 'Test AUROC', 'Test AUPRC', 'CPU seconds'], rows)}"
 
 
@@ -142,13 +149,12 @@ def main() -> None:
     asked = parser.parse_args()
     ledger = Ledger(asked.out)
     parts = {
-        "getml": lambda: beside_getml(ledger, asked.databases, asked.getml) if asked.getml else "",
         "quality": lambda: quality(ledger, asked.databases),
+        "getml": lambda: beside_getml(ledger, asked.databases, asked.getml) if asked.getml else "",
         "growth": lambda: growth(ledger),
         "links": lambda: links(ledger),
     }
-    texts = {name: measure() for name, measure in parts.items() if name in asked.only}
-    ledger.publish("\n\n".join(texts[name] for name in PARTS if texts.get(name)))
+    ledger.publish("\n\n".join(filter(None, (parts[name]() for name in PARTS if name in asked.only))))
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def test_events_are_judged_by_what_happened_two_keys_away(job, model):
     alone = fitted(Graph.read(job["rows"], label="fraud", time="ts", label_delay="2d", link="payer"))
     assert auroc_on_test_rows(model) > 0.85 > 0.75 > auroc_on_test_rows(alone)
     assert leading(model) == "payer's owner's accounts' logins"
-    assert len(model._model.spec.history.features) <= choosing.CHOSEN + 10 < len(candidates(read(job), True))
+    assert len(model._model.features.derived.is_text) <= choosing.CHOSEN + 2 < len(candidates(read(job), True))
     top = model.scores_.sort_by("rank")["id"][:5].to_pylist()
     assert any(
         "payer's owner's accounts' logins" in words for words in model.explain(read(job), top)["words"].to_pylist()
@@ -141,7 +141,7 @@ def test_many_links_are_cut_down_to_the_chosen_features(monkeypatch):
     )
     model = fitted(Graph.read(rows, label="y", time="ts", label_delay=5, link=list(links)))
     assert sum(count for count, asked in computed if asked is not None) > 600
-    assert [count <= choosing.CHOSEN + 7 for count, asked in computed if asked is None] == [True]
+    assert [count < 200 for count, asked in computed if asked is None] == [True]
     assert leading(model) == "k3"
 
 

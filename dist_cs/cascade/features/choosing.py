@@ -24,7 +24,7 @@ from dist_cs.read.subsets import TRAIN
 
 log = logging.getLogger(__name__)
 
-CHOSEN = 100  # features
+CHOSEN = 60  # features
 _WIDE = 600  # features of links alone, up to which all are kept
 _COSTLY, _OTHERS = 4_000, 8_000  # the most rows of each class on which the choice is made
 _AT_ONCE = 400  # features in one replay, each of which may keep some cells for every key
