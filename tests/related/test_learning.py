@@ -33,7 +33,7 @@ def every_feature(graph):
 
 
 def leading(model):
-    return max(model.reliance_, key=lambda one: one["share"])["name"]
+    return max(model.reliance_, key=lambda one: one["share"])["name"].partition(":")[0]
 
 
 def test_features_are_what_their_names_say(job):
