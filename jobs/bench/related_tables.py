@@ -117,8 +117,9 @@ def beside_getml(ledger: Ledger, folder: Path, python: str) -> str:
 
     ours, theirs = of_job(ledger, folder, BESIDE_GETML, 0), ledger.once(peer, peer="getML")
     rows = [["dist-cs", *cells([ours])], ["getML's FastProp, then XGBoost", *cells([theirs])]]
+    header = [f"{BESIDE_GETML}, one seed", "Test AUROC", "Test AUPRC", "CPU seconds"]
     return (
-        f"{markdown([BESIDE_GETML + ', one seed', 'Test AUROC', 'Test AUPRC', 'CPU seconds'], rows)}\n\nThe whole fit takes "
+        f"{markdown(header, rows)}\n\nThe whole fit takes "
         f"{ours['cpu'] / theirs['cpu']:.2f} of the peer's CPU time, of which {theirs['features_cpu']:.1f} seconds go "
         "on its features."
     )
