@@ -139,7 +139,7 @@ def test_sqlites_blanks_among_numbers_are_gaps(tmp_path):
 OWN_TYPES = """
     CREATE SCHEMA sales; CREATE TYPE mood AS ENUM ('calm', 'cross');
     CREATE TABLE sales.typed (id UUID, price DECIMAL(10, 3), mood mood, seen TIMESTAMPTZ, fraud BOOLEAN);
-    INSERT INTO sales.typed VALUES ('00000000-0000-4000-8000-00000000000a', 1.234, 'calm', '1970-01-02 09:00+09', true),
+    INSERT INTO sales.typed VALUES ('00000000-0000-4000-8000-00000000000a', 1.234, 'calm', '1970-01-02 09:00:00+09', true),
         ('00000000-0000-4000-8000-00000000000b', 20, 'cross', NULL, false)"""
 
 
