@@ -40,7 +40,9 @@ def postgres(postgres_address, monkeypatch):
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
     name = f"bank_{secrets.token_hex(4)}"
     to_postgres(f"{postgres_address}/postgres", {}, f"CREATE DATABASE {name}")
-    return f"{postgres_address}/{name}"
+    yield f"{postgres_address}/{name}"
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)  # a test may have taken it away
+    to_postgres(f"{postgres_address}/postgres", {}, f"DROP DATABASE {name}")
 
 
 @pytest.fixture(params=["sqlite", "duckdb", pytest.param("postgres", marks=pytest.mark.slow)])

@@ -51,6 +51,7 @@ class Draft:
             tables = [table for table in tables if table is not self._labels]
             self._why_these_rows = f"{shown(self._labels.name)} lists labels for its rows"
         self._rows_are_timed = False
+        self._too_far = set(self._by_distance(tables)[1 + limits.TABLES :])
         self._keys = {table: self._key(table) for table in tables}
         self._any_dates = any(times.is_date(one) for table in tables for one in table.columns.values())
         self.sections = [self._section(table) for table in sorted(tables, key=lambda one: one is not self.rows)]
@@ -66,6 +67,14 @@ class Draft:
         blocks = [comment(_HEADING), *(section.written() for section in self.sections)]
         blocks += [comment(f"Left out: {sentence}") for sentence in self.survey.left_out]
         return "\n\n".join(map("\n".join, blocks)) + "\n"
+
+    def _by_distance(self, tables: list[SurveyedTable]) -> list[SurveyedTable]:
+        """Return the tables in order of the keys that lie between them and the rows."""
+        reached = [self.rows]
+        for table in reached:
+            ends = ((one.table, one.parent) for one in self.references if table in (one.table, one.parent))
+            reached += dict.fromkeys(end for pair in ends for end in pair if end not in reached and end in tables)
+        return reached + [table for table in tables if table not in reached]
 
     def _key(self, table: SurveyedTable) -> tuple[Columns, str]:
         """Return the columns that name a table's rows, if any do, and the grounds. What others refer to comes first."""
@@ -204,9 +213,10 @@ class Draft:
     def _link(self, section: DraftSection, reference: Reference) -> set[str]:
         """Write a reference as a link, and return the columns that it takes."""
         name, kind = _joined_name(reference.columns), self._kind(reference)
-        if kind is None or (reference.parent is not self.rows and self._is_other_question(reference.parent)):
+        if kind is None or reference.parent in self._too_far:
             target = f"{listed(reference.parent_columns)} of {shown(reference.parent.name)}"
-            section.note(f"{shown(name)} refers to {target} ({reference.grounds}), which no link can reach.")
+            fault = "a link to the rows must hold their id" if kind is None else "that table is left out"
+            section.note(f"{shown(name)} refers to {target} ({reference.grounds}), but {fault}.")
             return set()
         if section.name is None and reference.table.columns[reference.columns[0]].distinct < 2 <= len(self.rows.raw):
             section.note(f"{shown(name)} refers to {shown(kind)} ({reference.grounds}), but tells no rows apart.")
@@ -304,6 +314,8 @@ class Draft:
             self.to_do.append(f"Drop some links of {named}, as a table may have {limits.LINKS}.")
         if table is not self.rows and self._is_other_question(table):
             section.left_out = f"{named} has labels of its own, so even its rows may tell the future."
+        elif table in self._too_far:
+            section.left_out = f"a fit takes {limits.TABLES} related tables, and others are nearer to the rows."
         elif table is not self.rows and not links and not self._keys[table][0]:
             section.left_out = f"no key or link of {named} was found."
         elif not len(table.raw):

@@ -10,16 +10,19 @@ from typing import Any
 
 from dist_cs.errors import InputError
 from dist_cs.messages import shown
+from dist_cs.read.names import suggestion
 from dist_cs.read.options import Source
 
 SOURCE_KEYS = ("source", "table", "query")
 
-_SERVER = re.compile(r"postgres(ql)?://")
+# A list of settings, such as "host=db password=...", counts too. Taken for a path, it would be repeated in a message.
+_SERVER = re.compile(r"postgres(ql)?(\+\w+)?://|(?!.*://).*\b(?i:password|pwd) *=")
+_OTHER_DATABASE = re.compile(r"(jdbc:\w+|sqlite|duckdb|mysql|mariadb|mssql|oracle|snowflake|redshift)(\+\w+)?://")
 # Any of these marks in a name or a password must be escaped. Otherwise the driver would take a piece of the password
 # for a host or a port, and repeat it in its complaint.
 _PLAIN = r"(?:[^\s@/?#%]|%(?!00)[0-9a-fA-F]{2})*"
 _ADDRESS = re.compile(
-    rf"(?P<scheme>\w+://)(?:(?P<login>{_PLAIN})@)?(?P<place>[^\s@/?]*(?:/[^\s@?]*)?)"
+    rf"(?P<scheme>postgres(?:ql)?://)(?:(?P<login>{_PLAIN})@)?(?P<place>[^\s@/?]*(?:/[^\s@?]*)?)"
     r"(?:\?(?P<parameters>\w+=(?:[^\s&=%@]|%(?!00)[0-9a-fA-F]{2})*(?:&\w+=(?:[^\s&=%@]|%(?!00)[0-9a-fA-F]{2})*)*))?"
 )
 
@@ -55,11 +58,16 @@ class DatabaseTable:
 
 
 def is_server(source: Source) -> bool:
-    return isinstance(source, str) and _SERVER.match(source) is not None
+    return isinstance(source, str) and bool(_SERVER.match(source) or _OTHER_DATABASE.match(source))
 
 
 def without_password(source: str) -> str:
     """Return a database's path or URI as it may be shown or written down."""
+    if other := _OTHER_DATABASE.match(source):
+        raise InputError(
+            f"An address that starts with {other[0]} cannot be read. Give a SQLite or DuckDB file by its path, and "
+            "PostgreSQL as postgresql://user@host/database. Export the tables of any other database, best as Parquet."
+        )
     if not is_server(source):
         return source
     if (address := _ADDRESS.fullmatch(source)) is None:
@@ -79,8 +87,12 @@ def as_source(value: Any) -> Source:
     """
     if is_server(value):
         return DatabaseTable(value)
-    if isinstance(value, Mapping) and _is_path(value.get("source")) and value.keys() <= set(SOURCE_KEYS):
-        return source_in(value)
+    if isinstance(value, Mapping) and _is_path(value.get("source")):
+        if value.keys() <= set(SOURCE_KEYS):
+            return source_in(value)
+        for key in value.keys() - set(SOURCE_KEYS):
+            if hint := suggestion(str(key), SOURCE_KEYS):
+                raise InputError(f"A source has no key {shown(key)}.{hint}")
     return value
 
 

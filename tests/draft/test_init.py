@@ -117,6 +117,17 @@ def test_keys_of_several_columns_second_keys_and_links_to_the_rows(database):
     assert init(source, "--rows", "bad_sales")["rows"]["table"] == "bad_sales"
 
 
+def test_of_too_many_tables_the_nearest_are_kept():
+    script = "CREATE VIRTUAL TABLE search USING fts5(body);"
+    for place in range(40):
+        script += f"CREATE TABLE t{place} (id INT PRIMARY KEY, next INT REFERENCES t{place + 1}, y INT);"
+        script += f"INSERT INTO t{place} VALUES (1, 1, 0), (2, 2, 1), (3, 2, 0);"
+    job = init(to_sqlite("chain.db", {}, script), "--rows", "t0", "--label", "y")
+    assert job["tables"].keys() == {f"t{place}" for place in range(1, 33)}
+    assert "search_data" not in Path("job.toml").read_text()
+    assert len(Graph.read("job.toml")) == 3
+
+
 NAMES = st.text(st.sampled_from("ab \"'.#\\\né"), min_size=1, max_size=4).map(lambda name: f"t{name}x")
 
 

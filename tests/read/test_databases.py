@@ -112,6 +112,8 @@ def test_what_is_no_table_is_refused_by_its_cause(write):
         ("absent.sqlite", {"table": "t"}, "does not exist"),
         ("cut.sqlite", {}, "Cannot read cut.sqlite: .*malformed"),
         ("bank.sqlite", {"table": "payments", "query": "select 1"}, "both"),
+        ("bank.sqlite", {"tabel": "payments"}, 'Did you mean "table"'),
+        ("sqlite:///bank.sqlite", {}, "SQLite or DuckDB file by its path"),
         ("bank.sqlite", {"table": 3}, "as text"),
         ("bank.sqlite", {"query": "select * from payments where 0"}, "has no rows"),
     ]:
@@ -138,16 +140,18 @@ def test_sqlites_blanks_among_numbers_are_gaps(tmp_path):
 
 OWN_TYPES = """
     CREATE SCHEMA sales; CREATE TYPE mood AS ENUM ('calm', 'cross');
-    CREATE TABLE sales.typed (id UUID, price DECIMAL(10, 3), mood mood, seen TIMESTAMPTZ, fraud BOOLEAN);
-    INSERT INTO sales.typed VALUES ('00000000-0000-4000-8000-00000000000a', 1.234, 'calm', '1970-01-02 09:00:00+09', true),
-        ('00000000-0000-4000-8000-00000000000b', 20, 'cross', NULL, false)"""
+    CREATE TABLE sales.typed (id UUID, price DECIMAL(10, 3), mood mood, seen TIMESTAMPTZ, wait INTERVAL, fraud BOOLEAN);
+    INSERT INTO sales.typed VALUES
+        ('00000000-0000-4000-8000-00000000000a', 1.234, 'calm', '1970-01-02 09:00:00+09', '1 day 6 hours', true),
+        ('00000000-0000-4000-8000-00000000000b', 20, 'cross', 'infinity', NULL, false)"""
 
 
 def check_own_types(source):
     for name in ("sales.typed", "typed"):
         table = read(source, table=name)
         assert table.ids[0].as_py() == "00000000-0000-4000-8000-00000000000a"
-        assert table.features.to_pydict() == {"price": [1.234, 20], "mood": ["calm", "cross"], "seen": [1, None]}
+        cells = {"price": [1.234, 20], "mood": ["calm", "cross"], "seen": [1, None], "wait": [1.25, None]}
+        assert table.features.to_pydict() == cells
         assert table.labels.tolist() == [1, 0]
 
 
@@ -192,7 +196,13 @@ def test_a_wrong_or_missing_password_is_named_and_not_shown(postgres, monkeypatc
 
 @pytest.mark.parametrize("secret", ["hunter2", "hun@ter2", "hun/ter2", "hun ter2", "hun%ter2", "hun?ter2", "hun#ter2"])
 def test_no_piece_of_a_password_is_shown(secret):
-    for address in (f"postgresql://me:{secret}@db/bank", f"postgres://me@db/bank?sslmode=require&password={secret}"):
+    for address in (
+        f"postgresql://me:{secret}@db/bank",
+        f"postgres://me@db/bank?sslmode=require&password={secret}",
+        f"postgresql+psycopg://me:{secret}@db/bank",
+        f"mysql://me:{secret}@db/bank",
+        f"host=db password='{secret}' dbname=bank",
+    ):
         try:
             said = repr(DatabaseTable(address, "t"))
         except InputError as error:

@@ -93,7 +93,9 @@ def _read_unknown(file: Location, expected: Expected) -> RawTable:
         start = stream.read(16)
     if start.startswith(b"PAR1\x15"):
         return read_parquet(file, expected)
-    if is_database(start) and text.extension(file) not in text.COMPRESSIONS:
+    if is_database(start):
+        if text.extension(file) in text.COMPRESSIONS:
+            raise InputError(f"{file} is a compressed database. Unpack it first.")
         return read_database(DatabaseTable(file.shown), expected)
     if start.lower().startswith((b"%%matrixmarket", b"%matrixmarket")):  # or its line of sizes would become an edge
         return read_matrix_market(file, expected)

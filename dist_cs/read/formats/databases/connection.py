@@ -89,6 +89,16 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def plain_time(field: pa.Field) -> str:
+    """Return the SQL for a column: an interval in days, as a file's durations are, and the date 'infinity' as a gap."""
+    name = quoted(field.name)
+    if pa.types.is_interval(field.type):
+        return f"CAST(EXTRACT(epoch FROM {name}) AS DOUBLE PRECISION) / 86400 AS {name}"
+    if pa.types.is_date(field.type) or pa.types.is_timestamp(field.type):
+        return f"CASE WHEN isfinite({name}) THEN {name} END AS {name}"
+    return name
+
+
 def declared(rows: Iterable[tuple]) -> list[DeclaredKey]:
     """Make keys from rows of a schema, a table and its columns, and the same three of any parent."""
     return [

@@ -15,6 +15,7 @@ from dist_cs.read.formats.databases.connection import (
     QualifiedName,
     declared,
     not_a_query,
+    plain_time,
     refusal,
 )
 from dist_cs.store.location import Location
@@ -72,6 +73,10 @@ class _DuckDB(Connection):
             # A read-only connection could still write other files, through COPY, and fetch with INSTALL.
             if [one.type for one in self._connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
                 raise not_a_query(name)
-            return pa.table(self._connection.sql(query))
+            rows = self._connection.sql(query)
+            fields = pa.table(rows.limit(0)).schema
+            if len(set(fields.names)) == len(fields):  # otherwise the reader refuses it, and names the column
+                rows = rows.project(", ".join(map(plain_time, fields)))
+            return pa.table(rows)
         except (duckdb.Error, OSError) as error:  # Arrow's stream reports a fault in a later row as the second
             raise refusal(name, error) from None

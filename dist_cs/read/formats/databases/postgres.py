@@ -12,7 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.errors import InputError
-from dist_cs.read.formats.databases.connection import Connection, DeclaredKey, QualifiedName, declared, quoted, refusal
+from dist_cs.read.formats.databases.connection import (
+    Connection,
+    DeclaredKey,
+    QualifiedName,
+    declared,
+    plain_time,
+    quoted,
+    refusal,
+)
 from dist_cs.read.sources import without_password
 
 _PATIENCE = 30  # seconds for a server to answer at all
@@ -78,7 +86,7 @@ class _Postgres(Connection):
         inner = f"(\n{query.rstrip().rstrip(';')}\n) AS q"
         try:
             fields = self._table(f"SELECT * FROM {inner} LIMIT 0").schema
-            columns = [quoted(one.name) + ("::text" if _own_type(one) else "") for one in fields]
+            columns = [f"{quoted(one.name)}::text" if _own_type(one) else plain_time(one) for one in fields]
             table = self._table(f"SELECT {', '.join(columns)} FROM {inner}")
         except (dbapi.Error, OSError, pa.ArrowInvalid) as error:
             raise refusal(name, _cause(error)) from None

@@ -18,6 +18,7 @@ from dist_cs.store.location import Location
 MAGIC = b"SQLite format 3\0"
 _CELLS = 2**18  # that are held as Python's objects at one time
 _MAIN = "main"
+_INNER = ("config", "content", "data", "docsize", "idx", "segdir", "segments", "stat", "node", "parent", "rowid")
 
 
 @contextmanager
@@ -38,9 +39,14 @@ class _SQLite(Connection):
 
     def relations(self) -> dict[QualifiedName, bool]:
         found = self._connection.execute(
-            "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
-        )
-        return {QualifiedName(_MAIN, name): kind == "view" for name, kind in found}
+            "SELECT name, type, sql LIKE 'CREATE VIRTUAL%' FROM sqlite_master "
+            "WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
+        ).fetchall()
+        # A virtual table, such as an index of words, keeps tables of its own beside the user's.
+        inner = {f"{name}_{ending}" for name, _, virtual in found if virtual for ending in _INNER}
+        return {
+            QualifiedName(_MAIN, name): kind == "view" or virtual for name, kind, virtual in found if name not in inner
+        }
 
     def keys(self) -> list[DeclaredKey]:
         tables = [table for table, is_view in self.relations().items() if not is_view]
