@@ -68,7 +68,7 @@ class PartitionWorker:
         if not isinstance(partition, Partition):
             partition = partition()
         # Arrays that come from Ray's store are read-only, which Numba would compile a second time.
-        self.partition = replace(partition, sets=[_writable(directions) for directions in partition.sets])
+        self.partition = replace(partition, sets=_writable(partition.sets))
         self.blocks = [
             Block(partition.first_block + index, int(low), int(high))
             for index, (low, high) in enumerate(pairwise(partition.block_starts))
@@ -155,6 +155,15 @@ class PartitionWorker:
         return results
 
 
-def _writable(directions: Adjacency) -> Adjacency:
-    copies = [Arcs._make(np.require(array, requirements=["C", "W"]) for array in arcs) for arcs in directions.distinct]
-    return Adjacency(copies[0], copies[-1])
+def _writable(sets: list[Adjacency]) -> list[Adjacency]:
+    """Return the sets in writable arrays. Those whose arcs all weigh 1 share one array of weights."""
+    plain = [len(arcs.weights) for directions in sets for arcs in directions.distinct if (arcs.weights == 1).all()]
+    ones = np.ones(max(plain, default=0), np.float32)
+
+    def held(arcs: Arcs) -> Arcs:
+        if (arcs.weights == 1).all():
+            arcs = arcs._replace(weights=ones[: len(arcs.weights)])
+        return Arcs._make(np.require(array, requirements=["C", "W"]) for array in arcs)
+
+    copies = [[held(arcs) for arcs in directions.distinct] for directions in sets]
+    return [Adjacency(directions[0], directions[-1]) for directions in copies]

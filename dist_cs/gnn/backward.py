@@ -46,7 +46,7 @@ class _Adjoint:
 def begin(worker: PartitionWorker, rows: Array, by_margin: Array, penalised: bool) -> None:
     """Go back through the readout, and start the adjoint at r."""
     run = current(worker)
-    form, dtype, w = run.network.form, run.x.dtype, run.w
+    form, dtype, w = run.network.form, run.shared.dtype, run.w
     relations = range(form.relations)
     bases = {channel.relation: channel.base for channel in run.channels}
     adjoint = worker.memory["adjoint"] = _Adjoint(
@@ -65,7 +65,7 @@ def begin(worker: PartitionWorker, rows: Array, by_margin: Array, penalised: boo
         by_units = slopes[:, None] * w["o"] * _slope(units, form.smooth)
         grads["o0"][:], grads["o"][:], grads["g"][:] = slopes.sum(), slopes @ units, by_units.sum(axis=0)
         grads["Gl"][:] = run.encoded_rows(chosen).T @ by_units
-        grads["Gx"][:] = run.x[chosen].T @ by_units
+        grads["Gx"][:] = run.states(chosen).T @ by_units
         penalty_by_P = [penalty.source_gradient(worker, r, block, grads) for r in relations if penalised]
         begun = _Begun(flat, chosen - block.low, by_units @ w["Gl"].T, by_units @ w["Gx"].T, penalty_by_P)
         adjoint.begun[block.number], adjoint.z[block.rows] = begun, begun.direct(block, w["A"])
@@ -89,7 +89,7 @@ def _project(worker: PartitionWorker) -> None:
     """Fill each relation's G from z."""
     run, adjoint = current(worker), worker.memory["adjoint"]
     hidden = run.network.form.hidden
-    V_back, nothing = np.ascontiguousarray(run.w["V"].transpose(0, 2, 1)), np.zeros((1, hidden), run.x.dtype)
+    V_back, nothing = np.ascontiguousarray(run.w["V"].transpose(0, 2, 1)), np.zeros((1, hidden), run.shared.dtype)
 
     def project(r: int, low: int, high: int) -> None:
         kernels.affine(adjoint.z, V_back[r], nothing, adjoint.G[r], low, high, lanes(hidden))
@@ -116,7 +116,7 @@ def gradient(worker: PartitionWorker) -> list[Array]:
     def work(block: Block) -> Array:
         begun = adjoint.begun[block.number]
         grads = form.views(begun.flat)
-        encoded, x, (z, by_each_P) = run.encoded_rows(block.rows), run.x[block.rows], _swept(worker, block)
+        encoded, x, (z, by_each_P) = run.encoded_rows(block.rows), run.states(block.rows), _swept(worker, block)
         by_encoded = np.zeros((len(encoded), form.encoder), x.dtype)
         for r, channel in enumerate(run.channels):
             by_P, by_Q, pulled = by_each_P[r], channel.scratch(block), channel.scratch(block)

@@ -92,33 +92,39 @@ class Pass:
     """Whether the channels' `base` and `Q` are filled. If not, each sweep computes them again, to the same bits."""
 
     def encoded_rows(self, rows: slice | Array) -> Array:
-        return self._widened(rows)[:, : len(self.w["Gl"])]
+        return _widened(self.encoded[rows])[:, : len(self.w["Gl"])]
+
+    def states(self, rows: slice | Array) -> Array:
+        return _widened(self.x[rows])
 
     def source_terms(self, r: int, low: int, out: Array) -> None:
         """Fill `out` with l B of the rows from `low` on."""
-        nothing, rows = np.zeros((1, out.shape[1]), self.x.dtype), self._widened(slice(low, low + len(out)))
+        nothing, rows = np.zeros((1, out.shape[1]), self.shared.dtype), self._encoded_from(low, len(out))
         kernels.affine(rows, self.w["B"][r], nothing, out, 0, len(out), lanes(out.shape[1]))
 
     def target_terms(self, r: int, low: int, out: Array) -> None:
         """Fill `out` with Q of the rows from `low` on."""
-        units, rows = lanes(out.shape[1]), self._widened(slice(low, low + len(out)))
+        units, rows = lanes(out.shape[1]), self._encoded_from(low, len(out))
         kernels.affine(rows, self.w["C"][r], self.w["b"][r], out, 0, len(out), units)
         if self.network.form.smooth:
             kernels.exponentiate(out, out, 0, len(out), units)
 
-    def _widened(self, rows: slice | Array) -> Array:
-        held = self.encoded[rows]
-        if held.dtype != HALF:
-            return held
-        wide = np.empty(held.shape, self.x.dtype)
-        kernels.convert(held, wide, lanes(held.shape[1]))
-        return wide
+    def _encoded_from(self, low: int, count: int) -> Array:
+        return _widened(self.encoded[low : low + count])
 
     def readout_units(self, rows: slice | Array) -> Array:
         units = self.encoded_rows(rows) @ self.w["Gl"] + self.w["g"]
         if self.channels:
-            units += self.x[rows] @ self.w["Gx"]
+            units += self.states(rows) @ self.w["Gx"]
         return activate(units, self.network.form.smooth)
+
+
+def _widened(rows: Array) -> Array:
+    if rows.dtype != HALF:
+        return rows
+    wide = np.empty(rows.shape, np.float32)
+    kernels.convert(rows, wide, lanes(rows.shape[1]))
+    return wide
 
 
 def current(worker: PartitionWorker) -> Pass:
@@ -166,7 +172,7 @@ def start(
 ) -> None:
     """Take up a network and encode the own rows. States are kept per `slot`, to start the next solve from.
 
-    With `half`, the encoder's and the channels' tables are rounded. A row's owner and its other readers round it alike.
+    With `half`, all tables but the shared one are rounded. A row's owner and its other readers round it alike.
     """
     form, dtype = network.form, network.weights.dtype
     w = form.views(network.weights.copy())
@@ -186,14 +192,14 @@ def start(
         for r, relation in enumerate(worker.partition.relations[: form.relations])
     ]
     shared = worker.table(SHARED, form.state, dtype, boundary=True)
-    x = worker.table(f"{SCRATCH}states/{slot}", form.state, dtype)
+    x = worker.table(f"{SCRATCH}states/{slot}", form.state, held_as)
     gain = 1 / (1 - dropout.rate) if dropout else 1.0
     worker.memory["pass"] = Pass(network, w, encoded, gain, channels, x, shared)
 
     def work(block: Block) -> None:
         if cold:
             x[block.rows] = 0
-        shared[block.rows] = x[block.rows]
+        kernels.convert(x[block.rows], shared[block.rows], lanes(form.state))
         if form.encoder:
             units = np.empty((block.high - block.low, form.encoder), dtype)
             kernels.affine(inputs[block.rows], w["E"], w["e"], units, 0, len(units), lanes(form.encoder))
@@ -234,7 +240,7 @@ def sweep(worker: PartitionWorker) -> list[tuple[float, float]]:
     run = current(worker)
     form = run.network.form
     units, state = lanes(form.hidden), lanes(form.state)
-    no_state = np.zeros((1, form.state), run.x.dtype)
+    no_state = np.zeros((1, form.state), run.shared.dtype)
 
     def project(r: int, low: int, high: int) -> None:
         P, base = run.channels[r].P, run.channels[r].base
@@ -246,16 +252,16 @@ def sweep(worker: PartitionWorker) -> list[tuple[float, float]]:
             kernels.exponentiate(P, P, low, high, units)
 
     def update(block: Block) -> tuple[float, float]:
-        _, low, high = block
-        x = run.x[block.rows]
+        x = np.empty((block.high - block.low, form.state), run.shared.dtype)
         kernels.affine(worker.tables["mass"][block.rows], run.w["v"], no_state, x, 0, len(x), state)
         for r, channel in enumerate(run.channels):
             Q = channel.Q[block.rows]
             if not run.keeps_terms:
                 Q = channel.scratch(block)
-                run.target_terms(r, low, Q)
+                run.target_terms(r, block.low, Q)
             kernels.affine(channel.pulled(Q, block, form.smooth), run.w["V"][r], x, x, 0, len(x), state)
-        return kernels.settle(run.x, run.shared, low, high, state)
+        kernels.convert(x, run.x[block.rows], state)
+        return kernels.settle(x, run.shared[block.rows], 0, len(x), state)
 
     worker.each_stretch(project, [channel.relation for channel in run.channels])
     return worker.each_block(update)
@@ -285,7 +291,7 @@ def pass_on(worker: PartitionWorker, column: int, with_states: bool) -> None:
         scores = _margins(worker, block.rows)
         inputs[block.rows, column] = scores - run.w["o0"] if with_states else expit(scores)
         if with_states:
-            inputs[block.rows, column + 1 : column + 1 + run.x.shape[1]] = run.x[block.rows]
+            inputs[block.rows, column + 1 : column + 1 + run.x.shape[1]] = run.states(block.rows)
 
     worker.each_block(work)
 

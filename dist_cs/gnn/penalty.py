@@ -20,7 +20,7 @@ def measure(worker: PartitionWorker, threshold: float, weight: float) -> list[tu
     """Fill the PUSH table. Returns each block's penalty and largest S."""
     run = current(worker)
     form = run.network.form
-    push = worker.table(PUSH, form.state, run.x.dtype, boundary=True)
+    push = worker.table(PUSH, form.state, run.shared.dtype, boundary=True)
     products = [_products(run, r) for r in range(form.relations)]
 
     def work(block: Block) -> tuple[float, float]:

@@ -61,6 +61,7 @@ class Surroundings:
             [group.read(relation_table("P", r), chosen) for r in range(model.relations)]
             for _ in scorer.solve_each(model.networks, fold)
         ]
+        scorer.runner.release()
         return cls(scorer, fold, nodes, inputs, tables, messages)
 
     def narrowed(self, arcs: csr_array) -> csr_array:
