@@ -16,6 +16,7 @@ from dist_cs.cascade.features.model_input import ModelInput
 from dist_cs.cascade.folds import NO_FOLD
 from dist_cs.cascade.labels import ModelMarking, shown_labels
 from dist_cs.cascade.model import Cascade
+from dist_cs.cascade.reasons.columns import derived_columns
 from dist_cs.cascade.reasons.effects import NodeEffects, Question, effects
 from dist_cs.cascade.reasons.inputs import descriptions, named_inputs
 from dist_cs.cascade.reasons.table import GraphReasons
@@ -30,7 +31,7 @@ from dist_cs.data.table import Dataset, Table, held
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import optional_cost
 from dist_cs.decision.explainer import Explainer
-from dist_cs.decision.reasons import check_top, find_rows, reason_table
+from dist_cs.decision.reasons import check_held, check_top, feature_table, find_rows, reason_table
 from dist_cs.decision.scores import known_rows
 from dist_cs.engine.group import Group
 from dist_cs.engine.launch import Resources
@@ -94,6 +95,14 @@ class FittedCascade(BlockEstimator):
         probability = partial(decider.probability, base_rate=self.policy().base_rate)
         reasons = GraphReasons(view, decider.calibration.slope, probability, explainer.wording.own)
         return reason_table(graph.ids.take(nodes), list(reasons.of(model_input.numbers(nodes), found)))
+
+    def feature_table(self, graph: Graph) -> pa.Table:
+        """The columns of features.parquet: the id, and each input under the name that reasons and `reliance_` use."""
+        graph = check_held(self._table(graph))
+        matched, model_input = self._match_split(graph), self._model_input(graph)
+        named, words = named_inputs(self._model, descriptions(model_input), self.decider_.profile), class_words(graph)
+        derived, _ = self._on_workers(model_input, matched, lambda scorer: list(derived_columns(scorer, named, words)))
+        return feature_table(graph, [one.key for one in named.read if one.own], derived)
 
     @property
     def costly_class_(self) -> Label:

@@ -11,7 +11,7 @@ from dist_cs import __version__
 from dist_cs.cli import backtest, compare, download, init, jobs, live, prepare
 from dist_cs.cli.console import Program, reporting
 from dist_cs.cli.lists import spread
-from dist_cs.cli.options import COMMAND_LINE
+from dist_cs.cli.options import COMMAND_LINE, GIVEN
 
 
 class _Command(TyperCommand):
@@ -24,6 +24,7 @@ class _Command(TyperCommand):
         ctx.meta[COMMAND_LINE] = shlex.join(["dist-cs", ctx.info_name, *args])
         args = spread(args, self.params)
         values, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        ctx.meta[GIVEN] = values
         for one, count in Counter(given).items():
             if count > 1 and not one.multiple:  # the parser would keep the last in silence
                 ctx.fail(f"{one.opts[-1]} was given {count} times. Give it once.")

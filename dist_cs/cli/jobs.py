@@ -34,6 +34,7 @@ def fit(
     edges: options.Edges = None,
     out: options.Out,
     reasons: options.Reasons = None,
+    features: options.Features = False,
     against: Annotated[
         str | None, Option(metavar="RUN", help="Compare with this earlier fit, on rows that neither learnt from.")
     ] = None,
@@ -55,6 +56,8 @@ def fit(
             out,
             command_line=line,
             reasons=reasons,
+            features=features,
+            input_words=options.input_words(context, fitted=True),
             overwrite=overwrite,
             resume=resume,
             against=against,
@@ -75,6 +78,7 @@ def predict(
     ] = None,
     max_gap: options.MaxGap = None,
     reasons: options.Reasons = None,
+    features: options.Features = False,
     overwrite: options.Overwrite = False,
     **_: Any,
 ) -> None:
@@ -91,7 +95,9 @@ def predict(
             "reasons": reasons,
             "overwrite": overwrite,
         }
-        if state is not None:
+        if state is not None and features:
+            context.fail("--features needs the rows and their history as files. Leave out --state, or --features.")
+        elif state is not None:
             from dist_cs.live.predicting import predict_with_state
 
             metrics = predict_with_state(*given, state=state, max_gap=max_gap, **how)
@@ -100,7 +106,9 @@ def predict(
         else:
             from dist_cs.run.jobs import predict_job
 
-            metrics = predict_job(*given, **how)
+            metrics = predict_job(
+                *given, features=features, input_words=options.input_words(context, fitted=False), **how
+            )
     say(run_summary(metrics, out))
 
 
@@ -112,14 +120,15 @@ def explain(
     *,
     edges: options.Edges = None,
     node: Annotated[list[str], Option(metavar="ID", help="The id of the row to explain. Repeat for more.")],
-    top: Annotated[int, Option(metavar="N", min=1, help="The most features, and neighbours, to name.")] = 5,
+    top: Annotated[int, Option(metavar="N", min=1, help="The most inputs, and neighbours, to name.")] = 5,
     out: Annotated[str | None, Option(metavar="FILE", help="Also write a page with a picture: case.html.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
     **_: Any,
 ) -> None:
     """Name the features and neighbours that drove a row's score.
 
-    The files are read as `predict` reads them, so give the same labels and flags to explain the same score.
+    On the rows of the run in MODEL, it gives that run's rank, flag and case. Any others are read as `predict` reads
+    them, so give the same labels and flags to explain the same score.
     """
     with reporting():
         from dist_cs.run.jobs import explain_job

@@ -2,18 +2,20 @@
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from dist_cs.errors import InputError
-from dist_cs.read.options import OPTIONS, Function, Several, flag, with_keywords
+from dist_cs.read.options import OPTIONS, Function, Schema, Several, flag, with_keywords
 
 if TYPE_CHECKING:
     from dist_cs.run.inputs import Inputs
 
 COMMAND_LINE = "dist_cs.command_line"  # its key in the context
+GIVEN = "dist_cs.given"  # and that of the values which it has, by the names of their parameters
 
 
 def _text(flag: str, metavar: str, help: str) -> Any:
@@ -40,8 +42,11 @@ Edges = Annotated[
 Label = Annotated[str, _text("--label", "COL", OPTIONS["label"].help)]  # for the commands that require it
 
 Reasons = Annotated[
-    int | None, Option("--reasons", metavar="N", min=0, help="Give reasons for only the queue's first N rows.")
+    int | None,
+    Option("--reasons", metavar="N", min=0, help="Give reasons for the queue's first N rows.  [default: 5,000]"),
 ]
+
+Features = Annotated[bool, Option("--features", help="Also write features.parquet, with every input under its name.")]
 
 MaxGap = Annotated[
     str | None,
@@ -133,6 +138,22 @@ def inputs(flags: Mapping[str, Any]) -> "Inputs":
 
     where = flags["workers"], flags["address"]
     return Inputs(flags["nodes"], flags["edges"] or None, input_options(flags), *where, bool(flags.get("state")))
+
+
+def input_words(context: Context, *, fitted: bool) -> list[str]:
+    """Return the words of the command line that `explain` needs. A model that was just `fitted` keeps most itself."""
+    kept = {one.name for one in fields(Schema)} if fitted else set()
+    wanted = (
+        {"edges", *OPTIONS, *(one.name for one in (*CLUSTER, *(() if fitted else DECISION)))}
+        - kept
+        - {"no_test", "since"}
+    )
+    given, flags = context.meta[GIVEN], {one.name: one.opts[0] for one in context.command.params}
+    words = [given["nodes"]] if isinstance(given.get("nodes"), str) else []
+    for name, values in given.items():
+        for value in (values if isinstance(values, list) else [values]) if name in wanted else ():
+            words.append(flags[name] if value is True else f"{flags[name]}={value}")
+    return words
 
 
 def settings(flags: Mapping[str, Any]) -> dict[str, Any]:

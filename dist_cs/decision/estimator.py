@@ -162,6 +162,9 @@ class Estimator:
     def explain(self, rows: Any, /, ids: Sequence[Any], *, top: int = ..., raising: bool = ...) -> pa.Table: ...
 
     @abstractmethod
+    def feature_table(self, rows: Any, /) -> pa.Table: ...
+
+    @abstractmethod
     def _saved_keywords(self) -> dict[str, Any]:
         """Return the keywords that a loaded model gets, as JSON values."""
 

@@ -33,7 +33,7 @@ class Reason(TypedDict):
     code: str
 
 
-class Explained(NamedTuple):
+class Explanation(NamedTuple):
     margin: float
     raised: bool
     """Whether the reasons that raised the score come first."""
@@ -68,13 +68,13 @@ class Explainer:
 
     def explain(
         self, margins: Margins, encoded: np.ndarray, rows: Sequence[RowValues], top: int, *, raising: bool = False
-    ) -> list[Explained]:
+    ) -> list[Explanation]:
         """Give each row's `top` reasons, first those that pushed its score the way that it went.
 
         An effect is what the row's log odds lose when a cause takes its usual values. With `raising`, the reasons that
         raised the score come first even where it is low.
         """
-        found: list[Explained] = []
+        found: list[Explanation] = []
         for start in range(0, len(rows), _ROWS):
 
             def shifted(places: np.ndarray, copies: np.ndarray, start: int = start) -> np.ndarray:
@@ -85,7 +85,7 @@ class Explainer:
 
     def _explain(
         self, margins: Margins, encoded: np.ndarray, rows: Sequence[RowValues], top: int, raising: bool
-    ) -> Iterator[Explained]:
+    ) -> Iterator[Explanation]:
         decider, found = self._decider, self._occlusion.effects(margins, encoded)
         raised = raising | (decider.calibration.probability([one.margin for one in found]) >= decider.share)
         chosen = [self._strongest(one, way, top) for one, way in zip(found, raised.tolist(), strict=True)]
@@ -103,7 +103,7 @@ class Explainer:
                 start, end = end, end + (len(cause.trials) if len(cause.members) > 1 else 0)
                 felt = [(margin - one.margin) * (1 if effect > 0 else -1) for margin in after[start:end]]
                 reasons.append(self._reason(cause, decider.calibration.slope * effect, felt, row))
-            yield Explained(one.margin, way, reasons)
+            yield Explanation(one.margin, way, reasons)
 
     def _strongest(self, found: Effects, raised: bool, top: int) -> list[tuple[_Cause, float]]:
         least = ROUNDING / max(self._decider.calibration.slope, ROUNDING**2)

@@ -1,7 +1,8 @@
 """The table of reasons that `explain` returns, and the reasons of a model that scores each row by its own columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.data.table import Table
+from dist_cs.data.training_set import Rows
 from dist_cs.decision.explainer import Explainer, Reason
+from dist_cs.decision.leads import ranked_rows
 from dist_cs.decision.reason_words import RowValues, as_dates
 from dist_cs.errors import InputError
 from dist_cs.features.encoding import FeatureEncoder
@@ -71,6 +74,23 @@ def row_values(
         return RowValues(lambda name: own(name)[place], lambda key: made(key)[place], lambda name: held(name)[place])
 
     return [of(place) for place in range(len(rows))]
+
+
+def check_held(table: Rows) -> Rows:
+    if table.unheld:
+        raise InputError("feature_table takes rows that are in memory, and no prepared folder.")
+    return table
+
+
+def feature_table(table: Table, own: Collection[str], derived: Iterable[tuple[str, np.ndarray]] = ()) -> pa.Table:
+    """Return the id, the `own` columns and the derived ones of the ranked rows. A name that is taken gets a mark."""
+    cells, columns = feature_values(table, np.arange(len(table))), {"id": table.ids}
+    for name, values in chain(((name, cells[match(name, cells.column_names)]) for name in own), derived):
+        while name in columns:
+            name += " (input)"
+        columns[name] = values
+    ranked = ranked_rows(table)
+    return pa.table(columns) if ranked.all() else pa.table(columns).filter(ranked)
 
 
 def reason_table(ids: pa.Array, reasons: Sequence[Sequence[Reason]]) -> pa.Table:

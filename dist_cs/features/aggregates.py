@@ -253,12 +253,12 @@ AGGREGATES = {
     "in_spreads": Aggregate(_in_spreads, "spreads", "{column} in spreads from its usual", "{column}_spreads", _AMOUNT),
     "against_usual": Aggregate(_against_usual, "excess", "{column} against its usual {span}", _AMOUNT),
     # The labels that were known.
-    "known_costly": Aggregate(_known_costly, "count", "cases confirmed {span}", _KNOWN),
+    "known_costly": Aggregate(_known_costly, "count", "costly rows confirmed {span}", _KNOWN),
     "known_costly_share": Aggregate(
-        _known_costly_share, "share", "share of cases among the verdicts {span}", "known_costly_share", _KNOWN
+        _known_costly_share, "share", "share of costly verdicts {span}", "known_costly_share", _KNOWN
     ),
     "time_since_innocent": Aggregate(_since_innocent, "duration", "time since a row was cleared", "cleared", _KNOWN),
-    "time_since_costly": Aggregate(_since_costly, "duration", "time since a case was confirmed", "confirmed", _KNOWN),
+    "time_since_costly": Aggregate(_since_costly, "duration", "time since a costly verdict", "confirmed", _KNOWN),
     # Any column of any table. All but the total are NaN until there has been a value.
     "total": Aggregate(_total, "level", "total {column} {span}", "total_{column}", _COLUMN),
     "mean": Aggregate(_mean, "value", "mean {column} {span}", "mean_{column}", _COLUMN),

@@ -31,7 +31,14 @@ _STAGE_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def render(metrics: Metrics, scores: pa.Table, queue: pa.Table, labels: LabelFile, cases: Sequence[Case] = ()) -> str:
+def render(
+    metrics: Metrics,
+    scores: pa.Table,
+    queue: pa.Table,
+    labels: LabelFile,
+    cases: Sequence[Case] = (),
+    explain_command: str = "",
+) -> str:
     """`metrics` and `queue` are the contents of metrics.json and flagged.csv, and `scores` those that were judged."""
     judged, rows = Judged.of(metrics, scores), queue_rows(queue, grouped=bool(cases))
     plots = [charts.cost_chart(metrics, judged)] if len(judged) else []
@@ -51,6 +58,7 @@ def render(metrics: Metrics, scores: pa.Table, queue: pa.Table, labels: LabelFil
         cases=case_cards(metrics, cases, rows),
         case_count=pc.max(queue["case"]).as_py() if cases else 0,
         ring=ring,
+        explain_command=explain_command,
         plots=plots,
         figure_table=figure_table(metrics),
         segments=segment_tables(metrics.get("by", {})),

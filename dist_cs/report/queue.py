@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_cs.cases.case import Case
-from dist_cs.cases.rings import MOST_MEMBERS
+from dist_cs.cases.case import LISTED_ROWS, Case
 from dist_cs.decision.leads import OWN_COLUMNS
 from dist_cs.decision.reason_words import odds_words
 from dist_cs.report import words
@@ -20,7 +19,6 @@ from dist_cs.report.record import Metrics
 
 HELD = 5_000  # rows of a queue that the page holds
 PAGE = 20  # rows that it shows at a time
-_CASE_ROWS = 4  # of a case, beside its picture
 _KEPT = 8  # columns
 _REASONS = 9  # of a row
 _LONGEST_REASON = 200  # characters
@@ -87,7 +85,7 @@ def script_data(metrics: Metrics, queue: pa.Table, rows: list[QueueRow], labels:
 
 def case_cards(metrics: Metrics, cases: Sequence[Case], rows: list[QueueRow]) -> list[CaseCard]:
     return [
-        CaseCard(case, _summary(metrics, case), [row for row in rows if row.case == case.number][:_CASE_ROWS])
+        CaseCard(case, _summary(metrics, case), [row for row in rows if row.case == case.number][:LISTED_ROWS])
         for case in cases
     ]
 
@@ -97,8 +95,8 @@ def _summary(metrics: Metrics, case: Case) -> str:
     summary = "One row." if count == 1 else f"{words.rows(count)}, about {catches} of them {metrics['label_word']}."
     if case.saving is not None:
         summary += f" A review should save {words.worth(case.saving, metrics['review_cost'])}."
-    if count > MOST_MEMBERS:
-        summary += f" The picture is drawn around the first {MOST_MEMBERS}."
+    if (drawn := sum(node.role == "member" for node in case.ring.nodes)) < count:
+        summary += f" The picture has {drawn} of them."
     return summary
 
 

@@ -118,6 +118,7 @@ class Metrics(TypedDict):
     against: NotRequired["Against"]
     monitoring: NotRequired[list["Check"]]  # of `predict`: its rows beside the fit's
     stages: list[StageMetrics]
+    features: NotRequired[bool]  # whether the run wrote features.parquet
     reliance: list[RelianceMetrics] | None  # None for a model that was saved without it
     run: RunFacts
     fingerprint: dict[str, str]

@@ -1,24 +1,25 @@
 """The picture of a ring, as inline SVG. Shapes tell the nodes apart and dashes the edges, so it needs no colour."""
 
+from collections import Counter, defaultdict
 from itertools import takewhile
+from typing import NamedTuple
 from unicodedata import east_asian_width
-from xml.etree.ElementTree import Element
 
 import numpy as np
-import scipy  # its parts are slow to import, and load at first use
+from markupsafe import Markup
 
 from dist_cs.cases.graph_view import EdgeType
 from dist_cs.cases.grouping import POPULAR
 from dist_cs.cases.rings import Ring, RingNode, Role
 from dist_cs.messages import counted
-from dist_cs.report.markup import shortened, tag
+from dist_cs.report.markup import render, shortened
+from dist_cs.report.ring_layout import WIDTH, laid_out
 
-WIDTH = 380  # about a phone's width, so that the text is never scaled far
-CHOICE = "A picture has room for few neighbours, and shows the known costly and the queued ones first."
+CHOICE = (
+    "A picture has every edge that its reasons cite, and then the known and queued neighbours that there is room for."
+)
 
-_ACROSS, _STEP = 5, 62  # places in a line, and the distance between lines
 _LETTERS = 11  # of a label, which then fits its place
-_ROOM = 66  # the width of the longest label
 _CLEAR = 11  # from a node's centre to the ends of its edges
 
 _SHAPES: dict[Role, str] = {
@@ -29,12 +30,43 @@ _SHAPES: dict[Role, str] = {
     "other": "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
     "value": "M0-9L9 0L0 9L-9 0z",
 }
+_STAR = "M0-13l3.8 8 8.6 1-6.3 6 1.6 8.5L0 6.3l-7.7 4.2 1.6-8.5-6.3-6 8.6-1z"
 
 
-def ring_figure(ring: Ring, title: str, members: str) -> Element:
+class _Line(NamedTuple):
+    path: str
+    heads: str
+    style: int
+    cited: bool = False
+
+    @property
+    def dashes(self) -> str:
+        return ["none", "6 3", "1.5 3"][self.style] if self.style < 3 else "9 3" + " 1.5 3" * (self.style - 2)
+
+    @property
+    def colour(self) -> str:
+        return ("c2", "c1", "c4")[self.style % 3]
+
+
+class _Mark(NamedTuple):
+    node: RingNode
+    at: complex
+    shape: str
+    label: str
+    size: str
+    above: bool
+
+    @property
+    def long(self) -> bool:
+        """Whether the label must be fitted to its place, whatever the reader's font."""
+        return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in self.label) >= _LETTERS - 1
+
+
+def ring_figure(ring: Ring, title: str, members: str) -> Markup:
     """Draw a ring with its legend. `members` is what the legend calls the nodes that it is about."""
-    points, edge_types = _places(ring), sorted({edge_type for _, _, edge_type in ring.arcs})
-    other, costly = (f"known {shortened(word, 40)}" for word in ring.class_words)
+    points, drawn = laid_out(ring)
+    edge_types = sorted({ring.arcs[arc][2] for arc in drawn})
+    other, costly = (f"known {shortened(word, 20)}" for word in ring.class_words)
     meanings: dict[Role, str] = {
         "member": members,
         "queued": "also queued",
@@ -43,144 +75,116 @@ def ring_figure(ring: Ring, title: str, members: str) -> Element:
         "other": "no known label",
         "value": "shared value",
     }
-    pieces = []
-    drawn: set[tuple[int, int, EdgeType]] = set()
-    for source, target, edge_type in ring.arcs:
-        line = (min(source, target), max(source, target), edge_type)
-        start, end = points[list(line[:2])]
-        bend = 9 + 9 * sum(line[:2] == earlier[:2] and edge_type != earlier[2] for earlier in drawn)
-        middle = (start + end) / 2 + bend * _normal(end - start)
-        shapes = [] if line in drawn else [_line(start, middle, end, edge_types.index(edge_type))]
-        if edge_type.directed:
-            shapes.append(_head(points[target], _unit(points[target] - middle)))
-        pieces.append(tag("g", *shapes, class_=_colour(edge_types.index(edge_type))))
-        drawn.add(line)
-    for node, label, (x, y), above in zip(ring.nodes, _labels(ring.nodes), points, _above(ring, points), strict=True):
-        shapes = [tag("title", f"{shortened(node.name, 80)}: {meanings[node.role]}"), _shape(node.role)]
-        shapes.append(_label(label, above))
-        if node.role == "value" or node.degree > POPULAR:
-            size = counted(node.degree, "row" if node.role == "value" else "edge")
-            shapes.append(tag("text", size, y=-25 if above else 32, class_="size"))
-        pieces.append(tag("g", *shapes, transform=f"translate({x:.0f} {y:.0f})"))
-
-    roles = [role for role in meanings if any(node.role == role for node in ring.nodes)]
-    counts = ", ".join(f"{sum(node.role == role for node in ring.nodes)} {meanings[role]}" for role in roles)
-    box = f"0 0 {WIDTH} {points[:, 1].max() + 40:.0f}"
-    picture = tag("svg", tag("title", f"{title}: {counts}"), *pieces, viewBox=box, role="img")
-    keys = [tag("li", tag("svg", _shape(role), viewBox="-11 -11 22 22"), meanings[role]) for role in roles]
-    keys += [
-        tag("li", _sample(edge_type, index), shortened(edge_type.name, 40) or "edge")
-        for index, edge_type in enumerate(edge_types)
+    counts = Counter(node.role for node in ring.nodes)
+    keys = [(_STAR, "member", "its top row" if counts["member"] > 1 else members)]
+    keys += [(_SHAPES[role], role, words) for role, words in meanings.items() if counts[role] > (role == "member")]
+    places = zip(ring.nodes, points.tolist(), labels(ring.nodes), _above(ring, drawn, points), strict=True)
+    marks = [
+        _Mark(node, at, _SHAPES[node.role] if place else _STAR, label, _size(node), above)
+        for place, (node, at, label, above) in enumerate(places)
     ]
-    notes = ["It shows only what was known at the time."] if ring.timed else []
-    if ring.arcs_left_out:
-        notes.append(f"Not drawn: {counted(ring.arcs_left_out, 'more edge')}.")
-    caption = tag("figcaption", " ".join(notes)) if notes else None
-    return tag("figure", picture, tag("ul", *keys, class_="legend"), caption, class_="ring")
-
-
-def _places(ring: Ring) -> np.ndarray:
-    """Lay the nodes out by Kamada and Kawai's springs, and move each to a free place where its label has room."""
-    import networkx as nx
-
-    count, graph = len(ring.nodes), nx.Graph()
-    graph.add_nodes_from(range(count))
-    graph.add_edges_from(arc[:2] for arc in ring.arcs)
-    apart = dict(nx.shortest_path_length(graph))
-    far = 1 + max(max(lengths.values()) for lengths in apart.values())
-    distances = {one: {other: apart[one].get(other, far) for other in graph} for one in graph}
-    schema = nx.kamada_kawai_layout(graph, dist=distances)
-    wanted = np.array([schema[node] for node in graph])
-    wanted = (wanted - wanted.min(axis=0)) / np.maximum(np.ptp(wanted, axis=0), 1e-9)
-
-    lines, gap = min(count, 2 + count // 3), WIDTH / _ACROSS
-    free = np.array(
-        [
-            (x, 40 + line * _STEP)
-            for line in range(lines)
-            for x in np.arange(gap if line % 2 else gap / 2, WIDTH - gap / 4, gap)
-        ]
-    )
-    if count == 1:
-        return free[[_ACROSS // 2]]
-    wanted = free.min(axis=0) + wanted * np.ptp(free, axis=0)
-    return np.asarray(
-        free[scipy.optimize.linear_sum_assignment(scipy.spatial.distance.cdist(wanted, free, "sqeuclidean"))[1]]
+    return render(
+        "ring.html",
+        title=f"{title}: " + ", ".join(f"{counts[role]} {words}" for role, words in meanings.items() if counts[role]),
+        ring=ring,
+        width=WIDTH,
+        height=round(points.imag.max()) + 40,
+        lines=_lines(ring, drawn, points, edge_types),
+        marks=marks,
+        meanings=meanings,
+        keys=keys,
+        samples=[
+            (kind, _line(-_CLEAR, 36 + _CLEAR, 0, [False, kind.directed], at)) for at, kind in enumerate(edge_types)
+        ],
+        left_out=ring.arcs_left_out + len(ring.arcs) - len(drawn),
     )
 
 
-def _above(ring: Ring, points: np.ndarray) -> list[bool]:
+def labels(nodes: list[RingNode]) -> list[str]:
+    """Shorten long names, so that no two come out alike."""
+    alike = defaultdict(list)
+    for place, node in enumerate(nodes):
+        if len(node.name) > _LETTERS:
+            alike[node.link].append(place)
+    found = [node.name for node in nodes]
+    for places in alike.values():
+        for place, label in zip(places, _told_apart([found[place] for place in places]), strict=True):
+            found[place] = label
+    names = defaultdict(set)
+    for node, label in zip(nodes, found, strict=True):
+        names[label].add(node.name)
+    return [
+        label if len(names[label]) == 1 or label == node.name else f"{label[: _LETTERS - 3]}#{place + 1}"
+        for place, (node, label) in enumerate(zip(nodes, found, strict=True))
+    ]
+
+
+def _told_apart(names: list[str]) -> list[str]:
+    """Give each name its start, or else the stretch in which it first differs from the one that is most like it."""
+    found = []
+    for name in names:
+        shared = max((_shared_start(name, other) for other in names if other != name), default=0)
+        start = min(shared - 3, len(name) - _LETTERS + 1)
+        if not shared:
+            found.append(f"{name[:5]}…{name[-5:]}")
+        elif shared < _LETTERS - 1:
+            found.append(name[: _LETTERS - 1] + "…")
+        elif start + _LETTERS - 1 >= len(name):
+            found.append("…" + name[start:])
+        else:
+            found.append(f"…{name[start:][: _LETTERS - 2]}…")
+    return found
+
+
+def _shared_start(name: str, other: str) -> int:
+    """Count the letters with which two names both start."""
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(name, other, strict=False))))
+
+
+def _size(node: RingNode) -> str:
+    if node.role == "value":
+        return ", ".join(filter(None, [shortened(node.link, _LETTERS), counted(node.degree, "row")]))
+    return counted(node.degree, "edge") if node.degree > POPULAR else ""
+
+
+def _above(ring: Ring, drawn: list[int], points: np.ndarray) -> list[bool]:
     """Say of each node whether most of its edges lead down, so that its name hides fewer of them above it."""
     pull = np.zeros(len(points))
-    for source, target, _ in ring.arcs:
-        down = _unit(points[target] - points[source])[1]
+    for source, target, _ in (ring.arcs[arc] for arc in drawn):
+        down = _unit(points[target] - points[source]).imag
         pull[[source, target]] += down, -down
     return list(pull > 0)
 
 
-def _label(text: str, above: bool) -> Element:
-    """Write a name. A long one is fitted to its place, whatever the reader's font."""
-    width = sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
-    fitted = {"textLength": _ROOM, "lengthAdjust": "spacingAndGlyphs"} if width >= _LETTERS - 1 else {}
-    return tag("text", text, y=-14 if above else 21, **fitted)
+def _lines(ring: Ring, drawn: list[int], points: np.ndarray, edge_types: list[EdgeType]) -> list[_Line]:
+    """Give each pair of nodes one line for each type of edge, with a head at each end that an edge leads to."""
+    heads: dict[tuple[int, int, EdgeType], list[bool]] = {}
+    for source, target, kind in (ring.arcs[arc] for arc in drawn):
+        ends = heads.setdefault((min(source, target), max(source, target), kind), [False, False])
+        ends[target > source] |= kind.directed
+    cited, bends, lines = {frozenset(arc[:2]) for arc in ring.arcs[: ring.cited]}, Counter[tuple[int, int]](), []
+    for (one, other, kind), ends in heads.items():
+        line = _line(points[one], points[other], 14 * bends[one, other], ends, edge_types.index(kind))
+        lines.append(line._replace(cited=frozenset((one, other)) in cited))
+        bends[one, other] += 1
+    return lines
 
 
-def _labels(nodes: list[RingNode]) -> list[str]:
-    """Shorten long names. Those of rows first lose the end and the start that they all share."""
-    long = [node.name for node in nodes if node.role != "value" and len(node.name) > _LETTERS]
-    start = _shared_start(long)
-    end = _shared_start(["".join(reversed(name[start:])) for name in long])
-    labels = []
-    for node in nodes:
-        label = node.name
-        if label in long and end > 1:
-            label = label[:-end] + "…"
-        if node.name in long and len(label) > _LETTERS and start > 1:
-            label = "…" + label[min(start, len(label) - _LETTERS + 1) :]
-        labels.append(label if len(label) <= _LETTERS else f"{label[:5]}…{label[-5:]}")
-    return labels
+def _line(start: complex, end: complex, bend: float, heads: list[bool], style: int) -> _Line:
+    middle = (start + end) / 2 + 1j * bend * _unit(end - start)
+    ways = [_unit(middle - point) for point in (start, end)]
+    tips = [point + _CLEAR * way for point, way in zip((start, end), ways, strict=True)]
+    arrows = [
+        f"M{_at(tip - way)}L{_at(tip + (7 + 3.2j) * way)}L{_at(tip + (7 - 3.2j) * way)}z"
+        for tip, way, head in zip(tips, ways, heads, strict=True)
+        if head
+    ]
+    return _Line(f"M{_at(tips[0])}Q{_at(middle)} {_at(tips[1])}", "".join(arrows), style)
 
 
-def _shared_start(names: list[str]) -> int:
-    """Count the letters with which several names all start."""
-    if len(names) < 2:
-        return 0
-    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
+def _unit(vector: complex) -> complex:
+    return vector / abs(vector)
 
 
-def _shape(role: Role) -> Element:
-    return tag("path", d=_SHAPES[role], class_=f"node {role}")
-
-
-def _line(start: np.ndarray, middle: np.ndarray, end: np.ndarray, style: int) -> Element:
-    start, end = (point + _CLEAR * _unit(middle - point) for point in (start, end))
-    dashes = ["none", "6 3", "1.5 3"][style] if style < 3 else "9 3" + " 1.5 3" * (style - 2)
-    return tag("path", d=f"M{_at(start)}Q{_at(middle)} {_at(end)}", stroke_dasharray=dashes, class_="edge")
-
-
-def _head(node: np.ndarray, towards: np.ndarray) -> Element:
-    tip = node - (_CLEAR - 1) * towards
-    base, side = tip - 8 * towards, 3.2 * _normal(towards)
-    return tag("path", d=f"M{_at(tip)}L{_at(base + side)}L{_at(base - side)}z", class_="head")
-
-
-def _sample(edge_type: EdgeType, style: int) -> Element:
-    start, middle, end = np.array([[-_CLEAR, 0], [18, 0], [36 + _CLEAR, 0]], float)
-    head = _head(end, np.array([1.0, 0])) if edge_type.directed else None
-    return tag("svg", _line(start, middle, end, style), head, viewBox="0 -8 38 16", class_=_colour(style))
-
-
-def _colour(style: int) -> str:
-    return ("c2", "c1", "c4")[style % 3]
-
-
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return np.asarray(vector / np.hypot(*vector))
-
-
-def _normal(vector: np.ndarray) -> np.ndarray:
-    return _unit(np.array([-vector[1], vector[0]]))
-
-
-def _at(point: np.ndarray) -> str:
-    return f"{point[0]:.1f} {point[1]:.1f}"
+def _at(point: complex) -> str:
+    return f"{point.real:.1f} {point.imag:.1f}"

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_cs.cases.case import Case, top_cases
+from dist_cs.cases.case import Case, Reasons, top_cases
 from dist_cs.cases.graph_view import GraphView
 from dist_cs.cases.grouping import case_numbers, savings
 from dist_cs.cases.in_memory import MemoryView
@@ -27,10 +27,10 @@ def view_of(table: Table, scores: pa.Table) -> GraphView:
     return MemoryView(table, np.asarray(known))
 
 
-def with_cases(model: Estimator, view: GraphView, queue: pa.Table) -> tuple[pa.Table, list[Case]]:
+def with_cases(model: Estimator, view: GraphView, queue: pa.Table, reasons: Reasons) -> tuple[pa.Table, list[Case]]:
     """Return the queue with its `case` column, and the cases that the report shows."""
     queue, saved = numbered(model, view, queue)
-    return queue, top_cases(view, queue, saved)
+    return queue, top_cases(view, queue, saved, reasons)
 
 
 def numbered(model: Estimator, view: GraphView, queue: pa.Table) -> tuple[pa.Table, np.ndarray | None]:

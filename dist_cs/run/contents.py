@@ -16,6 +16,7 @@ from dist_cs.store.location import Location
 MODEL, CHECKPOINT = "model", "checkpoint"
 SCORES = "scores.parquet"
 PAST = "past.parquet"  # under a horizon, the scores of the earlier moments
+FEATURES = "features.parquet"  # with --features
 PERIODS = "periods.parquet"  # of a backtest
 REPORT = "report.html"
 METRICS = "metrics.json"
@@ -32,7 +33,9 @@ def results_in(folder: Location) -> list[str]:
     metrics = _record(folder / METRICS)
     if "format_version" not in metrics or not (names := _BY_COMMAND.get(str(metrics.get("command")))):
         return []
-    return [PAST, *names] if {"id", "probability", "split", "period"} <= _columns(folder / PAST) else list(names)
+    # The user may have files of their own by these two names.
+    past = {"id", "probability", "split", "period"} <= _columns(folder / PAST)
+    return [*[PAST] * past, *[FEATURES] * bool(metrics.get("features")), *names]
 
 
 def work_in(folder: Location) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """`prepare`, `fit`, `predict` and `explain`. Whatever can be refused is refused before the work."""
 
 import logging
+import shlex
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from dist_cs.data.table import Table
 from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.leads import Leads
 from dist_cs.decision.monitoring import Check, NewRows, compare
 from dist_cs.decision.reasons import find_rows
 from dist_cs.engine.keeping import keep_workers
@@ -19,15 +21,16 @@ from dist_cs.errors import InputError
 from dist_cs.report.record import Metrics, RunFacts
 from dist_cs.run.against import read_baseline
 from dist_cs.run.cases import view_of, with_cases
-from dist_cs.run.contents import MODEL, RESULTS, SCORES
-from dist_cs.run.folder import OutputFolder, check_lasting
+from dist_cs.run.contents import FEATURES, MODEL, SCORES
+from dist_cs.run.finished import FinishedRun
+from dist_cs.run.folder import OutputFolder, check_lasting, model_folder
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.models import build, deciding, load_with_kind
 from dist_cs.run.notices import Notices, gathering
 from dist_cs.run.queue import Explain, reasoned_queue
 from dist_cs.run.results import About, run_metrics, write_parquet, write_results
-from dist_cs.run.resuming import checkpointing, claim_for_fit, fingerprint_of, is_done
-from dist_cs.run.row_page import claim_page, write_page
+from dist_cs.run.resuming import checkpointing, claim_for_fit, fingerprint_of, is_done, result_names
+from dist_cs.run.row_page import Evidence, claim_page
 from dist_cs.store.location import Location, Place
 
 if TYPE_CHECKING:
@@ -41,6 +44,9 @@ class Job:
     folder: OutputFolder
     notices: Notices
     reasons: int | None
+    features: bool = False
+    explain_command: Sequence[str] = ()
+    """The words of the command that explains a row of this run."""
     start: float = field(default_factory=time.monotonic)
 
     def finish(
@@ -65,17 +71,20 @@ class Job:
                 table, run = leads.rows, model.run_ | run
             else:
                 leads = model.leads(table, scores)
-            queue = reasoned_queue(model, table, leads.table(), self.reasons, explain)
-            queue, cases = with_cases(model, view_of(table, leads.scores), queue)
+            queue, reasons = reasoned_queue(model, table, leads.table(), self.reasons, explain)
+            queue, cases = with_cases(model, view_of(table, leads.scores), queue, reasons)
             run["restarts"] = max(run["restarts"], model.run_["restarts"])
             run["seconds"] = round(time.monotonic() - self.start, 2)
             metrics = run_metrics(about, model, leads, cast(RunFacts, run), self.notices.messages, checks)
             if scores is not None:
                 staging = stack.enter_context(self.folder.staging())
                 write_parquet(staging / SCORES, scores)
+            if self.features:
+                metrics["features"] = True
+                write_parquet(staging / FEATURES, model.feature_table(table))
             if MODEL in self.folder.names:
                 model.save(staging / MODEL)
-            write_results(staging, leads, queue, metrics, model.past_scores_, cases)
+            write_results(staging, leads, queue, metrics, model.past_scores_, cases, shlex.join(self.explain_command))
         return metrics
 
 
@@ -102,22 +111,29 @@ def fit_job(
     command_line: str,
     subject: str | None = None,
     reasons: int | None = None,
+    features: bool = False,
+    input_words: Sequence[str] = (),
     overwrite: bool = False,
     resume: bool = False,
     against: Place | None = None,
 ) -> Metrics:
-    """Fit the estimator that `settings` describes, fill `out`, and return what metrics.json holds."""
-    folder, finished = claim_for_fit(out, inputs, against, overwrite=overwrite, resume=resume)
+    """Fit the estimator that `settings` describes, fill `out`, and return what metrics.json holds.
+
+    `input_words` are those of the command line that `explain` needs in order to read the same rows.
+    """
+    folder, finished = claim_for_fit(out, inputs, against, features=features, overwrite=overwrite, resume=resume)
     checkpoints = checkpointing(folder, resume=resume, graph=inputs.is_graph)
     with gathering() as notices, keep_workers(), checkpoints as keywords:
-        job = Job(folder, notices, reasons)
+        job = Job(folder, notices, reasons, features, _explaining(out, input_words))
         model = build(settings, graph=inputs.is_graph)
         model.policy()  # a senseless flag is refused before the files are read
         table = inputs.read_to_fit(model.cost_column)
         baseline = None if against is None else read_baseline(against, inputs)
         if baseline is not None:
             table = baseline.fenced(table)
-        fingerprint = fingerprint_of(table, inputs, model, reasons, against)
+        fingerprint = fingerprint_of(table, inputs, model, reasons, against) | (
+            {"--features": "given"} if features else {}
+        )
         if finished is not None and is_done(folder, finished, fingerprint):
             return finished
         about = About("fit", command_line, subject or inputs.subject, described(table), fingerprint)
@@ -139,12 +155,17 @@ def predict_job(
     *,
     command_line: str,
     reasons: int | None = None,
+    features: bool = False,
+    input_words: Sequence[str] = (),
     overwrite: bool = False,
 ) -> Metrics:
     """Score with a saved model, fill `out`, and return what metrics.json holds."""
-    folder = OutputFolder.claim(out, RESULTS, overwrite=overwrite, inputs=inputs.files, beside=[MODEL])
+    folder = OutputFolder.claim(
+        out, result_names(inputs, features), overwrite=overwrite, inputs=inputs.files, beside=[MODEL]
+    )
     with gathering() as notices, keep_workers():
-        job = Job(folder, notices, reasons)
+        # Given the fit's own folder, `explain` would answer for the fit.
+        job = Job(folder, notices, reasons, features, _explaining(model_folder(saved), input_words))
         model, table = _load_and_read(saved, inputs, settings)
         folder.check_model(saved)
         about = About("predict", command_line, inputs.subject, described(table))
@@ -172,19 +193,40 @@ def explain_job(
 ) -> tuple[pa.Table, pa.Table]:
     """Return the score rows of these ids and the reasons for them. With `out`, write them as a page too."""
     page = None if out is None else claim_page(out, len(set(ids)), overwrite=overwrite)
-    with gathering(), keep_workers():
+    with gathering() as notices, keep_workers():
         model, table = _load_and_read(saved, inputs, settings)
         table = table.including(ids)
         wanted = table.ids.take(list(dict.fromkeys(find_rows(table, ids).tolist())))
-        leads = model.find_leads(table)
-        table, scores = leads.rows if inputs.prepared else table, leads.scores
+        table, leads, run = _as_in_the_run(saved, model, table, inputs, settings)
+        table, scores = leads.rows if inputs.prepared else table, run.scores if run else leads.scores
         rows = pc.index_in(wanted, scores["id"].combine_chunks())
         if rows.null_count:
             raise InputError(f"The row {wanted.filter(rows.is_null())[0]} is from before --from, so it has no rank.")
-        explained, reasons = scores.take(rows), model.explain(table, wanted.to_pylist(), top=top)
+        explained = scores.take(rows)
+        by_flag = {flag: explained.filter(pc.field("flag") == flag)["id"].to_pylist() for flag in (True, False)}
+        reasons = pa.concat_tables(
+            model.explain(table, some, top=top, raising=flag) for flag, some in by_flag.items() if some
+        )
         if page is not None:
-            write_page(page, model, table, leads, explained, reasons, inputs.subject)
+            Evidence(model, table, leads, run).write(page, explained, reasons, inputs.subject, notices.messages)
         return explained, reasons
+
+
+def _as_in_the_run(
+    saved: Place, model: Estimator, table: Table, inputs: Inputs, settings: Mapping[str, Any]
+) -> tuple[Table, Leads, FinishedRun | None]:
+    """Score the rows. If they are those of a run in `saved`, do so with the labels that it knew, and return it too."""
+    run = None if inputs.prepared else FinishedRun.of(saved, table)
+    if run is None or not run.decided_as(model, settings):
+        return table, model.find_leads(table), None
+    labelled = run.with_labels(table, inputs)
+    if run.agrees_with(leads := model.find_leads(labelled)):
+        return labelled, leads, run
+    return table, leads if labelled is table else model.find_leads(table), None
+
+
+def _explaining(model: Place, input_words: Sequence[str]) -> list[str]:
+    return ["dist-cs", "explain", str(model), *input_words] if input_words else []
 
 
 def _load_and_read(saved: Place, inputs: Inputs, settings: Mapping[str, Any]) -> tuple[Estimator, Table]:

@@ -111,12 +111,15 @@ def write_results(
     metrics: Metrics,
     past: pa.Table | None = None,
     cases: Sequence[Case] = (),
+    explain_command: str = "",
 ) -> None:
     """Write a run's files but for its scores. Under a horizon, the figures are those of `past`."""
     if past is not None:
         write_parquet(folder / PAST, past)
     _write_queue(folder / FLAGGED, queue)
-    page = render(metrics, _shown(leads, metrics, past), queue, label_file(leads.rows), cases)
+    page = render(
+        metrics, _shown(leads, metrics, past), queue, label_file(leads.rows), cases, without_keys(explain_command)
+    )
     (folder / REPORT).write(page.encode(errors="replace"))
     (folder / METRICS).write((json.dumps(metrics, indent=2, allow_nan=False) + "\n").encode())
 

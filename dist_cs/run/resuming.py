@@ -16,7 +16,7 @@ from dist_cs.engine.checkpoints import holds_checkpoints, remove_checkpoints
 from dist_cs.errors import InputError, RunError
 from dist_cs.read.options import OPTIONS
 from dist_cs.report.record import Metrics
-from dist_cs.run.contents import CHECKPOINT, METRICS, MODEL, PAST, RESULTS
+from dist_cs.run.contents import CHECKPOINT, FEATURES, METRICS, MODEL, PAST, RESULTS
 from dist_cs.run.folder import OutputFolder, model_folder
 from dist_cs.run.inputs import Inputs
 from dist_cs.store.location import Place, reading
@@ -26,11 +26,18 @@ log = logging.getLogger(__name__)
 _WHERE = ("workers", "threads", "address")  # these settings change no result
 
 
+def result_names(inputs: Inputs, features: bool) -> tuple[str, ...]:
+    """Return the files that a fit or a prediction writes, but for a model."""
+    if features and inputs.prepared:
+        raise InputError("--features takes files that are read into memory, and no prepared folder. Leave it out.")
+    return (FEATURES, *RESULTS) if features else RESULTS
+
+
 def claim_for_fit(
-    out: Place, inputs: Inputs, against: Place | None, *, overwrite: bool, resume: bool
+    out: Place, inputs: Inputs, against: Place | None, *, features: bool, overwrite: bool, resume: bool
 ) -> tuple[OutputFolder, Metrics | None]:
     """Claim the folder. With `resume` alone, also return the metrics of a finished fit that it holds."""
-    names = (MODEL, PAST, *RESULTS) if "horizon" in inputs.options else (MODEL, *RESULTS)
+    names = (MODEL, *[PAST] * ("horizon" in inputs.options), *result_names(inputs, features))
     read: list[Place] = [*inputs.files] if against is None else [*inputs.files, model_folder(against)]
     claim = partial(OutputFolder.claim, out, names, inputs=read, beside=[CHECKPOINT])
     if resume and not overwrite:

@@ -75,7 +75,18 @@ class BlockView:
         return Facts(degree, label, time)
 
     def names(self, nodes: Nodes) -> list[str]:
-        return [self._name(node) for node in nodes.tolist()]
+        prepared, names = self._prepared, np.empty(len(nodes), object)
+        holders, roles = np.divmod(nodes - prepared.nodes, max(len(prepared.links), 1))
+        lone = nodes >= prepared.nodes
+        places = [("ids", 0, nodes < self.rows), ("shared", 0, (nodes >= self.rows) & ~lone)]
+        places += [("values", role, lone & (roles == role)) for role in range(len(prepared.links))]
+        for kind, column, there in places:
+            if there.any():
+                positions, again = np.unique(
+                    prepared.positions(np.where(lone, holders, nodes)[there]), return_inverse=True
+                )
+                names[there] = [str(name) for name in prepared.at(kind, positions)[column].take(again).to_pylist()]
+        return list(names)
 
     def features(self, rows: Nodes) -> pa.Table:
         found = self._prepared.rows_at(self._prepared.positions(rows))
@@ -90,13 +101,6 @@ class BlockView:
         if graph.saved_split is not None and ((places == len(graph)) & (rows.labels >= 0)).any():
             known = known_rows(rows.labels, graph.saved_split.match(rows).split)
         return np.where(places < len(graph), np.append(self._known, False)[places], known)
-
-    def _name(self, node: int) -> str:
-        prepared = self._prepared
-        kind, column = "ids" if node < self.rows else "shared", 0
-        if node >= prepared.nodes:
-            kind, (node, column) = "values", divmod(node - prepared.nodes, len(prepared.links))
-        return str(prepared.at(kind, prepared.positions(np.array([node])))[column][0].as_py())
 
     def _edges(self, rows: Nodes) -> NDArray[np.int64]:
         """Return the way, the source and the target of each edge at these rows."""

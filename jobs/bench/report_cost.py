@@ -60,7 +60,7 @@ def measure(nodes: int, arcs: int, epochs: int | None = None) -> tuple[dict[str,
     with timed("fit"):
         model = CascadeGNN(cost=(5, 20), epochs=epochs).fit(graph)
     with timed("reasons for the queue"):
-        queue = reasoned_queue(model, graph, model.leads(graph, model.scores_).table(), None)
+        queue, _ = reasoned_queue(model, graph, model.leads(graph, model.scores_).table(), None)
     with timed("metrics and intervals"):
         about = About("fit", "python jobs/bench/report_cost.py", "a generated graph", graph.describe())
         run = cast(RunFacts, {**model.run_, "seconds": seconds["fit"]})

@@ -8,7 +8,7 @@ import pytest
 from dist_cs import CascadeGNN, Graph
 from dist_cs.cascade.reasons.words import GraphWords
 from dist_cs.cases.in_memory import MemoryView
-from dist_cs.cases.rings import MOST_ARCS, MOST_NODES, ring_of
+from dist_cs.cases.rings import MOST_ARCS, MOST_NODES, Cited, ring_of
 from dist_cs.decision.reason_words import beside_usual
 from tests.events import MOMENT, READERS, event_tables
 
@@ -87,7 +87,7 @@ def test_the_ring_of_a_hub_is_small_and_keeps_the_wanted_and_the_costly():
     row = np.arange(2_000)
     edges = {"source": np.append(row[1:], row[1:-1]), "target": np.append(row[1:] * 0, row[2:])}
     graph = Graph.read({"id": row, "x": row % 3, "fraud": (row > 1_990).astype(int)}, edges, label="fraud")
-    ring = ring_of(view(graph), row[:1], row[:1], wanted=[700])
+    ring = ring_of(view(graph), row[:1], row[:1], {0: Cited([700], "")})
     assert len(ring.nodes) <= MOST_NODES
     assert len(ring.arcs) <= MOST_ARCS
     assert ring.nodes[0].degree == 1_999

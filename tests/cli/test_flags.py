@@ -124,6 +124,13 @@ def test_the_cost_column_is_matched_without_regard_to_case(here):
     assert "amount" not in dist_cs.load("fitted").encoder_.sources
 
 
+def test_by_default_reasons_stop_where_the_report_does_and_the_terminal_says_so(here, monkeypatch):
+    monkeypatch.setattr("dist_cs.run.queue.HELD", 3)
+    said = succeed("predict", "table", "nodes.csv", "--budget", 5, "--out", "run").stderr
+    assert [bool(text) for text in read_queue(here / "run")["reasons"].to_pylist()] == [True] * 3 + [False] * 2
+    assert "add --reasons 5" in said
+
+
 def test_explain_takes_the_decision_flags_of_predict(here):
     flags = ("--budget", 1, "--base-rate", 0.01)
     succeed("predict", "table", "nodes.csv", *flags, "--reasons", 0, "--out", "later")

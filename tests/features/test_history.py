@@ -56,8 +56,10 @@ def test_history_is_that_of_the_strictly_earlier_rows(seed):
             "payer: amount against its usual so far": size[row] - size[own].mean() if own.any() else 0,
             "payer: how busy each payee was, over its rows so far": mean(np.log1p(payee_rows[own])),
             "payer: how often payee was answered, over its rows so far": mean(answers[own]),
-            "payer: cases confirmed so far": known.sum(),
-            "payer: cases confirmed in about the last 5 of ts": np.exp(-(age[known] - DELAY) / history.scales[0]).sum(),
+            "payer: costly rows confirmed so far": known.sum(),
+            "payer: costly rows confirmed in about the last 5 of ts": np.exp(
+                -(age[known] - DELAY) / history.scales[0]
+            ).sum(),
             "payer as payee: rows so far": (linked & (payee == payer[row]) & (age > 0)).sum(),
             "payer and payee: rows so far": (own & (payee == payee[row])).sum(),
             "payer and payee, the other way: rows so far": (
@@ -75,7 +77,7 @@ def test_the_latest_known_label_of_a_row_is_the_one_that_counts():
     rows = {"id": list("abcde"), "card": [1, 1, 1, 1, 2], "ts": [0, 10, 20, 30, 40]}
     labels = {"id": ["a", "a", "e"], "fraud": [1, 0, 0], "confirmed": [15, 25, 40]}
     graph = Graph.read(rows, labels=labels, link="card", time="ts", label="fraud", label_time="confirmed")
-    assert input_to_fit(graph, DEFAULT).derived["card: cases confirmed so far"].values.tolist() == [0, 0, 1, 0, 0]
+    assert input_to_fit(graph, DEFAULT).derived["card: costly rows confirmed so far"].values.tolist() == [0, 0, 1, 0, 0]
 
 
 def test_links_without_time_count_the_rows_that_share_a_value():

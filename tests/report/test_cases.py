@@ -1,6 +1,7 @@
 """The cases in report.html, and the page of `explain --out`."""
 
 import re
+from dataclasses import replace
 from html import unescape
 
 import numpy as np
@@ -10,9 +11,12 @@ import pytest
 
 from dist_cs.cases.case import SHOWN
 from dist_cs.cases.graph_view import EdgeType
+from dist_cs.cases.history import MOST_ROWS as MOST_EVENTS
+from dist_cs.cases.history import Event, LinkHistory
 from dist_cs.cases.rings import MOST_ARCS, MOST_NODES, Ring, RingNode
+from dist_cs.read.clock import Clock
 from dist_cs.report.ring import ring_figure
-from dist_cs.report.row_page import MOST_ROWS, Explained, render_rows
+from dist_cs.report.row_page import MOST_ROWS, Explained, RowPage, render_rows, shown_reasons
 from tests.cli.support import contents, dist_cs, payment_tables, read_queue, succeed
 from tests.report.browsers import BROWSERS, opened, too_wide, visit
 from tests.report.support import FETCHES, HOSTILE, generated, tags, words
@@ -56,7 +60,8 @@ def test_the_report_shows_the_first_cases_of_the_queue(here):
     for number, case in enumerate(shown, 1):
         members = [row for row in queue if row["case"] == number]
         drawn = re.findall(r"<title>([^<]*): in this case</title>", case)
-        assert [unescape(name) for name in drawn] == [row["id"] for row in members]
+        assert [unescape(name) for name in drawn] == [row["id"] for row in members][: len(drawn)]
+        assert len(drawn) >= min(len(members), 4)
         assert members[0][HOSTILE] in words(case)
     assert {"known fraud", "shared value", "device", "pays", HOSTILE} <= set(
         map(words, re.findall(r"<li><svg.*?</li>", page))
@@ -94,7 +99,7 @@ def crowded_ring(text):
     """As many nodes, edges and types as a ring may have."""
     nodes = [RingNode(f"{place}{text}", "member" if place else "value", 10**9) for place in range(MOST_NODES)]
     arcs = [(at % 21, at % 21 + 1, EdgeType(f"{at}{text}", directed=True)) for at in range(MOST_ARCS)]
-    return Ring(nodes, arcs, 10**9, (text, text), timed=True)
+    return Ring(nodes, arcs, 10**9, (text, text), timed=True, cited=12, needed=30)
 
 
 def fullest_pages(text):
@@ -102,21 +107,28 @@ def fullest_pages(text):
     row = {"id": text, "case": 1, "rank": 10**8, "probability": 0.5, "expected_saving": 1e6, "flag_holds": True}
     row |= dict.fromkeys(kept, text) | {"reasons": "; ".join([f"{text} (+1.00)"] * 9)}
     report = generated(200, text=text, ids=[f"{row}{text}" for row in range(200)], cases=[ring] * SHOWN, budget=18)
-    one = Explained(row, [{"words": text, "effect": 1.0}] * 99, text, [text] * 99, ring)
-    return report.page, render_rows([one] * MOST_ROWS, kept, text)
+    cells = dict.fromkeys(kept, text) | {"amount": 1e9}
+    itself, *earlier = (
+        Event(text, -86_400.0 * day, cells, dict.fromkeys(kept[:5], text), 0, 1, 0) for day in range(MOST_EVENTS)
+    )
+    past = [LinkHistory(link, text, earlier, *[10**9] * 5) for link in kept[:3]]
+    reasons = shown_reasons([{"words": text, "code": text, "effect": 1.0}] * 99)
+    one = Explained(row, itself, dict.fromkeys(kept, text), reasons, text, [text] * 99, ring, past, (10**8, 10**8))
+    page = RowPage(text, text, (text, text), [text], Clock(dated=True), ["amount"])
+    of_edges, of_links = replace(one, histories=()), replace(one, ring=None)
+    return report.page, render_rows([of_edges] * MOST_ROWS, page), render_rows([of_links] * MOST_ROWS, page)
 
 
 def test_the_fullest_pages_stay_under_a_megabyte():
-    cases, rows = (len(page.encode()) for page in fullest_pages("&" * 1_000))  # no letter takes more bytes
-    assert cases < 1_000_000
-    assert rows < 1_000_000
+    sizes = [len(page.encode()) for page in fullest_pages("&" * 1_000)]  # no letter takes more bytes
+    assert max(sizes) < 1_000_000, sizes
 
 
 @pytest.mark.parametrize("count", range(1, MOST_NODES + 1, 3))
 def test_no_two_nodes_of_a_picture_share_a_place(count):
     crowded = crowded_ring("")
     ring = Ring(crowded.nodes[:count], [arc for arc in crowded.arcs[:9] if arc[1] < count], 0, ("a", "b"), timed=False)
-    places = [node.get("transform") for node in ring_figure(ring, "", "").iter("g") if node.get("transform")]
+    places = re.findall(r'transform="(.*?)"', ring_figure(ring, "", ""))
     assert len(set(places)) == count
 
 

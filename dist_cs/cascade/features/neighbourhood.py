@@ -152,6 +152,23 @@ class Neighbourhood:
         share = np.full_like(total, self.no_share)
         return [masses, np.divide(masses[:, :1], total, out=share, where=total != 0)]
 
+    def titles(self, inputs: Sequence[str], neighbours: Sequence[str], classes: tuple[str, str]) -> list[str]:
+        """Name the columns after the own inputs, given names for those and for each relation's neighbours."""
+        groups = [
+            [f"{what} scaled {inputs[at]}" for what in ("mean", "greatest", "least") for at in columns]
+            for _, columns in self._chunks()
+        ]
+        if self.labels:
+            other, costly = classes
+            groups.append([f"share known {costly}", f"share known {other}", f"share {costly} among the known"])
+        return [
+            f"{near}{hops}: {what}"
+            for group in groups
+            for near in neighbours
+            for hops in ("", ", two hops away")
+            for what in group
+        ]
+
     @property
     def _summary_width(self) -> int:
         return 6 * self.relations * (len(self.columns) + self.labels)

@@ -6,22 +6,22 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from dist_cs.cascade.folds import NO_FOLD
+from dist_cs.cascade.reasons.fewer_arcs import degrees_of, each_once, without_neighbours, without_set, worth_trying
 from dist_cs.cascade.reasons.inputs import derived_values
 from dist_cs.cascade.reasons.perturbed import Surroundings
 from dist_cs.cascade.scoring import Scorer
 from dist_cs.decision.blend import mix
-from dist_cs.decision.explainer import Explained, Explainer
+from dist_cs.decision.explainer import ROUNDING, Explainer, Explanation
 from dist_cs.decision.named_inputs import NamedInput, NamedInputs
 from dist_cs.decision.reasons import row_values
 from dist_cs.gnn.network import Array
 from dist_cs.read.links import Link
 
-_ARCS = 2**17  # of all the copies of one node that lack a neighbour, unless the fewest need more
-_FEWEST_TRIED = 24
 _CELLS = 2**20  # arcs and inputs of the copies that are scored at a time
+_CERTAIN = 4.0  # in log odds: what a known label adds to how suspect a neighbour is, or takes from it
 _ODD = 1.0  # spreads from its usual value, from which a neighbour's column is worth naming
 
 
@@ -49,33 +49,23 @@ class Neighbour(NamedTuple):
 class NodeEffects(NamedTuple):
     """What one node's margin loses without each thing."""
 
-    own: Explained
+    own: Explanation
     links: dict[str, float]
     """Without the rows that share each link."""
     neighbours: list[Neighbour]
 
 
-class _Ablations(NamedTuple):
-    """Changes to one node that cost it some arcs: first the loss of each link, then of each tried neighbour."""
-
-    node: int
-    tried: Array
-    inputs: Array
-    adjacencies: list[csr_array]
-    """With a row for each change."""
-
-
 def effects(scorer: Scorer, nodes: Array, question: Question) -> list[NodeEffects]:
     """Find the effects for each of `nodes`, on workers that have scored the graph."""
     scorer = scorer.around(nodes)
-    hidden = np.full(len(scorer.model_input), NO_FOLD)
+    hidden, shown = np.full(len(scorer.model_input), NO_FOLD, np.int8), np.full(len(scorer.model_input), -1, np.int8)
     if scorer.model.settings.label_inputs:
-        hidden[scorer.known.nodes] = scorer.known.folds
+        hidden[scorer.known.nodes], shown[scorer.known.nodes] = scorer.known.folds, scorer.known.targets
     margins = mix(scorer.kept_margins(), scorer.model.weights)
     found: dict[int, NodeEffects] = {}
     for fold in np.unique(hidden[nodes]):
         some = np.unique(nodes[hidden[nodes] == fold])
-        trials = _Trials(scorer, some, fold, question, margins, hidden != NO_FOLD)
+        trials = _Trials(scorer, some, fold, question, margins, np.where(hidden == fold, -1, shown))
         found |= dict(zip(some.tolist(), trials.effects(), strict=True))
     return [found[node] for node in nodes.tolist()]
 
@@ -84,48 +74,85 @@ def arcs_at(scorer: Scorer, nodes: Array) -> list[csr_array]:
     """Return, for each set, the nodes' arcs out and then their arcs in, as far as the model reads them."""
     model_input, adjacencies = scorer.model_input, []
     none = csr_array((len(nodes), len(model_input)), dtype=np.float32)
-    for arcs, _ in model_input.wiring.sets:
+    for arcs, undirected in model_input.wiring.sets:
         if not scorer.model.reads_neighbours:
             adjacencies += [none, none]
+        elif undirected and not model_input.graph.timed:
+            adjacencies += [arcs[nodes]] * 2
         else:  # the arcs out of a timed row lead to later rows
             adjacencies += [none if model_input.graph.timed else arcs[nodes], arcs[:, nodes].T.tocsr()]
     return adjacencies
 
 
 class _Trials:
-    """Scores the copies of some nodes that are of one fold. `margins` and `known` cover the whole model input."""
+    """Scores the copies of some nodes that are of one fold.
+
+    `margins` and the `labels` that are inputs, or else -1, cover the whole model input.
+    """
 
     def __init__(
-        self, scorer: Scorer, nodes: Array, fold: int, question: Question, margins: Array, known: Array
+        self, scorer: Scorer, nodes: Array, fold: int, question: Question, margins: Array, labels: Array
     ) -> None:
-        model, adjacencies = scorer.model, arcs_at(scorer, nodes)
-        around = Surroundings.read(
-            scorer, np.unique(np.concatenate([nodes, *(adjacency.indices for adjacency in adjacencies)])), fold
-        )
-        self._scorer, self._nodes, self._around, self._margins, self._known = scorer, nodes, around, margins, known
-        self._adjacencies = [around.narrowed(adjacency) for adjacency in adjacencies]
-        self._own, self._question = around.inputs[around.nodes.searchsorted(nodes)], question
-        self._links = {name: index for index, name in enumerate(model.spec.links, model.spec.edge_sets)}
+        adjacencies = arcs_at(scorer, nodes)
+        held = np.zeros(len(margins), bool)
+        for ends in (nodes, *(adjacency.indices for adjacency in adjacencies)):
+            held[ends] = True
+        around = Surroundings.read(scorer, np.flatnonzero(held), fold)
+        self._scorer, self._nodes, self._around, self._question = scorer, nodes, around, question
+        self._margins, self._labels, self._places = margins[held], labels[held], around.nodes.searchsorted(nodes)
+        self._adjacencies, self._own = each_once(around.narrowed, adjacencies), around.inputs[self._places]
 
     def effects(self) -> Iterator[NodeEffects]:
         around, question, model_input = self._around, self._question, self._scorer.model_input
-        derived = derived_values(self._scorer.model, model_input, self._nodes, self._own)
+        model = self._scorer.model
+        derived = derived_values(model, model_input, self._nodes, self._own[:, model.degree_column :])
         values = row_values(model_input.graph.features, self._nodes, derived, question.links)
         margins = partial(around.margins, around.views(self._adjacencies, self._nodes))
         explained = question.explainer.explain(margins, self._own, values, question.top, raising=question.raising)
-        if not self._scorer.model.reads_neighbours:
+        if not model.reads_neighbours:
             yield from (NodeEffects(own, {}, []) for own in explained)
             return
-        numbers, oddest = model_input.numbers(around.nodes), self._oddest()
-        for own, (tried, after) in zip(explained, self._with_fewer_arcs(), strict=True):
-            by_link, by_neighbour = np.split(own.margin - after, [len(self._links)])
-            strongest = np.argsort(-by_neighbour if own.raised else by_neighbour, kind="stable")
-            strongest = strongest[by_neighbour[strongest] != 0][: question.top]
-            neighbours = [
-                Neighbour(int(numbers[place]), effect, float(self._margins[around.nodes[place]]), oddest[place])
-                for place, effect in zip(tried[strongest].tolist(), by_neighbour[strongest].tolist(), strict=True)
-            ]
-            yield NodeEffects(own, dict(zip(self._links, by_link.tolist(), strict=True)), neighbours)
+        before, raised = np.array([own.margin for own in explained]), np.array([own.raised for own in explained])
+        by_link = {name: before - after for name, after in self._without_links()}
+        for place, (own, neighbours) in enumerate(zip(explained, self._neighbours(before, raised), strict=True)):
+            yield NodeEffects(own, {name: float(lost[place]) for name, lost in by_link.items()}, neighbours)
+
+    def _without_links(self) -> Iterator[tuple[str, Array]]:
+        around, spec = self._around, self._scorer.model.spec
+        for index, name in enumerate(spec.links, spec.edge_sets):
+            views = around.views(without_set(self._adjacencies, index), self._nodes)
+            yield name, around.margins(views, np.arange(len(self._nodes)), self._own)
+
+    def _neighbours(self, before: Array, raised: Array) -> list[list[Neighbour]]:
+        """Return each node's strongest neighbours, first those that pushed its score the way that it went."""
+        model_input, nodes, known = self._scorer.model_input, self._around.nodes, self._labels >= 0
+        suspicion = self._margins + np.where(known, 2 * self._labels - 1, 0) * _CERTAIN
+        suspicion[~model_input.is_row(nodes)] = np.nan
+        rows, columns = worth_trying(self._adjacencies, suspicion, known, raised, self._places)
+        lost = before[rows] - self._without_neighbours(rows, columns)
+        order = np.lexsort((np.where(raised[rows], -lost, lost), rows))
+        order = order[np.abs(lost[order]) > ROUNDING]
+        found: list[list[Neighbour]] = [[] for _ in self._nodes]
+        numbers, margins, oddest = model_input.numbers(nodes).tolist(), self._margins.tolist(), self._oddest()
+        for row, column, effect in zip(*(values[order].tolist() for values in (rows, columns, lost)), strict=True):
+            if len(found[row]) < self._question.top:
+                found[row].append(Neighbour(numbers[column], effect, margins[column], oddest[column]))
+        return found
+
+    def _without_neighbours(self, rows: Array, columns: Array) -> Array:
+        """Score a copy of each of these nodes that lacks one neighbour, and has the degrees to match."""
+        model, around, margins = self._scorer.model, self._around, [np.empty(0)]
+        cells = sum(np.diff(adjacency.indptr) for adjacency in self._adjacencies) + 8 * self._own.shape[1]
+        batches = np.cumsum(cells[rows]) // _CELLS
+        for some in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(batches)) + 1) if len(rows) else ():
+            adjacencies, inputs = (
+                without_neighbours(self._adjacencies, rows[some], columns[some]),
+                self._own[rows[some]],
+            )
+            inputs[:, model.degree_column :] = model.degrees.scaled(degrees_of(adjacencies))
+            views = around.views(adjacencies, self._nodes[rows[some]])
+            margins.append(around.margins(views, np.arange(len(some)), inputs))
+        return np.concatenate(margins)
 
     def _oddest(self) -> list[NamedInput | None]:
         """Return the `Neighbour.oddest` of every node of the surroundings."""
@@ -135,56 +162,3 @@ class _Trials:
         oddness = np.where(distances >= _ODD, distances, 0) * np.sqrt([*shares, 0], dtype=np.float32)[named.places]
         places = np.where(oddness.any(axis=1), named.places[oddness.argmax(axis=1)], -1)
         return [None if place < 0 else named.inputs[place] for place in places.tolist()]
-
-    def _with_fewer_arcs(self) -> Iterator[tuple[Array, Array]]:
-        """Yield each node's tried neighbours, and its margin after each of its changes."""
-        batch, cells = [], 0
-        for place in range(len(self._nodes)):
-            batch.append(changes := self._changes(place))
-            cells += changes.inputs.size + sum(adjacency.nnz for adjacency in changes.adjacencies)
-            if cells >= _CELLS or place + 1 == len(self._nodes):
-                counts = [len(one.inputs) for one in batch]
-                adjacencies = [vstack(some, "csr") for some in zip(*(one.adjacencies for one in batch), strict=True)]
-                views = self._around.views(adjacencies, np.repeat([one.node for one in batch], counts))
-                inputs = np.concatenate([one.inputs for one in batch])
-                after = np.split(self._around.margins(views, np.arange(len(inputs)), inputs), np.cumsum(counts[:-1]))
-                yield from zip((one.tried for one in batch), after, strict=True)
-                batch, cells = [], 0
-
-    def _changes(self, place: int) -> _Ablations:
-        model, node, own = self._scorer.model, int(self._nodes[place]), self._own[place]
-        rows = [slice(*adjacency.indptr[place : place + 2]) for adjacency in self._adjacencies]
-        arcs = [
-            (adjacency.indices[row], adjacency.data[row])
-            for adjacency, row in zip(self._adjacencies, rows, strict=True)
-        ]
-        neighbours = np.unique(np.concatenate([ends for ends, _ in arcs]))
-        weights = np.zeros((len(arcs), len(neighbours)))
-        for row, (ends, data) in zip(weights, arcs, strict=True):
-            row[neighbours.searchsorted(ends)] = data
-        tried = self._worth_trying(node, self._around.nodes[neighbours], weights.sum(axis=0))
-
-        by_set = weights.reshape(len(arcs) // 2, 2, len(neighbours))
-        stays = np.ones((len(self._links) + len(tried), len(neighbours)), bool)
-        inputs = np.tile(own, (len(stays), 1))
-        for change, index in enumerate(self._links.values()):
-            stays[change] = ~by_set[index].any(axis=0)
-        stays[len(self._links) + np.arange(len(tried)), tried] = False
-        pieces = np.concatenate([by_set > 0, by_set], axis=1).reshape(2 * len(arcs), len(neighbours))
-        degrees = np.maximum(pieces.sum(axis=1, keepdims=True) - pieces[:, tried], 0)
-        inputs[len(self._links) :, model.degree_column :] = model.degrees.scaled(degrees)
-        adjacencies = [self._rows(stays.take(neighbours.searchsorted(ends), axis=1), ends, data) for ends, data in arcs]
-        return _Ablations(node, neighbours[tried], inputs, adjacencies)
-
-    def _worth_trying(self, node: int, neighbours: Array, strengths: Array) -> Array:
-        """Return places among the neighbours. Of a hub, known and other ones take turns, the most unusual first."""
-        margins, known = self._margins[neighbours], self._known[neighbours]
-        order = np.argsort(-np.abs(margins - margins.sum() / max(len(margins), 1)) * strengths, kind="stable")
-        order = order[(neighbours[order] != node) & self._scorer.model_input.is_row(neighbours[order])]
-        turn = np.where(known[order], np.cumsum(known[order]), np.cumsum(~known[order]))
-        return order[np.argsort(turn, kind="stable")][: max(_FEWEST_TRIED, _ARCS // max(len(neighbours), 1))]
-
-    def _rows(self, stays: Array, ends: Array, weights: Array) -> csr_array:
-        starts = np.append(0, np.cumsum(np.count_nonzero(stays, axis=1))).astype(np.int32)
-        ends, weights = (np.broadcast_to(values, stays.shape)[stays] for values in (ends, weights))
-        return csr_array((weights, ends, starts), shape=(len(stays), len(self._around.nodes)))

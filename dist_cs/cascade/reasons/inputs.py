@@ -35,9 +35,10 @@ def descriptions(model_input: ModelInput) -> dict[str, Description]:
     return {key: one.about for key, one in model_input.derived.items()}
 
 
-def derived_values(model: Cascade, model_input: ModelInput, nodes: Array, inputs: Array) -> dict[str, Array]:
-    """Return these nodes' derived columns, and their degrees as they are read back from their encoded `inputs`."""
+def derived_values(model: Cascade, model_input: ModelInput, rows: Array | slice, scaled: Array) -> dict[str, Array]:
+    """Return these rows' derived columns, and their degrees as they are read back from the `scaled` ones."""
     degrees = model.degrees
-    counts = np.abs(np.expm1(inputs[:, model.degree_column : model.tree_column] * degrees.spread + degrees.centre))
-    values = {key: one.values[nodes] for key, one in model_input.derived.items()}
-    return values | dict(zip(degrees.names(model.spec.sets), counts.T.round(3), strict=True))
+    counts = np.abs(np.expm1(scaled * degrees.spread + degrees.centre))
+    whole = np.isclose(counts, counts.round(), rtol=1e-5, atol=1e-5)
+    values = {key: one.values[rows] for key, one in model_input.derived.items()}
+    return values | dict(zip(degrees.names(model.spec.sets), np.where(whole, counts.round(), counts).T, strict=True))

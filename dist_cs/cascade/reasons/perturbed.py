@@ -66,7 +66,9 @@ class Surroundings:
 
     def narrowed(self, arcs: csr_array) -> csr_array:
         """Return arcs that end among these nodes, with a column for each of them."""
-        ends = self.nodes.searchsorted(arcs.indices).astype(np.int32)
+        places = np.zeros(arcs.shape[1], np.int32)
+        places[self.nodes] = np.arange(len(self.nodes))
+        ends = places[arcs.indices]
         return csr_array((arcs.data, ends, arcs.indptr), shape=(arcs.shape[0], len(self.nodes)))
 
     def views(self, adjacencies: Sequence[csr_array], nodes: Array) -> Views:

@@ -15,7 +15,7 @@ from dist_cs.features.descriptions import Description
 from dist_cs.gnn.network import Array
 from dist_cs.read.names import match
 
-_ROWS = 500  # whose surroundings are read at a time
+_ROWS = 5_000  # whose surroundings are read at a time
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from dist_cs.cases.graph_view import ArcList, EdgeType, GraphView, Nodes, standing
 from dist_cs.messages import counted
 
-_LOOKED_AROUND = 2_000  # arcs of a neighbour, beyond which its own neighbours are not counted
+_LOOKED_AROUND = 500  # arcs of a neighbour, beyond which its own neighbours are not counted
 
 
 class GraphWords:
@@ -20,16 +20,25 @@ class GraphWords:
     def __init__(self, view: GraphView, rows: Nodes, pairs: Collection[tuple[int, int]]) -> None:
         self._view = view
         others = np.unique(np.array([other for _, other in pairs], np.int64))
-        self._moments = dict(zip(rows.tolist(), view.facts(rows).time.tolist(), strict=True))
+        own = view.facts(rows)
+        self._moments = dict(zip(rows.tolist(), own.time.tolist(), strict=True))
         self._timed = not np.isnan(list(self._moments.values())).all()
         arcs, facts = view.arcs(rows), view.facts(others)
         self._labels = dict(zip(others.tolist(), facts.label.tolist(), strict=True))
 
         self._types: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
-        between = arcs.chosen(np.isin(arcs.source, others) | np.isin(arcs.target, others))
-        for source, target, edge_type in np.transpose(between).tolist():
+        wanted = np.array([(pair, pair[::-1]) for pair in pairs], np.int64).reshape(-1, 2) @ [view.rows, 1]
+        edges = arcs.chosen(arcs.target < view.rows)
+        wanted = np.append(np.sort(wanted), -1)
+        keys = edges.source * view.rows + edges.target
+        for source, target, edge_type in np.transpose(
+            edges.chosen(wanted[wanted[:-1].searchsorted(keys)] == keys)
+        ).tolist():
             self._types[source, target].add(edge_type)
-        theirs = view.arcs(others[facts.degree <= _LOOKED_AROUND])
+        # Of a known case, only the links are needed.
+        linked = any(edge_type.link for edge_type in view.edge_types)
+        theirs = view.arcs(others[(facts.degree <= _LOOKED_AROUND) & (linked | (facts.label != 1))])
+        others_around = others[(facts.degree <= _LOOKED_AROUND) & (facts.label != 1)]
         self._held: defaultdict[int, dict[str, int]] = defaultdict(dict)
         for some in (arcs, theirs):
             for row, value, edge_type in np.transpose(some.chosen(some.target >= view.rows)).tolist():
@@ -37,10 +46,10 @@ class GraphWords:
         values = np.unique(arcs.target[arcs.target >= view.rows])
         named = np.append(others, values)
         self._names = dict(zip(named.tolist(), view.names(named), strict=True))
-        self._around = {} if self._timed else self._counted(theirs.chosen(theirs.target < view.rows), others)
-        if not self._timed:
+        self._around = {} if self._timed else self._counted(theirs.chosen(theirs.target < view.rows), others_around)
+        if len(values) and not self._timed:
             self._around |= self._counted(view.arcs(values), values)
-        self._own = dict(zip(rows.tolist(), view.facts(rows).label.tolist(), strict=True))
+        self._own = dict(zip(rows.tolist(), own.label.tolist(), strict=True))
 
     def name(self, node: int) -> str:
         return self._names[node]
@@ -86,7 +95,7 @@ class GraphWords:
         return f"{link} {self.name(self._held[row][link])}"
 
     def label(self, row: int, node: int) -> int:
-        if self._timed:
+        if self._timed and self._labels[node] >= 0:
             return int(self._view.facts(np.array([node]), self._moments[row]).label[0])
         return int(self._labels[node])
 
@@ -94,9 +103,8 @@ class GraphWords:
         """Return for each of these nodes, which are in order, how many rows it touches and how many are known cases."""
         own, other = np.append(arcs.source, arcs.target), np.append(arcs.target, arcs.source)
         mine = np.isin(own, nodes)
-        places, rows = np.divmod(
-            np.unique(nodes.searchsorted(own[mine]) * self._view.rows + other[mine]), self._view.rows
-        )
+        pairs = np.sort(nodes.searchsorted(own[mine]) * self._view.rows + other[mine])
+        places, rows = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], self._view.rows)
         costly = self._view.facts(rows).label == 1
         counts = [np.bincount(some, minlength=len(nodes)) for some in (places, places[costly])]
         return dict(zip(nodes.tolist(), np.transpose(counts).tolist(), strict=True))
