@@ -112,7 +112,7 @@ class Scorer:
         self.group.memo[_MEMO] = None
         if self.model.trees:
             tables = [_kept(stage) for stage in range(self._forests)]
-            self.model.trees.keep_margins(self.group, tables)
+            self.model.trees.keep_margins(self.group, tables, self.model_input.wanted(self.group, self.model.finished))
         self._show_tree_margins()
         return self.kept_margins(range(self._forests))
 

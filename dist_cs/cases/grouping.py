@@ -21,6 +21,7 @@ _MOSTLY = 0.5  # of the rows that hold a value: with so many suspects among them
 _FEW = 10  # rows: a value that no more hold may join them, however few are queued
 _ENRICHED = 3  # times the queue's share of all rows, from which a value may join its queued rows
 _SEARCHED = 10_000  # rows: a value that more hold is not searched for a burst
+_AT_A_TIME = 2**17  # rows of such values
 _RUNNER_UP = 0.75  # of the share of a row's most telling value, which its other values must reach
 
 # These were chosen on generated link farms, of other seeds than the demo's.
@@ -101,7 +102,8 @@ def _look_around(view: GraphView, queued: Nodes) -> _Around:
     degree, is_value = view.facts(nodes).degree.copy(), nodes >= view.rows
     if moment < np.inf:
         busy = np.flatnonzero(is_value & (counts > 1) & (degree <= _SEARCHED))
-        degree[busy] = _rows_meanwhile(view, nodes[busy], queued)
+        for some in np.split(busy, np.flatnonzero(np.diff(np.cumsum(degree[busy]) // _AT_A_TIME)) + 1):
+            degree[some] = _rows_meanwhile(view, nodes[some], queued)
     return _Around(len(queued), len(suspects), among * among.T, touches, own, degree, counts, is_value)
 
 

@@ -233,7 +233,11 @@ def _score(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DistCSWarning)
         try:
-            model.fit(then := _to_fit(data.as_of(period.start)))
+            then = _to_fit(data.as_of(period.start))
+            if isinstance(then, TableSample) and then.timed:  # nobody reads the scores of the fit's own rows
+                line = replace(_timeline(then), start=float(then.times.max()))
+                then = replace(then, timeline=line, history_until=period.end)
+            model.fit(then)
         except InputError as error:
             raise InputError(f"{_cannot_train(_timeline(data), period)} {error}") from None
         run, unreachable = dict(model.run_), 0 if data.timed else moment_of(cast(Graph, data), period.start).unreachable

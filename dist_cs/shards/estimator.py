@@ -11,7 +11,7 @@ import pyarrow as pa
 from dist_cs.data.saved_split import MatchedSplit
 from dist_cs.data.table import Dataset, Table, held
 from dist_cs.decision.estimator import Estimator
-from dist_cs.decision.leads import Leads
+from dist_cs.decision.leads import Leads, ranked_rows
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.scores import Placing
 from dist_cs.engine.group import Group
@@ -50,6 +50,8 @@ class BlockEstimator(Estimator):
         if not isinstance(table := self._table(rows), TableSample):
             return self._held_margins(table)
         sample = replace(table, saved_split=self._saved_split)
+        if not ranked_rows(sample).all():
+            sample = replace(sample, scores_history=True, identity=object())
         return self._with_margins(
             sample, self._saved_split.match(sample), lambda group: every_margin(group, sample), False
         )

@@ -65,6 +65,8 @@ class TableSample(Table):
     positions: Array
     since: Any = None  # the runs of --since
     saved_split: SavedSplit | None = None  # of the model that scores these rows
+    scores_history: bool = False  # whether the rows before --from need margins too
+    history_until: float | None = None  # a later moment, up to which timed rows are about to be scored
     identity: object = field(default_factory=object)  # it stays the same for as long as all the rows' scores would
 
     @property
@@ -78,6 +80,11 @@ class TableSample(Table):
         if line is not None and own is not None:
             line = replace(line, start=own.start, horizon=own.horizon, unlabelled=own.unlabelled)
         return replace(self.source, schema=self.schema, line=line)
+
+    @property
+    def history_maker(self) -> RowMaker:
+        """The rows whose history is computed. Later rows change nothing of earlier ones, so once serves both."""
+        return self.maker if self.history_until is None else self.maker.at(self.history_until, self.scanner)
 
     @property
     def drawn(self) -> NDArray[np.bool_]:

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 from dist_cs.cascade.features.choosing import chosen_history
 from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
 from dist_cs.cascade.features.entities import entity_arcs, link_columns
+from dist_cs.cascade.features.neighbourhood import Noted
 from dist_cs.cascade.features.recent import recent_arcs
 from dist_cs.cascade.features.triangles import triangle_columns, triangles
 from dist_cs.cascade.labels import Marking
@@ -116,6 +117,10 @@ class ModelInput:
 
     def mark(self, group: Group, marking: Marking) -> None:
         """Have the workers mark the labels of the rows that the driver does not hold, if there are any."""
+
+    def wanted(self, group: Group, finished: bool) -> Noted | None:
+        """Return the rows whose margins a fit or a `finished` model needs, unless those are all."""
+        return None
 
     def is_row(self, nodes: Array) -> Array:
         """Tell the rows from the values behind links."""

@@ -28,6 +28,7 @@ _HOP = PREFIX + "hop"
 _BATCH = PREFIX + "batch"
 _LABELS = "labels"
 _CHUNK = 16
+_FEWEST_ROWS = 2**12
 _BATCH_BYTES, _BATCH_BYTES_PER_NODE = 2**27, 320  # over all workers. A batch may take the larger.
 
 
@@ -275,15 +276,17 @@ def _add_to_batch(worker: PartitionWorker, neighbourhood: Neighbourhood, name: s
 
 
 def _end_batch(worker: PartitionWorker, width: int, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
-    batch = worker.memory.pop(_BATCH)
+    batch, first = worker.memory.pop(_BATCH), worker.blocks[0].number
+    step = max(_FEWEST_ROWS, ceil(len(batch.rows) / len(worker.blocks)))  # a few rows of each block go together
 
-    def work(block: Block) -> Any:
-        among = block.among(batch.rows)
-        rows = batch.rows[among]
+    def work(block: Block) -> list[Any]:
+        among = slice((block.number - first) * step, (block.number - first + 1) * step)
+        if not len(rows := batch.rows[among]) and among.start:
+            return []
         inputs = np.concatenate([worker.tables[INPUTS][rows, :width], batch.summaries[among]], axis=1)
-        return function(worker, rows, inputs, *args)
+        return [function(worker, rows, inputs, *args)]
 
-    return worker.each_block(work)
+    return [result for results in worker.each_block(work) for result in results]
 
 
 def _hop_of(worker: PartitionWorker, relation: int, width: int, rows: Array) -> Array:

@@ -40,6 +40,7 @@ from dist_cs.store.records import to_state
 PREFIX = KEPT + "derived/"
 """Starts the name of the workers' table of each column."""
 
+_CODES = KEPT + "link codes"
 _SETTLED = "/settled/"
 _ROWS = 2**18  # that a worker describes at a time, unless one value has more
 
@@ -180,12 +181,18 @@ def _summarise_edges(worker: PartitionWorker, graph: Prepared, spec: FeatureSpec
 def _read_holders(worker: PartitionWorker, how: Deriving, maker: RowMaker) -> None:
     """Keep all that the links' columns are made from, for each of the worker's rows."""
     graph, compared = maker.prepared, how.spec.compared
+    # The values of timed rows are the same at every moment, and take long to read.
+    linked, kept = graph.whole if graph.timed else graph, graph.timed and _CODES in worker.tables
+    small = graph.nodes + graph.rows * len(graph.links) < 2**31
+    all_codes = worker.table(_CODES, len(graph.links), np.int32 if small else np.int64)
 
     def work(block: Block) -> _Holders:
         found = graph.rows_of(range(block.number, block.number + 1), (*maker.kinds, *["features"] * bool(compared)))
-        link_edges, there = Ends.of_block(graph, LINK_EDGES, block.number), maker.exist(found)
-        codes = link_codes(graph, link_edges, graph.of_block("values", block.number))[there]
-        found = found.filter(there)
+        codes, there = all_codes[block.low : block.low + len(found)], maker.exist(found)
+        if not kept:
+            link_edges = Ends.of_block(linked, LINK_EDGES, block.number)
+            codes[:] = link_codes(linked, link_edges, linked.of_block("values", block.number))
+        codes, found = codes[there], found.filter(there)
         features = prefixed(found, FEATURE)
         columns = {name: found[name].cast(pa.int32()) for name in (POSITION, "row")}
         columns |= {str(link): codes[:, place] for link, place in enumerate(how.places)}

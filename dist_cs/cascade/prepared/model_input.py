@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 
 from dist_cs.cascade.features.inputs import Degrees, Features
 from dist_cs.cascade.features.model_input import ModelInput, blank_inputs
-from dist_cs.cascade.labels import HASHES, MARKS, FitMarking, Marking
+from dist_cs.cascade.features.neighbourhood import Noted
+from dist_cs.cascade.labels import HASHES, MARKS, SUBSET, FitMarking, Marking
 from dist_cs.cascade.prepared.derived import PREFIX, derive
 from dist_cs.cascade.settings import Settings
 from dist_cs.cases.graph_view import GraphView
@@ -23,6 +24,7 @@ from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.network import Array
 from dist_cs.read.hashing import text_hashes
 from dist_cs.read.names import match
+from dist_cs.read.subsets import VALID
 from dist_cs.shards.arcs import NO_ARCS, Choice, InFolder, arc_sets
 from dist_cs.shards.folder import EDGES, LINK_EDGES, TIME, Prepared
 from dist_cs.shards.graph_view import BlockView
@@ -32,6 +34,8 @@ from dist_cs.shards.sample import GraphSample
 
 if TYPE_CHECKING:
     from dist_cs.cascade.model import Cascade
+
+_WANTED = "wanted rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +100,7 @@ class PreparedInput(ModelInput):
             group.drop(INPUTS)  # what stood in for it in the last piece of work
         if self.derived:
             dtypes = {name: "f4" if one.values.dtype == np.float32 else "f8" for name, one in self.derived.items()}
-            derive(group, self.graph.maker, self.spec, self._link_places, dtypes)
+            derive(group, self.graph.history_maker, self.spec, self._link_places, dtypes)
         derived = {
             name: one._replace(values=group.read(PREFIX + name, held)[:, 0]) for name, one in self.derived.items()
         }
@@ -125,12 +129,21 @@ class PreparedInput(ModelInput):
 
     def load(self, group: Group, model: "Cascade", width: int) -> None:
         """Have each worker make its own rows' features and degrees its inputs."""
-        encoding = _Encoding(self.graph.prepared, self.graph.now, model.features)
+        encoding = _Encoding(self.graph.prepared, model.features)
         if self.by_rows:
             group.submit(_encode_on_demand, encoding)
         else:
             group.submit(blank_inputs, 0)
-            group.submit(_load, encoding, model.degrees, model.degree_column)
+            group.submit(_load, encoding, self.graph.now, model.degrees, model.degree_column)
+
+    def wanted(self, group: Group, finished: bool) -> Noted | None:
+        """Where rows are scored alone, a fit needs only its valid rows, and a queue only those from --from on."""
+        graph, line = self.graph, self.graph.timeline
+        if not self.by_rows or line is None:
+            return None
+        start = -np.inf if line.start is None or graph.scores_history else line.start
+        span = (start, line.now) if finished else None
+        return Noted(_WANTED, sum(group.collect(group.submit(_note_wanted, graph.prepared, group.select().rows, span))))
 
     def mark(self, group: Group, marking: Marking) -> None:
         group.submit(_mark, self.graph.maker.per_worker(group), marking)
@@ -171,6 +184,17 @@ def _mark(worker: PartitionWorker, maker: RowMaker, marking: Marking) -> None:
             worker.table(HASHES, 1, np.uint64)[rows, 0] = text_hashes(table.ids)
 
 
+def _note_wanted(worker: PartitionWorker, prepared: Prepared, held: Array, span: tuple[float, float] | None) -> int:
+    wanted = worker.tables[MARKS][:, SUBSET] == VALID
+    if span is not None:
+        for block in worker.blocks:
+            times = prepared.read(f"{block.number}.ids")[TIME].to_numpy()
+            wanted[block.low : block.low + len(times)] = (span[0] <= times) & (times < span[1])
+    wanted[held] = True
+    worker.memory[_WANTED] = np.flatnonzero(wanted)
+    return len(worker.memory[_WANTED])
+
+
 def _read_degrees(worker: PartitionWorker, rows: Array) -> list[Array]:
     return worker.each_block(lambda block: _degrees(worker, block)[:, rows[block.among(rows)] - block.low].T)
 
@@ -196,20 +220,22 @@ def _counted(arcs: Arcs, block: Block) -> tuple[Array, Array]:
 @dataclass(frozen=True)
 class _Encoding:
     prepared: Prepared
-    now: float
     features: Features
 
-    def of(self, worker: PartitionWorker, block: Block, rows: Array) -> Array:
-        """Return the features of some of a block's nodes, which are counted within it."""
-        prepared, features = self.prepared, self.features
-        inputs = np.zeros((len(rows), len(features)), np.float32)
-        there = (rows < prepared.rows_in(block.number)) & prepared.holds(prepared.starts[block.number] + rows)
-        if prepared.timed and there.any():  # a fit must not feel the rows of its test period
-            there[there] = prepared.read(f"{block.number}.ids")[TIME].to_numpy()[rows[there]] < self.now
-        if len(features) and there.any():
-            rows, own = rows[there], prepared.of_block("features", block.number)
-            derived = {name: worker.tables[PREFIX + name][block.low + rows, 0] for name in features.derived.is_text}
-            inputs[there] = features.encode(own.take(rows) if own.num_columns else own, derived)
+    def of(self, worker: PartitionWorker, rows: Array) -> Array:
+        """Return the features of some of a worker's nodes, which are sorted. Values of links have zeros."""
+        prepared, features, first = self.prepared, self.features, self.prepared.starts[worker.partition.first_block]
+        inputs, is_row = (
+            np.zeros((len(rows), len(features)), np.float32),
+            prepared.numbers(first + rows) < prepared.rows,
+        )
+        if not len(features) or not len(rows := rows[is_row]):
+            return inputs
+        derived = {name: worker.tables[PREFIX + name][rows, 0] for name in features.derived.is_text}
+        encoded = features.encode(prepared.at("features", first + rows), derived)
+        if is_row.all():
+            return encoded
+        inputs[is_row] = encoded
         return inputs
 
 
@@ -223,21 +249,23 @@ class _InputsOnDemand:
     def __getitem__(self, key: tuple[Array, slice]) -> Array:
         """Return some columns of some rows, which are sorted."""
         rows, columns = key
-        pieces = [np.empty((0, len(self.encoding.features)), np.float32)]
-        for block in self.worker.blocks:
-            if len(rows) and block.low <= rows[-1] and rows[0] < block.high and len(own := rows[block.among(rows)]):
-                pieces.append(self.encoding.of(self.worker, block, own - block.low))
-        return np.concatenate(pieces)[:, columns]
+        return self.encoding.of(self.worker, rows)[:, columns]
 
 
 def _encode_on_demand(worker: PartitionWorker, encoding: _Encoding) -> None:
     worker.tables[INPUTS] = cast(Array, _InputsOnDemand(worker, encoding))
 
 
-def _load(worker: PartitionWorker, encoding: _Encoding, degrees: Degrees, column: int) -> None:
+def _load(worker: PartitionWorker, encoding: _Encoding, now: float, degrees: Degrees, column: int) -> None:
+    prepared = encoding.prepared
+
     def work(block: Block) -> None:
         inputs = worker.tables[INPUTS][block.rows]
-        inputs[:, : len(encoding.features)] = encoding.of(worker, block, np.arange(len(inputs)))
+        inputs[:, : len(encoding.features)] = encoding.of(worker, np.arange(block.low, block.high))
+        later = ~prepared.holds(prepared.starts[block.number] + np.arange(len(inputs)))
+        if prepared.timed:
+            later[: prepared.rows_in(block.number)] = prepared.read(f"{block.number}.ids")[TIME].to_numpy() >= now
+        inputs[later] = 0  # a fit must not feel the rows of its test period
         if len(degrees):
             inputs[:, column : column + len(degrees)] = degrees.scaled(_degrees(worker, block))
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dist_cs.boosting.shallow import ShallowTrees
-from dist_cs.cascade.features.neighbourhood import PREFIX, Neighbourhood, neighbour_means
+from dist_cs.cascade.features.neighbourhood import PREFIX, Neighbourhood, Noted, neighbour_means
 from dist_cs.cascade.labels import MARKS, TRAINED_IN
 from dist_cs.cascade.stages.boosting import Forest, fold_margins
 from dist_cs.cascade.stages.tree_rows import TreeRows
@@ -69,10 +69,13 @@ class TreeStages:
         forests = [forest.among(columns) for forest in self.forests]
         return replace(self, neighbourhood=replace(self.neighbourhood, width=len(columns)), forests=forests)
 
-    def keep_margins(self, group: Group, tables: list[str]) -> None:
-        """Leave each forest's margins in a table of the workers. A row that trained gets the model that held it out."""
+    def keep_margins(self, group: Group, tables: list[str], rows: Noted | None) -> None:
+        """Leave each forest's margins of these rows, or of all, in a table of the workers.
+
+        A row that trained gets the model that held it out.
+        """
         group.submit(_begin_margins, tables)
-        self.neighbourhood.apply(group, None, _margins, [forest.trees for forest in self.forests], tables)
+        self.neighbourhood.apply(group, rows, _margins, [forest.trees for forest in self.forests], tables)
         group.drop(PREFIX)
 
 
