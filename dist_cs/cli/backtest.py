@@ -18,7 +18,6 @@ def backtest(
     nodes: options.Nodes = None,
     *,
     edges: options.Edges = None,
-    label: options.Label,
     horizon: Annotated[str, Option(metavar="D", help="The length of a period, such as 30d.")],
     periods: Annotated[int, Option(metavar="N", min=1, help="How many. They end at --as-of, or with the data.")],
     out: options.Out,
@@ -33,6 +32,7 @@ def backtest(
         from dist_cs.run.backtest_job import backtest_job
 
         inputs, settings = options.inputs(context.params), options.settings(context.params)
+        options.require_label(context, inputs)
         line = context.meta[options.COMMAND_LINE]
         metrics = backtest_job(inputs, settings, periods, out, command_line=line, overwrite=overwrite)
     say(_summary(metrics, out.rstrip("/")))

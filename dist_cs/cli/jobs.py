@@ -47,8 +47,7 @@ def fit(
         from dist_cs.run.jobs import fit_job
 
         inputs, settings = options.inputs(context.params), options.settings(context.params)
-        if "label" not in inputs.options and not inputs.prepared:
-            context.fail("Missing option '--label'. In a job file, that is the key label.")
+        options.require_label(context, inputs)
         line = context.meta[options.COMMAND_LINE]
         metrics = fit_job(
             inputs,

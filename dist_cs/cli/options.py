@@ -177,3 +177,9 @@ def _value(text: str) -> Any:
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         return text
+
+
+def require_label(context: Context, given: "Inputs") -> None:
+    """A prepared folder may hold its labels. Any other input needs their column to be named."""
+    if "label" not in given.options and not given.prepared:
+        context.fail("Missing option '--label'. In a job file, that is the key label.")

@@ -67,7 +67,10 @@ def partition_by(rows: pa.RecordBatch, buckets: NDArray[np.integer], count: int)
     """Return each bucket's rows, in their given order."""
     order = np.argsort(buckets.astype(np.uint16 if count <= 2**16 else np.uint32), kind="stable")
     partitioned, sizes = rows.take(order), np.bincount(buckets, minlength=count)
-    return [partitioned.slice(end - size, size) for end, size in zip(np.cumsum(sizes), sizes, strict=True)]
+    none = rows.take(order[:0])  # with an empty slice of text, Arrow would write the offsets of all the rows
+    return [
+        partitioned.slice(end - size, size) if size else none for end, size in zip(np.cumsum(sizes), sizes, strict=True)
+    ]
 
 
 def gather(spill: SpillStore, names: Iterable[str], bucket: int) -> pa.Table:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from dist_cs import CIHL, CascadeGNN, DistCSWarning, Graph, InputError, Table, backtest, prepare
+from dist_cs.data.table import held
 from dist_cs.data.training_set import training_set_of
 from tests.cli.support import dist_cs, payment_tables, succeed
 from tests.events import DATED, brief_fits  # noqa: F401
@@ -84,7 +85,7 @@ def test_a_link_that_only_cases_have_is_refused(read):
 def test_a_misspelt_trust_is_refused(read):
     with pytest.raises(InputError, match=r'--trust "amuont" names no column.*"amount"'):
         read(ROWS, trust="amuont", **TIMED)
-    assert read(ROWS, trust=["Amount", "card", "ts"], **TIMED).schema.trusts("amount")
+    assert held(read(ROWS, trust=["Amount", "card", "ts"], **TIMED)).schema.trusts("amount")
 
 
 def test_weights_and_a_mark_on_one_edge_of_each_case_are_refused_but_large_sums_are_not(read):
