@@ -47,7 +47,7 @@ def leaks_in_children(graph: Graph, labels: Labels, until: Floats | None = None)
         keys = database.keys[own]
         if np.bincount(keys + 1)[1:].max(initial=0) > 1:
             continue
-        holders = _holders(database, kind, keys)
+        holders = database.holders(kind, keys)
         for name, table in database.tables.items():
             named = {f"{name}.{column}": column for column in table.schema.is_text}
             columns = {full: (table.columns[one], without_column(name, one)) for full, one in named.items()}
@@ -66,18 +66,10 @@ def _parents(
         if link == OWN or kind == ROWS or kind not in database.tables:
             continue
         table = database.tables[kind]
-        places = _holders(database, kind, table.links[OWN])[keys[link]]
+        places = database.holders(kind, table.links[OWN])[keys[link]]
         if times is not None and table.times is not None:
             places[np.append(table.times, np.inf)[places] > times] = -1
         yield kind, places
         if onward:
             theirs = {name: np.append(codes, np.int32(-1))[places] for name, codes in table.links.items()}
             yield from _parents(database, table.schema.links, theirs, times, onward=False)
-
-
-def _holders(database: Database, kind: str, keys: Codes) -> NDArray[np.intp]:
-    """Return the place among these keys of each value of a kind, or -1. The last entry is for a blank."""
-    holders = np.full(len(database.values[kind]) + 1, -1)
-    holders[keys] = np.arange(len(keys))
-    holders[-1] = -1
-    return holders

@@ -15,11 +15,20 @@ _AT_ONCE = 4_096  # rows of a table with no time, that are given the same one
 
 
 def related_events(plan: HistoryPlan, graph: Graph) -> tuple[Events, dict[str, Events]]:
-    """Return the rows, and the tables that a plan reads. Refuse tables that lack what it reads."""
+    """Return the rows, and the tables that a plan reads."""
     database, links = graph.database, plan.history.links
     if missing := [name for name in links if name != ROWS and (database is None or name not in database.tables)]:
         raise InputError(f"The model reads the related table {listed(missing)}. Read the rows with like= and tables=.")
     assert database is not None
+    keys = {name: database.keys[found] for name in links[ROWS] if (found := match(name, database.keys)) is not None}
+    if len(keys) < len(links[ROWS]):
+        raise InputError("The rows lack a link that they had at the fit. Read them with like=, and the same links.")
+    tables = table_events(plan, database, at_the_end=not (graph.timed or graph.looks_ahead))
+    return Events(_scored_at(graph, database), keys, graph.features), tables
+
+
+def table_events(plan: HistoryPlan, database: Database, *, at_the_end: bool) -> dict[str, Events]:
+    """Return the tables that a plan reads, and refuse one that lacks a column."""
     for stream, fields in plan.fields.items():
         for kind, name, _ in fields if stream.table != ROWS else ():
             table = database.tables[stream.table]
@@ -28,12 +37,8 @@ def related_events(plan: HistoryPlan, graph: Graph) -> tuple[Events, dict[str, E
                     f"The table {shown(stream.table)} lacks the column {shown(name)}, which the model reads. Add it; "
                     "it may be blank where the value is not known."
                 )
-    keys = {name: database.keys[found] for name in links[ROWS] if (found := match(name, database.keys)) is not None}
-    if len(keys) < len(links[ROWS]):
-        raise InputError("The rows lack a link that they had at the fit. Read them with like=, and the same links.")
-    at_the_end = not (graph.timed or graph.looks_ahead)
-    tables = {name: _events(database.tables[name], at_the_end) for name in links if name != ROWS}
-    return Events(_scored_at(graph, database), keys, graph.features), tables
+    names = dict.fromkeys(stream.table for stream in plan.fields if stream.table != ROWS)
+    return {name: _events(database.tables[name], at_the_end) for name in names}
 
 
 def _scored_at(graph: Graph, database: Database) -> Array:

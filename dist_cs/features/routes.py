@@ -79,8 +79,12 @@ class _Declaring:
 
     @cached_property
     def _parents(self) -> list[str]:
-        """Rows that have no time are none, since it is not known which of them there were at an earlier moment."""
-        return [name for name, links in self._links.items() if OWN in links and (name != ROWS or self.graph.timed)]
+        """Rows that have no time are none, since it is not known which of them there were at an earlier moment.
+
+        Nor are those of a prepared graph, which are spread over its workers.
+        """
+        rows_too = self.graph.timed and not self.graph.unheld
+        return [name for name, links in self._links.items() if OWN in links and (name != ROWS or rows_too)]
 
     @cached_property
     def _children(self) -> list[str]:

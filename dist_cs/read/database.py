@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dist_cs.messages import counted, shown
@@ -80,6 +81,27 @@ class Database:
         """Return the same tables beside some of the rows, or beside all in another order."""
         keys = {name: codes[chosen] for name, codes in self.keys.items()}
         return replace(self, keys=keys, moments=None if self.moments is None else self.moments[chosen])
+
+    def beside(self, columns: Mapping[str, pa.ChunkedArray]) -> Database:
+        """Return the same tables beside other rows, which hold this text in each link."""
+        values = dict(self.values)
+        for link, kind in self.kinds.items():
+            known, held = values[kind].cast(pa.large_string()), columns[link].cast(pa.large_string()).drop_null()
+            values[kind] = pa.chunked_array([known, *held.chunks]).unique()
+        wider = replace(self, values=values)
+        return replace(wider, keys={link: wider.codes(kind, columns[link]) for link, kind in self.kinds.items()})
+
+    def codes(self, kind: str, texts: pa.ChunkedArray) -> Codes:
+        """Return the number of each of these values of a kind, or -1."""
+        places = pc.index_in(texts.cast(pa.large_string()), self.values[kind].cast(pa.large_string()))
+        return np.asarray(places.fill_null(-1).to_numpy())
+
+    def holders(self, kind: str, keys: Codes) -> NDArray[np.intp]:
+        """Return the place among these keys of each value of a kind, or -1. The last entry is for a blank."""
+        holders = np.full(len(self.values[kind]) + 1, -1)
+        holders[keys] = np.arange(len(keys))
+        holders[-1] = -1
+        return holders
 
     def before(self, moment: float) -> Database:
         return replace(self, tables={name: table.before(moment) for name, table in self.tables.items()})

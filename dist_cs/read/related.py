@@ -57,6 +57,7 @@ class TableReader:
             encoding=schema.encoding,
             decimal=schema.decimal or ("," if schema.feature_decimal == "," else None),
             verbatim=[*named, *schema.category, *schema.formatted_columns, *texts],
+            may_be_empty=True,
         )
         with _about(name):
             raw = read_raw(options.source, f"the table {shown(name)}", expected)
@@ -67,6 +68,10 @@ class TableReader:
         if self.schema.time is None:
             return
         with _about(self.name):
+            if not len(self.raw):  # nothing shows how its times are written
+                self.raw.require(self.schema.time, 'Check its "time".')
+                self.times = np.empty(0)
+                return
             self.times, self.clock = read_times(self.raw, self.schema, as_of)
         if clock is not None and clock != self.clock:
             return  # the caller refuses that
@@ -131,7 +136,7 @@ class TableReader:
         return {
             name: (name, name in categories)
             for name, column in raw.columns.items()
-            if name not in taken and not _is_free_text(decoded(column))
+            if name not in taken and column.null_count < len(column) and not _is_free_text(decoded(column))
         }
 
     def _as_fitted(self) -> dict[str, tuple[str, bool]]:

@@ -26,7 +26,7 @@ from dist_cs.read.time_columns import is_unix
 from dist_cs.read.timing import Timed
 from dist_cs.read.zoning import NAME_THE_ZONE
 
-_MISSPELT = 0.75  # the likeness to a table's name, from which a kind that nothing else has is taken for a slip
+_MISSPELT = 0.75  # the likeness to a parent's name, from which a kind is taken for a slip
 
 Links = dict[str, dict[str, Link]]
 """By table, and then by column."""
@@ -125,11 +125,16 @@ def _time_the_rows(reader: NodeReader, database: Database, readers: Mapping[str,
     timed = reader.timed
     if not database.timed or (timed is not None and not timed.on_edges):
         return
-    clock = next(one.clock for one in readers.values() if one.clock is not None) if timed is None else timed.clock
     times = [table.event_times for table in database.timed if table.event_times is not None]
     times += [] if timed is None else [timed.times]
     if not sum(map(len, times)):
-        raise InputError(f"Nothing in the data is from before --as-of {reader.read_options.as_of}. Give a later one.")
+        as_of = reader.read_options.as_of
+        raise InputError(
+            "The related tables that have times have no rows. Check the export that made them."
+            if as_of is None
+            else f"Nothing in the data is from before --as-of {as_of}. Give a later one."
+        )
+    clock = next(one.clock for one in readers.values() if one.clock is not None) if timed is None else timed.clock
     every = np.concatenate(times)
     if not clock.dated:  # rows are scored just before their moment, which must still be after the last event
         every = np.append(every, clock.after(float(every.max())))
@@ -146,12 +151,11 @@ def _with_kinds(links: Links) -> Links:
         where = f"The link {shown(link.name)}" + (f" of the table {shown(table)}" if table != ROWS else "")
         if kind in tables and OWN not in links[kind]:
             raise InputError(f'{where} refers to the table {shown(kind)}, which has no "key". Name its column.')
-        alone = not any(fold(other.kind) == fold(kind) and name != table for name, other in every)
-        if kind not in links and alone and link.kind != link.name:
-            hint = suggestion(kind, [*tables, ROWS_KIND], _MISSPELT)
+        if kind not in links and link.kind != link.name:
+            hint = suggestion(kind, [*(name for name in tables if OWN in links[name]), ROWS_KIND], _MISSPELT)
             if hint or (table != ROWS and sum(fold(other.kind) == fold(kind) for _, other in every) == 1):
                 raise InputError(
-                    f"{where} has the kind {shown(kind)}, which is no table and is shared with none."
+                    f"{where} has the kind {shown(kind)}, which is no table."
                     + (hint or f" The tables are {listed(tables, 12)}.")
                 )
     return {

@@ -40,7 +40,8 @@ def table_options(given: Any, schema: Schema, *, fitted: bool) -> dict[str, Tabl
         if len(alike := [other for other in given if fold(other) == fold(name)]) > 1:
             raise InputError(f"The related tables {listed(alike)} have the same name. Rename one.")
     if not fitted:
-        return {name: _options(name, given[name], TableSchema(schema=_inherited(schema))) for name in sorted(given)}
+        plain = TableSchema(schema=_inherited(schema))
+        return {name: _options(name, given[name], schema.related.get(name, plain)) for name in sorted(given)}
     if missing := [name for name in schema.related if match(name, given) is None]:
         raise InputError(
             f"The model was fitted with the related table {listed(missing, 12)}, on which its scores rest. Give its "

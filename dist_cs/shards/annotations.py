@@ -23,6 +23,7 @@ from dist_cs.read.raw_table import RawTable
 from dist_cs.read.several import joined_column
 from dist_cs.shards.folder import CLASSES, LABELS, SPLITS
 from dist_cs.shards.nodes import ANNOTATION, LINE, AnnotationColumns, NodePart, first_lines
+from dist_cs.shards.related import written_tables
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Annotations:
     raw_tables: dict[str, RawTable] = field(default_factory=dict)  # the labels and the splits
     warnings: list[str] = field(default_factory=list)
     classes: RawTable | None = None  # the different labels of each part, if the labels stay with their rows
+    related: dict[str, pa.Table] = field(default_factory=dict)  # under the names of their files
     stamp: str = ""  # a digest of those that came in files of their own
 
     @classmethod
@@ -39,7 +41,8 @@ class Annotations:
         """Read the files of labels and of splits, so that a fault in one shows before the work."""
         if read_options.labels is not None and schema.label is None:
             schema = schema.updated(label="label")
-        annotations, reader = cls(schema, read_options.split), NodeReader(schema, read_options, None)
+        schema, related = written_tables(read_options.tables, schema)
+        annotations, reader = cls(schema, read_options.split, related=related), NodeReader(schema, read_options, None)
         if read_options.labels is not None:
             annotations.raw_tables[LABELS], _ = reader.open_beside(read_options.labels, "the label table", schema.label)
         if read_options.splits is not None:
@@ -52,6 +55,11 @@ class Annotations:
         annotations.stamp = digest(
             column.cast(pa.large_string()) for raw in annotations.raw_tables.values() for column in raw.columns.values()
         )
+        if related:
+            columns = [
+                column for table in related.values() for column in (pa.array(table.column_names), *table.columns)
+            ]
+            annotations.stamp = digest([pa.array([annotations.stamp]), *columns])
         annotations._check()
         return annotations
 
@@ -96,7 +104,7 @@ class Annotations:
         return present_ids(raw, raw.require(self.schema.id or "id", ""))
 
     def tables(self) -> dict[str, pa.Table]:
-        tables = {name: pa.table(raw.columns) for name, raw in self.raw_tables.items()}
+        tables = {name: pa.table(raw.columns) for name, raw in self.raw_tables.items()} | self.related
         if self.classes is not None:  # how the rows were divided into parts must leave no trace
             summed = pa.table(self.classes.columns).group_by(["text", "label"]).aggregate([("rows", "sum")])
             tables[CLASSES] = summed.rename_columns({"rows_sum": "rows"}).sort_by("text").combine_chunks()

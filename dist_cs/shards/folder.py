@@ -13,6 +13,7 @@ subfolder that the index names:
     N.ties      the same for the arcs that links make
     classes     each different label in the blocks, as it was written and as `text`, and how many `rows` have it
     labels, splits  any others, as they were written, by id
+    relatedN    each related table, as it was written
 
 All are Parquet, and a kind of file that would be empty in every block is left out.
 """
@@ -43,8 +44,8 @@ from dist_cs.store.records import from_state, to_state
 
 INDEX, WORK = "index", "work"
 BEGUN = f"{WORK}/done/inputs"  # marks a preparation that has started
-LABELS, SPLITS, CLASSES = "labels", "splits", "classes"
-GRAPH_FILE = re.compile(r"(\d+\.[a-z]+|labels|splits|classes)-[0-9a-f]{12}\.parquet")
+LABELS, SPLITS, CLASSES, RELATED = "labels", "splits", "classes", "related"
+GRAPH_FILE = re.compile(r"(\d+\.[a-z]+|labels|splits|classes|related\d+)-[0-9a-f]{12}\.parquet")
 _KIND = "prepared graph"
 MOST_NODES = 2**31 - 1  # a position is 32 bits wide
 _RUN_ROWS = 2**18  # that are looked at together
@@ -155,6 +156,7 @@ class Prepared:
     def content(self) -> str:
         """A digest of the rows and the edges, without the labels."""
         ours = [one for name, one in self.checksums.items() if name[0].isdigit() and not name.endswith(LABELS)]
+        ours += [one for name, one in self.checksums.items() if name.startswith(RELATED)]
         return digest([pa.array(ours)])
 
     @property

@@ -17,6 +17,7 @@ from dist_cs.read.options import takes_options
 from dist_cs.shards.drawing import draw
 from dist_cs.shards.folder import POSITION, Prepared
 from dist_cs.shards.opening import open_rows
+from dist_cs.shards.related import with_tables
 from dist_cs.shards.rows import RowMaker, roles_of_rows
 from dist_cs.shards.sample import GraphSample, TableSample
 from dist_cs.shards.scanning import Scanner
@@ -93,7 +94,8 @@ def sample_of(scanner: Scanner, options: Mapping[str, Any], like: Fitted | None)
         positions=drawn.positions[:0],
         since=asked.since,
     )
-    sample = sample.redrawn(drawn._replace(maker=maker), rows).check_trusted(options.get("trust"))
+    sample = with_tables(sample.redrawn(drawn._replace(maker=maker), rows), options, like)
+    sample = sample.check_trusted(options.get("trust"))
     sample.check_start(asked)
     if like is None:
         for name in sample.schema.drop:

@@ -135,8 +135,6 @@ class _Classes:
 
 
 def _options(prepared: Prepared, options: Mapping[str, Any], like: Fitted | None) -> tuple[Schema, ReadOptions]:
-    if options.get("tables") is not None or (like is not None and like.schema_.related):
-        raise InputError("A prepared graph cannot have related tables. Give the files themselves.")
     saved = prepared.schema
     if like is not None:
         inherited = {name: getattr(like.schema_, name) for name in _INHERITED}
@@ -144,7 +142,7 @@ def _options(prepared: Prepared, options: Mapping[str, Any], like: Fitted | None
         if saved.label_time is None:
             saved = saved.updated(label_time=like.schema_.label_time, label_time_order=like.schema_.label_time_order)
     schema, read_options = divide(options, saved, graph=True)
-    for name in options.keys() - {*_OF_LABELS, *_OF_FILES, *_OF_THE_QUEUE, "drop"}:
+    for name in options.keys() - {*_OF_LABELS, *_OF_FILES, *_OF_THE_QUEUE, "drop", "tables"}:
         if getattr(schema, name, options[name]) == getattr(saved, name, None):
             continue
         raise InputError(f"{prepared.folder} is prepared already. Give {flag(name)} to `dist-cs prepare`.")

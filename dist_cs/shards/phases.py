@@ -17,6 +17,7 @@ from dist_cs.messages import counted, listed
 from dist_cs.read.clock import Clock
 from dist_cs.read.features import with_dates
 from dist_cs.read.formats.parts import Part
+from dist_cs.read.names import fold
 from dist_cs.read.options import Schema
 from dist_cs.read.outlier_times import Outline, check_times
 from dist_cs.read.zoning import check_alike
@@ -26,6 +27,7 @@ from dist_cs.shards.edges import EdgePart, Partitioned
 from dist_cs.shards.folder import EDGES, LINK_EDGES, MOST_NODES, EdgeFacts, Prepared, TimeFacts
 from dist_cs.shards.nodes import NodePart
 from dist_cs.shards.plan import Phases, Plan
+from dist_cs.shards.related import related_kinds
 from dist_cs.shards.writing import write_graph
 from dist_cs.store.location import Location
 from dist_cs.store.records import from_state
@@ -65,7 +67,8 @@ class Preparation:
             phases.once("joining-the-ids", lambda: list(phases.tasks(edges.join_bucket, shared, range(plan.buckets))))
         buckets = phases.once("joining-the-links", lambda: self._join_links(node_parts)) if first["links"] else []
         for link in links.link_facts(buckets):
-            link.check(rows)
+            if fold(link.kind) not in related_kinds(plan.schema):
+                link.check(rows)
         first_values, link_edges = (
             np.cumsum([rows, *(one["shared"] for one in buckets)]),
             sum(one["link_edges"] for one in buckets),

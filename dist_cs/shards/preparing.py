@@ -102,14 +102,12 @@ def _stamp(sources: Sources, annotations: Annotations, as_of: object) -> str:
 
 
 def _check_options(schema: Schema, read_options: ReadOptions, nodes: Any, edges: Any) -> None:
-    if read_options.tables is not None:
-        raise InputError("A prepared graph cannot have related tables. Fit from the files themselves.")
     if nodes is None and edges is None and not schema.link:
         raise InputError("Give a file of rows as NODES. Only a graph without features needs none.")
     if nodes is None and schema.link:
         raise InputError("--link names a column of the node file, but there is none. Give it as NODES.")
     for name, value in vars(read_options).items():
-        if value is not None and value is not False and name not in ("labels", "splits", "split", "as_of"):
+        if value is not None and value is not False and name not in ("labels", "splits", "split", "as_of", "tables"):
             raise InputError(f"{flag(name)} is about one fit or one queue, so `dist-cs prepare` does not take it.")
     if read_options.as_of is not None and schema.time is None:
         raise InputError("--as-of needs times. Name their column with --time.")

@@ -24,6 +24,7 @@ from dist_cs.decision.reasons import id_names
 from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
 from dist_cs.read.clock import Times
+from dist_cs.read.database import OWN, Database
 from dist_cs.read.edge_sets import EdgeSet
 from dist_cs.read.links import Link, read_links
 from dist_cs.read.raw_table import RawTable
@@ -209,6 +210,7 @@ class GraphSample(TableSample, Graph):
     sampled_weights: Array = field(default_factory=lambda: np.empty(0, np.float32))
     values: pa.Table = field(default_factory=lambda: pa.table({}))  # each node's value of each link
     moments: dict[float, RowMaker] = field(default_factory=dict)  # the sources of earlier moments, once they are made
+    tables: Database | None = None  # the related tables, with no rows beside them and nothing cut off by time
 
     @property
     def has_edges(self) -> bool:
@@ -278,18 +280,21 @@ class GraphSample(TableSample, Graph):
 
     def _cut(self) -> Self:
         if self.timeline is None or not self.timeline.on_edges:
-            return self
+            return replace(self, database=self.database and self.database.before(self.now))
         source = self._source_at(self.now)
         counts = self._of_fetched(source.prepared.rows_at(self.positions, ()))["arc_counts"]
         return replace(self, source=source, arc_counts=counts)._of_the_edges()
 
     def _of_fetched(self, rows: pa.Table) -> dict[str, Any]:
+        values = prefixed(rows, VALUE)
+        keys = dict(zip(values.column_names, values.columns, strict=True)) | {OWN: rows["id"]}
         no_values = np.full(len(rows), -1, np.int32), pa.array([], pa.string())
         return {
             "arcs": _no_arcs(len(rows)),
             "links": tuple(Link(link.name, link.kind, *no_values) for link in self.prepared.links),
             "arc_counts": np.stack([rows[name].to_numpy() for name in ARC_COUNTS]),
-            "values": prefixed(rows, VALUE),
+            "values": values,
+            "database": self.tables and self.tables.before(self.source.now).beside(keys),
         }
 
     def _of_places(self, places: Array) -> dict[str, Any]:
@@ -297,6 +302,7 @@ class GraphSample(TableSample, Graph):
             "arcs": _no_arcs(len(places)),
             "links": tuple(replace(link, codes=link.codes[places]) for link in self.links),
             "arc_counts": self.arc_counts[:, places],
+            "database": self.database and self.database.rows(places),
             "values": self.values.take(places) if self.values.num_columns else self.values,
         }
 
@@ -325,6 +331,8 @@ class GraphSample(TableSample, Graph):
             lines += [f"{title}: {listed(names, 16)}"] if names else []
         if prepared.links:
             lines.append("Links: " + ", ".join(f"{shown(one.name)} ({one.values:,} values)" for one in prepared.links))
+        if self.database is not None:  # the keys that match no parent were counted in the sample alone
+            lines.append(next(self.database.describe()))
         return "\n".join(lines)
 
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from dist_cs import Graph, InputError, prepare
+from dist_cs import Graph, InputError
 from dist_cs.errors import DistCSWarning
 from tests.related.samples import HOUR, START, changed, clinics, later, read, with_column
 
@@ -14,8 +14,8 @@ from tests.related.samples import HOUR, START, changed, clinics, later, read, wi
     ("name", "source", "keys", "message"),
     [
         ("logins", None, {"tme": "at"}, 'unknown key "tme". Did you mean "time"'),
-        ("logins", None, {"link": ["account=acounts"]}, 'kind "acounts", which is no table .* Did you mean "accounts"'),
-        ("logins", None, {"link": ["account=people"]}, 'no table .* The tables are "accounts", "customers", "logins"'),
+        ("logins", None, {"link": ["account=acounts"]}, 'kind "acounts", which is no table. Did you mean "accounts"'),
+        ("logins", None, {"link": ["account=people"]}, 'no table. The tables are "accounts", "customers", "logins"'),
         ("logins", None, {"link": ["acount=accounts"]}, 'table "logins".* has no column "acount"'),
         ("logins", None, {"time": None}, 'has no "time", so every row would see all of it.* timeless = true'),
         ("logins", None, {"timeless": True}, 'has a "time", and yet is "timeless"'),
@@ -42,7 +42,7 @@ def test_a_fault_is_named(job, name, source, keys, message):
         read(changed(job, name, source, **keys))
 
 
-def test_faults_of_the_whole_are_named(job, tmp_path):
+def test_faults_of_the_whole_are_named(job):
     with pytest.raises(InputError, match="33 related tables, and the limit is 32"):
         read(job, tables={f"t{number}": job["tables"]["customers"] for number in range(33)})
     with pytest.raises(InputError, match="as the rows themselves are"):
@@ -54,8 +54,8 @@ def test_faults_of_the_whole_are_named(job, tmp_path):
     claims = (dated := clinics(dated=True))["tables"]["claims"]
     with pytest.raises(InputError, match='"claims" has no "time"'):
         read(dated, tables=dated["tables"] | {"claims": claims | {"time": None}, "more": claims})
-    with pytest.raises(InputError, match="A prepared graph cannot have related tables"):
-        prepare("rows.csv", out=tmp_path / "graph", link="payer", tables=job["tables"])
+    with pytest.raises(InputError, match='Did you mean "accounts"'):
+        read(changed(job, "logins", link="account=acounts"), link="payer=acounts")
 
 
 def test_a_key_with_no_parent_is_a_gap_and_is_counted(job):
@@ -74,6 +74,17 @@ def test_a_table_that_no_key_leads_to_is_named(job):
     far = {"source": {"code": [1, 2], "size": [3, 4]}, "key": "code"}
     with pytest.warns(DistCSWarning, match='No key connects the rows with the table "regions"'):
         read(job, tables=job["tables"] | {"regions": far})
+
+
+@pytest.mark.parametrize("file", [False, True])
+def test_a_table_with_no_rows_holds_no_events(job, model, file, write):
+    header = ",".join(job["tables"]["logins"]["source"].column_names) + "\n"
+    empty = changed(job, "logins", lambda one: write("logins.csv", header) if file else one[:0])
+    assert not read(empty).schema.related["logins"].is_text
+    with pytest.raises(InputError, match='the table "logins" has no rows by then'):
+        model.margins(later(empty, model))
+    future = changed(job, "logins", with_column("at", lambda one: np.full(len(one), START + 9_000 * HOUR)))
+    np.testing.assert_array_equal(*(model.margins(later(one, model, trust="logins")) for one in (empty, future)))
 
 
 def test_free_text_is_no_feature(job):

@@ -34,8 +34,9 @@ _GAP = -np.finfo(np.float32).max
 
 def chosen_history(history: History | None, graph: Graph, split: Array, seed: int) -> History | None:
     """Return the best of the links' own `history`, which timed rows have, and of all that related tables offer."""
-    if graph.database is None and (history is None or len(history.features) <= _WIDE or graph.unheld):
+    if graph.database is None and (history is None or len(history.features) <= _WIDE):
         return history
+    graph = graph.with_link_values()  # of a prepared graph, the choice rests on the history of its sample alone
     history = history or History({}, {})
     features = list(history.features.values())
     if graph.database is not None:

@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 
 from dist_cs.cascade.features.edge_columns import case_columns
 from dist_cs.cascade.features.model_input import FeatureSpec
+from dist_cs.cascade.prepared.related import Relating, of_links_alone
 from dist_cs.cascade.prepared.triangles import count_triangles
 from dist_cs.data.graph import Graph
 from dist_cs.engine.group import Group, PerWorker
@@ -28,6 +29,7 @@ from dist_cs.features.plan import HistoryPlan
 from dist_cs.gnn.network import Array
 from dist_cs.memory import release_freed_memory
 from dist_cs.read.clock import Clock
+from dist_cs.read.database import Database
 from dist_cs.read.links import Link
 from dist_cs.read.names import match
 from dist_cs.read.timeline import Timeline, Verdicts
@@ -54,26 +56,36 @@ class _Made(NamedTuple):
     labelling: Labelling
     terms: str
     history: Mapping[str, Feature]
+    tables: Database | None
 
     def serves(self, other: "_Made") -> bool:
-        alike = self.labelling is other.labelling and self.terms == other.terms
+        alike = self.labelling is other.labelling and self.tables is other.tables and self.terms == other.terms
         return alike and all(self.history.get(name) == feature for name, feature in other.history.items())
 
 
-def derive(group: Group, maker: RowMaker, spec: FeatureSpec, places: list[int], dtypes: dict[str, Any]) -> None:
+def derive(
+    group: Group,
+    maker: RowMaker,
+    spec: FeatureSpec,
+    places: list[int],
+    dtypes: dict[str, Any],
+    tables: Database | None = None,
+) -> None:
     """Leave each derived column in a table of the workers, unless it is there from the last piece of work."""
     history, line = spec.history, maker.line
     bare = replace(spec, history=history and replace(history, features={}))
     terms = json.dumps(
         [to_state(bare), maker.now, line and line.unlabelled, line and line.delay], default=np.ndarray.tolist
     )
-    wanted, made = _Made(maker.labelling, terms, history.features if history else {}), group.memo.get(PREFIX)
+    wanted, made = _Made(maker.labelling, terms, history.features if history else {}, tables), group.memo.get(PREFIX)
     if made is not None and made.serves(wanted):
         group.submit(_drop_columns, [name for name in made.history if name not in wanted.history])
     else:
-        Deriving(maker.within(0, 0), spec, places, group.blocks.starts[group.blocks.runs(group.size)]).run(
-            group, maker.per_worker(group), dtypes
-        )
+        bounds, makers = group.blocks.starts[group.blocks.runs(group.size)], maker.per_worker(group)
+        how = Deriving(maker.within(0, 0), replace(spec, history=history and of_links_alone(history)), places, bounds)
+        how.run(group, makers, dtypes)
+        if tables is not None and history is not None and how.line is not None:
+            Relating(history, how.line, maker.labelling.has_labels, bounds, PREFIX).run(group, makers, tables)
     group.memo[PREFIX] = wanted
 
 

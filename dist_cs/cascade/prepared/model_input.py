@@ -12,6 +12,7 @@ from dist_cs.cascade.features.model_input import ModelInput, blank_inputs
 from dist_cs.cascade.features.neighbourhood import Noted
 from dist_cs.cascade.labels import HASHES, MARKS, SUBSET, FitMarking, Marking
 from dist_cs.cascade.prepared.derived import PREFIX, derive
+from dist_cs.cascade.prepared.related import check_preparable
 from dist_cs.cascade.settings import Settings
 from dist_cs.cases.graph_view import GraphView
 from dist_cs.engine.group import Group
@@ -54,6 +55,7 @@ class PreparedInput(ModelInput):
     @classmethod
     def of(cls, graph: GraphSample, empty: ModelInput, settings: Settings) -> Self:
         """`empty` is the sample's own model input, which has the right relations and columns but no arcs."""
+        check_preparable(empty.spec.history, graph)
         by_rows = empty.spec.history is not None and not settings.stages
         return cls(
             graph, empty.spec, empty.wiring, empty.derived, empty.links, graph.positions, empty.degrees(), by_rows
@@ -100,7 +102,7 @@ class PreparedInput(ModelInput):
             group.drop(INPUTS)  # what stood in for it in the last piece of work
         if self.derived:
             dtypes = {name: "f4" if one.values.dtype == np.float32 else "f8" for name, one in self.derived.items()}
-            derive(group, self.graph.history_maker, self.spec, self._link_places, dtypes)
+            derive(group, self.graph.history_maker, self.spec, self._link_places, dtypes, self.graph.tables)
         derived = {
             name: one._replace(values=group.read(PREFIX + name, held)[:, 0]) for name, one in self.derived.items()
         }
