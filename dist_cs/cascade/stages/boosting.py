@@ -18,7 +18,8 @@ _RATE, _MOST_RATE = 0.05, 0.1
 _COSTLY_AT_RATE = 600
 _LEAST_GAIN = 4.0  # of a fork, among timed rows
 _WIDEST = 200  # columns that the trees choose from
-_FINAL_MODELS = 3
+_FINAL_MODELS = 3  # whose mean is steadier than one, where cases are few or rare
+_PLENTY, _COMMON = 10_000, 0.02  # costly rows, and their share, from which one model does as well
 _MOST_ROUNDS = 1000
 
 
@@ -50,7 +51,8 @@ class Forest:
 
         columns, rounds = _useful_columns(every, seed), round(self.rounds * np.sqrt(_costly(every) / _costly(train)))
         narrow = replace(every, rows=every.rows.take(columns, axis=1))
-        trees = grow_for(rounds, narrow, _FINAL_MODELS, pace=pace(train, by_time), seed=seed, threads=threads)
+        count = 1 if _costly(every) >= _PLENTY and every.share >= _COMMON else _FINAL_MODELS
+        trees = grow_for(rounds, narrow, count, pace=pace(train, by_time), seed=seed, threads=threads)
         return self._of(trees.reading(columns), every, self.base)
 
     @classmethod
