@@ -65,7 +65,7 @@ def test_every_feature_of_a_random_schema_is_the_same_on_several_workers(seed, t
         lambda history, features, *_: [one for one in features if not one.table or len(one.column) % 2][::2],
     )
     job = random_database(seed)
-    job["link"] = [link.replace("=rows", "=t0") for link in job["link"]]
+    job["link"] = [link.replace("=rows", "=device") for link in job["link"]]
     graph, sample = read(job), held(prepared(job, tmp_path))
     model_input = input_to_fit(sample, resolve("cascade", None, {}, timed=True))
     source = model_input.source(True)
