@@ -3,19 +3,24 @@
     python jobs/bench/live_peers.py serve MODEL STATE LOG
     python jobs/bench/live_peers.py snapml PAYMENTS.npy EARLIER
 
-The first is `dist-cs serve` with one more endpoint, /log, which only puts a row on the disk. The second needs NumPy and
-Snap ML alone. It takes in the EARLIER rows, and prints what the features of the others cost in batches of some sizes.
+The first is `dist-cs serve` with two more endpoints: /log only puts a row on the disk, and /cpu gives the CPU seconds so
+far. The second needs NumPy and Snap ML alone. It takes in the EARLIER rows, and prints its rates on the others.
 """
 
 import json
 import sqlite3
 import sys
 import time
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-BATCHES = 128, 1_000, 2_048
+BATCHES = 128, 2_048
+FEATURES = {
+    "default features": {},
+    "features with all its patterns": dict.fromkeys(("degree", "scatter-gather", "temp-cycle", "lc-cycle"), True),
+}
 
 
 def serve(model: str, state: str, file: str) -> None:
@@ -36,26 +41,30 @@ def serve(model: str, state: str, file: str) -> None:
         database.execute("INSERT INTO rows VALUES (?, ?)", (row["id"], body))
         return Response(orjson.dumps({"id": row["id"]}), media_type="application/json")
 
+    async def cpu(request: Any) -> Response:
+        return Response(orjson.dumps({"cpu": time.process_time()}), media_type="application/json")
+
     with Live(model, state) as live, server.listening("127.0.0.1", 0) as listener:
         application = live.application()
+        application.router.routes += [Route("/cpu", cpu, methods=["POST"])]
         application.router.routes.insert(0, Route("/log", log, methods=["POST"]))
         print(listener.getsockname()[1], flush=True)
         server.run(application, listener)
 
 
 def snapml(file: str, earlier: str) -> None:
-    """Its default features, on one thread. A row is an id, a card, a terminal, a time and an amount."""
+    """On one thread. A row is an id, a card, a terminal, a time and an amount."""
     from snapml import GraphFeaturePreprocessor
 
-    (history, rows), found = np.split(np.load(file), [int(earlier)]), {}
-    for size in BATCHES:
+    (history, rows), found = np.split(np.load(file), [int(earlier)]), []
+    for name, size in product(FEATURES, BATCHES):
         features = GraphFeaturePreprocessor()
-        features.set_params({"num_threads": 1, "vertex_stats_cols": [4]})
+        features.set_params({"num_threads": 1, "vertex_stats_cols": [4], **FEATURES[name]})
         features.fit(history)
-        cpu, seconds = time.process_time(), time.perf_counter()
+        began = time.process_time()
         for first in range(0, len(rows), size):
             features.transform(rows[first : first + size])
-        found[size] = {"cpu": time.process_time() - cpu, "seconds": time.perf_counter() - seconds}
+        found.append([name, len(rows) / (time.process_time() - began)])
     print(json.dumps(found))
 
 

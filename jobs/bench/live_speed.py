@@ -3,8 +3,8 @@
     python jobs/bench/live_speed.py PAYMENTS.parquet --snapml PYTHON --work DIR
 
 PYTHON is the interpreter of an environment that has Snap ML. A state starts from the rows before the default fit's test
-period, which then goes through it in lists, in daily files, row by row and over HTTP. Every answer is compared with a
-batch run. The two sides of a ratio take turns. It needs about 3 GB in --work, which must be empty.
+period, which then goes through it in lists, in daily files, row by row and over HTTP. Every answer is compared with the
+fit's own score. The two sides of a ratio take turns. It needs about 3 GB in a new folder of --work.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ from ledger import Row, markdown, stamped
 FLAGS = "--link", "card", "--link", "terminal", "--time", "time", "--label", "label", "--label-delay", "7d"
 DELAY, DAY = np.timedelta64(7, "D"), np.timedelta64(1, "D")
 LIST, CLIENTS = 1_000, 8
+SINGLE, TURN = 2_000, 50  # rows on each side of a ratio, and in one turn
 DAYS = 3  # that go through `predict --state`. As many more are left for single rows.
 PEERS = Path(__file__).with_name("live_peers.py")
 SNAP_WINDOW = 20 * DAY  # the longest of its default features
@@ -49,7 +51,6 @@ class Payments:
         self.table, self.work, self.model = pq.read_table(file).sort_by("time"), work, work / "run"
         self.times, self.scores = self.table["time"].to_numpy(), dict[Any, float]()
         self.command("fit", file, *FLAGS, "--cost", "5:20", "--reasons", 0, out="run")
-        self.command("predict", self.model, file, "--reasons", 0, out="batch")
         split = pq.read_table(self.model / "scores.parquet", columns=["id"], filters=[("split", "=", "test")])
         self.tested = self.done = int(np.isin(self.table["id"], split["id"]).argmax())
         self.last_day = self.times[-1].astype("datetime64[D]")
@@ -82,7 +83,7 @@ class Payments:
         self.scores.update((answer["id"], answer["probability"]) for answer in answers)
 
     def parity(self) -> list[str]:
-        batch = pq.read_table(self.work / "batch" / "scores.parquet", columns=["id", "probability"])
+        batch = pq.read_table(self.model / "scores.parquet", columns=["id", "probability"])
         expected = dict(zip(*batch.to_pydict().values(), strict=True))
         assert len(self.scores) == len(self.table) - self.tested
         largest = max(abs(score - expected[id]) for id, score in self.scores.items())
@@ -95,7 +96,9 @@ def _as_json(rows: pa.Table) -> list[Row]:
 
 
 def _line(what: str, ours: float, theirs: float, form: str) -> list[str]:
-    return [what, form.format(ours), form.format(theirs), f"{ours / theirs:.2f}x"]
+    line = [what, form.format(ours), form.format(theirs), f"{ours / theirs:.2f}x"]
+    print(line, file=sys.stderr, flush=True)
+    return line
 
 
 def _timed(work: Callable[[], Any], times: list[float], clock: Callable[[], float] = time.perf_counter) -> Any:
@@ -107,26 +110,23 @@ def _timed(work: Callable[[], Any], times: list[float], clock: Callable[[], floa
 
 def in_lists(payments: Payments, python: str) -> list[list[str]]:
     """Send all but the last days in lists, each after the labels that are due. The last labels come early."""
-    end, cpu, seconds = payments.at(payments.last_day - (2 * DAYS - 1) * DAY), list[float](), list[float]()
+    end, cpu = payments.at(payments.last_day - (2 * DAYS - 1) * DAY), list[float]()
     heard, first = payments.times[payments.tested], payments.done
     with payments.open("all") as live:
         while payments.done < end:
             rows = payments.take(min(LIST, end - payments.done))
             live.label(payments.labels_due(heard, heard := payments.times[payments.done - 1]))
-            payments.note(_timed(partial(_timed, partial(live.score, rows), seconds), cpu, time.process_time))
+            payments.note(_timed(partial(live.score, rows), cpu, time.process_time))
         live.label(payments.labels_due(heard, payments.times[-1]))
     earlier = payments.at(payments.times[first] - SNAP_WINDOW)
-    table, count = payments.table[earlier : min(end, first + 50_000)], end - first
+    table, count = payments.table[earlier : min(end, first + 20_000)], end - first
     id, card, terminal, amount = (table[name].to_numpy() for name in ("id", "card", "terminal", "amount"))
     moments = table["time"].to_numpy().astype("datetime64[s]").astype(np.int64)
     np.save(file := payments.work / "snap.npy", np.column_stack([id, card, terminal + card.max() + 1, moments, amount]))
-    costs = json.loads(subprocess.check_output([python, PEERS, "snapml", file, str(first - earlier)])).values()
-    theirs = {clock: (len(table) + earlier - first) / min(one[clock] for one in costs) for clock in ("cpu", "seconds")}
-    what = f"in lists of {LIST:,} / Snap ML's features alone"
-    return [
-        _line(f"Rows a second {what}", count / sum(seconds), theirs["seconds"], "{:,.0f}"),
-        _line("The same, for each second of CPU", count / sum(cpu), theirs["cpu"], "{:,.0f}"),
-    ]
+    rates = json.loads(subprocess.check_output([python, PEERS, "snapml", file, str(first - earlier)]))
+    best = dict(sorted(rates, key=lambda one: one[1]))
+    what = f"Rows for a second of CPU, in lists of {LIST:,} / Snap ML's"
+    return [_line(f"{what} {name}", count / sum(cpu), best[name], "{:,.0f}") for name in sorted(best)]
 
 
 def by_days(payments: Payments) -> list[list[str]]:
@@ -149,7 +149,7 @@ def by_days(payments: Payments) -> list[list[str]]:
     ]
 
 
-def one_by_one(payments: Payments, count: int) -> list[list[str]]:
+def one_by_one(payments: Payments) -> list[list[str]]:
     """XGBoost has as many trees and inputs as the model, and one thread. The logs are written, but not synced."""
     times = defaultdict[str, list[float]](list)
     with payments.open("all") as live, payments.open("tenth") as small:
@@ -162,8 +162,8 @@ def one_by_one(payments: Payments, count: int) -> list[list[str]]:
         booster = xgboost.train({"max_depth": DEPTH, "objective": "binary:logistic", "nthread": 1}, examples, trees)
         for one in (live, small):
             one.ledger.log.execute("PRAGMA synchronous=OFF")
-        for _ in range(count // 100):
-            rows = payments.take(100)
+        for _ in range(SINGLE // TURN):
+            rows = payments.take(TURN)
             payments.note([_timed(partial(live.score, row), times["all"]) for row in rows])
             for row in rows:
                 _timed(partial(small.score, row), times["tenth"])
@@ -179,16 +179,16 @@ def one_by_one(payments: Payments, count: int) -> list[list[str]]:
 
 
 @contextmanager
-def _client(port: int) -> Iterator[Callable[[str, Row], Any]]:
+def _client(port: int) -> Iterator[Callable[[str, Any], Any]]:
     """Yield a function that posts a row. It does as little as it can, since its time counts for both sides."""
     with socket.create_connection(("127.0.0.1", port)) as connection:
 
-        def post(path: str, row: Row) -> Any:
+        def post(path: str, row: Any) -> Any:
             body = orjson.dumps(row)
             head = f"POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
             connection.sendall(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
             answer = connection.recv(2**16)
-            while not answer.endswith(b"}"):
+            while not answer.endswith(b"}]" if isinstance(row, list) else b"}"):
                 answer += connection.recv(2**16) or sys.exit("The service has gone.")
             assert answer.startswith(b"HTTP/1.1 200"), answer
             return orjson.loads(answer.partition(b"\r\n\r\n")[2])
@@ -197,35 +197,49 @@ def _client(port: int) -> Iterator[Callable[[str, Row], Any]]:
 
 
 def over_http(payments: Payments) -> tuple[list[list[str]], str]:
-    """The rows that are left go to /log and to /score, which gives reasons for every other ten."""
-    times, work = defaultdict[str, list[float]](list), payments.work
+    """One client sends rows to each path in turn. It then sends the rest, and several clients send some again."""
+    paths, work = ("/log", "/score", "/score?reasons=3"), payments.work
+    times, cpu = defaultdict[str, list[float]](list), dict.fromkeys(paths, 0.0)
     command = [sys.executable, PEERS, "serve", payments.model, work / "all", work / "peer.sqlite"]
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout
             with _client(port := int(process.stdout.readline())) as post:
-                for place, row in enumerate(rows := payments.take(len(payments.table))):
-                    path = "/score?reasons=3" if place // 10 % 2 else "/score"
-                    _timed(partial(post, "/log", row), times["/log"])
-                    payments.note([_timed(partial(post, path, row), times[path])])
+                count = min(SINGLE, (len(payments.table) - payments.done) // 2) // TURN * TURN
+                for _ in range(count // TURN):
+                    rows = payments.take(2 * TURN)
+                    for path, some in zip(paths, (rows[:TURN], rows[:TURN], rows[TURN:]), strict=True):
+                        began = post("/cpu", {})["cpu"]
+                        answers = [_timed(partial(post, path, row), times[path]) for row in some]
+                        cpu[path] += 1e3 * (post("/cpu", {})["cpu"] - began) / count
+                        payments.note(answers if path != "/log" else [])
+                while rest := payments.take(LIST):
+                    payments.note(post("/score", rows := rest))
+            rows = [
+                row | {"time": rows[-1]["time"]}
+                for row in _as_json(payments.table[-2 * SINGLE :].drop_columns("label"))
+            ]
 
             def send(client: int) -> None:
                 with _client(port) as post:
                     for row in rows[client::CLIENTS]:
-                        post("/score", row | {"id": f"again {row['id']}", "time": rows[-1]["time"]})
+                        post("/score", row | {"id": f"again {row['id']}"})
 
             with ThreadPoolExecutor(CLIENTS) as pool:
                 _timed(lambda: list(pool.map(send, range(CLIENTS))), times["together"])
             memory = psutil.Process(process.pid).memory_info().rss
         finally:
             process.terminate()
-    lines = []
-    for name, percent in (("median", 50), ("99th percentile", 99)):
-        log, plain, reasons = (
-            1e3 * np.percentile(times[path], percent) for path in ("/log", "/score", "/score?reasons=3")
-        )
-        lines.append(_line(f"One row over HTTP / only logging it: {name}", plain, log, "{:.2f} ms"))
-        lines.append(_line(f"With three reasons / without: {name}", reasons, plain, "{:.2f} ms"))
+    figures = {
+        name: [1e3 * float(np.percentile(times[path], percent)) for path in paths]
+        for name, percent in (("median", 50), ("99th percentile", 99))
+    }
+    figures["the server's CPU"] = list(cpu.values())
+    lines = [
+        _line(f"{what}: {name}", values[place + 1], values[place], "{:.2f} ms")
+        for place, what in enumerate(("One row over HTTP / only logging it", "With three reasons / without"))
+        for name, values in figures.items()
+    ]
     rate = len(rows) / times["together"][0]
     return lines, f"The service took {rate:,.0f} single rows a second from {CLIENTS} clients, in {memory / 1e9:.2f} GB."
 
@@ -255,12 +269,10 @@ def main() -> None:
     parser.add_argument("--work", required=True, type=Path)
     asked = parser.parse_args()
     asked.work.mkdir(parents=True, exist_ok=True)
-    if any(asked.work.iterdir()):
-        parser.error("--work must be empty.")
-    payments = Payments(asked.file.absolute(), asked.work.absolute())
+    payments = Payments(asked.file.absolute(), Path(mkdtemp(dir=asked.work)).absolute())
     payments.predict(0, payments.tested, "all", "--reasons", 0)
     lines = [*in_lists(payments, asked.snapml), *by_days(payments)]
-    lines += one_by_one(payments, (len(payments.table) - payments.done) // 3)
+    lines += one_by_one(payments)
     (requests, rate), (restart, sizes) = over_http(payments), restarts(payments)
     table = markdown(["Measure", "dist-cs", "The other", "Ratio"], [payments.parity(), *lines, *requests, *restart])
     print(stamped(f"{table}\n\n{rate} {sizes}"))
