@@ -20,10 +20,11 @@ def demo(
     It then fits the same graph without its links, generated card transactions and a database, and a real table.
     """
     with reporting():
+        from dist_cs.live.demo import score_latest
         from dist_cs.run.demo import demo_job
 
-        results = demo_job(out, overwrite=overwrite)
-    say(demo_summary(results, out))
+        results, served = demo_job(out, score_latest, overwrite=overwrite)
+    say(demo_summary(results, served, out))
 
 
 @options.reads_input(options.DECISION, options.CLUSTER, options.METHOD, graph=True)

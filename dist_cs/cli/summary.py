@@ -8,6 +8,7 @@ from dist_cs.report.record import DemoMetrics, Figure, Metrics
 
 if TYPE_CHECKING:
     from dist_cs.decision.figures import SplitMetrics
+    from dist_cs.live.demo import Served
 
 _FIGURES: dict[Figure, str] = {
     "auroc": "AUROC",
@@ -81,7 +82,7 @@ def reasons_summary(scores: Sequence[ScoreRow], reasons: Sequence[ReasonRow]) ->
     return [*lines, "An effect of +0.7 doubles the odds, +2.3 makes them ten times as high, and -0.7 halves them."]
 
 
-def demo_summary(demo: DemoMetrics, out: str | None) -> list[str]:
+def demo_summary(demo: DemoMetrics, served: "Served", out: str | None) -> list[str]:
     graph, table = demo.graph, demo.table
     tests = (metrics["splits"]["test"] for metrics in demo)
     linked, alone, with_history, without_history, with_tables, without_tables, tumours = tests
@@ -105,6 +106,8 @@ def demo_summary(demo: DemoMetrics, out: str | None) -> list[str]:
         "",
         _change(without_history, with_history),
         "",
+        *_served(served),
+        "",
         f"A generated bank in a SQLite file: {demo.database['rows']:,} payments, with accounts, customers and logins. "
         "`dist-cs init` drafted its job file.",
         "",
@@ -120,6 +123,16 @@ def demo_summary(demo: DemoMetrics, out: str | None) -> list[str]:
         f"Open {out.rstrip('/')}/report.html, and those in transactions/ and database/. The files read are in input/."
         if out
         else "Add --out DIR to keep the report, the review queue and the input files.",
+    ]
+
+
+def _served(served: "Served") -> list[str]:
+    likeliest = max(served.answers, key=lambda answer: answer["probability"])
+    return [
+        f"The last {len(served.answers)} were then scored live, one by one with reasons, in {1e3 * served.seconds:.1f} "
+        f"ms each. {served.as_in_the_fit} got the very score of the batch.",
+        f"The likeliest fraud among them is {likeliest['id']}, at {likeliest['probability']:.2f}:",
+        *(f"  {reason['words']}" for reason in likeliest["reasons"]),
     ]
 
 

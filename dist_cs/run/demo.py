@@ -1,9 +1,10 @@
 """The demo: a generated graph, transactions and a database, each with and without its links, then a real table."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,8 @@ from dist_cs.run.jobs import fit_job
 from dist_cs.store.location import Location
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 SITES, LINKS, FEATURES = 6_000, 60_000, 12
 # Few labels reach the model. The generator knows them all, so many more can test it.
@@ -43,8 +46,10 @@ _FILES = (
 _SITES, _CARDS, _BANK = "a generated graph with link farms", "generated card transactions", "a generated bank"
 
 
-def demo_job(out: str | None, *, overwrite: bool = False) -> DemoMetrics:
-    """Run the demo's fits, and return the metrics of each."""
+def demo_job(
+    out: str | None, serve: Callable[[Location, Path], T], *, overwrite: bool = False
+) -> tuple[DemoMetrics, T]:
+    """Run the demo's fits. Return their metrics, and what `serve` makes of the transactions' fit and file."""
     with TemporaryDirectory(prefix="dist-cs-demo-") as scratch:
         folder, files = Location.of(out or f"{scratch}/run"), Path(scratch)
         linked, alone, table = folder, folder / "features-only", folder / "table"
@@ -80,7 +85,9 @@ def demo_job(out: str | None, *, overwrite: bool = False) -> DemoMetrics:
         without_tables = fit(Inputs(rows, options=options), bank_alone, _BANK, workers=1)
         log.info("7 of 7: a real table")
         real = fit(tumours, table, "Wisconsin Diagnostic Breast Cancer", workers=1)
-        return DemoMetrics(with_links, without_links, with_history, without_history, with_tables, without_tables, real)
+        log.info("Scoring the latest transactions live")
+        fits = with_links, without_links, with_history, without_history, with_tables, without_tables, real
+        return DemoMetrics(*fits), serve(cards, files / "tx.csv")
 
 
 def write_sites(folder: Path, seed: int = 0) -> Inputs:

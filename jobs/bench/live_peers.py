@@ -3,8 +3,8 @@
     python jobs/bench/live_peers.py serve MODEL STATE LOG
     python jobs/bench/live_peers.py snapml PAYMENTS.npy EARLIER
 
-The first is `dist-cs serve` with two more endpoints: /log only puts a row on the disk, and /cpu gives the CPU seconds so
-far. The second needs NumPy and Snap ML alone. It takes in the EARLIER rows, and prints its rates on the others.
+The first is `dist-cs serve` with two more endpoints: /log only puts a row on the disk, and /cpu gives the CPU time so
+far. The second needs NumPy and Snap ML alone. It takes in the EARLIER rows, and prints its rates on the rest.
 """
 
 import json

@@ -75,6 +75,7 @@ def test_the_installed_command_runs_the_demo(package, source, tmp_path):
     assert gain > 0.03
     assert f"{gain:+.3f}" in printed
     assert "generated" in printed
+    assert "200 got the very score of the batch" in printed
     assert linked["run"]["workers"] == 2
     cards, own = (read_metrics(tmp_path / "demo" / part) for part in ("transactions", "transactions-features-only"))
     assert cards["splits"]["test"]["auroc"] > own["splits"]["test"]["auroc"] + 0.1
