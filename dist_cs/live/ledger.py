@@ -242,18 +242,22 @@ class Ledger:
         self._label_times.keep()
 
     def _check_gaps(self, rows: Sequence[Row], present: float) -> None:
+        """An empty state may start at any date but one that is still to come."""
+        span, newest = self.model.decider.profile.span, "the newest row so far"
+        if present == -np.inf and span is not None and span.dated and rows and cast(float, rows[0].time) > time.time():
+            present, newest = span.last, "the last row of the fit"
         for row in rows:
             moment = cast(float, row.time)
             if moment - present > self._max_gap and present > -np.inf and abs(moment - time.time()) > DAY:
                 clock = self.reader.clock
                 raise InputError(
                     f"The row {shown(row.name)} is of {clock.words(moment)}, which is more than "
-                    f"{clock.span_words(self._max_gap)} after the newest row so far, of {clock.words(present)}. "
+                    f"{clock.span_words(self._max_gap)} after {newest}, of {clock.words(present)}. "
                     "Correct its time, give the rows between them first, or allow the gap with --max-gap.",
                     column=self.reader.schema.time,
                 )
             if moment > present:
-                present = moment
+                present, newest = moment, "the newest row so far"
 
     def _recover(self) -> None:
         """A call failed halfway. Once the disk takes writes again, bring memory back to where the log is."""

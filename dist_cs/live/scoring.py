@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict, overload
 
+import pyarrow as pa
+
 from dist_cs.decision.costs import CostLike
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.explainer import Reason
@@ -101,13 +103,13 @@ class Live:
     def score(self, rows: Any, *, reasons: int = 0, remember: bool = True) -> Answer | list[Answer]:
         """Return the `id`, `probability`, `flag` and `late` of a row, or of each in a list, once they are on the disk.
 
-        A list is taken in order of time, and whole or not at all. `reasons` adds that many, and with `remember=False`
-        nothing changes. A row that was scored before gets the same answer again.
+        A list or a data frame is taken in order of time, and whole or not at all. `reasons` adds that many, and with
+        `remember=False` nothing changes. A row that was scored before gets the same answer again.
         """
         if type(reasons) is not int or not 0 <= reasons <= MOST_REASONS:
             raise InputError(f"reasons must be a whole number from 0 to {MOST_REASONS}, not {shown(reasons)}.")
-        ledger, several = self.ledger, isinstance(rows, list | tuple)
-        typed = ledger.reader.read_all(rows if several else [rows])
+        ledger, several = self.ledger, _several(rows)
+        typed = ledger.reader.read_all([rows] if several is None else several)
         with ledger.together():
             taken = ledger.take(typed, remember=remember)
             answers: list[Answer] = [
@@ -120,7 +122,7 @@ class Live:
         self._has_looked |= remember and bool(typed)
         for message in warnings:
             warn(message)
-        return answers if several else answers[0]
+        return answers[0] if several is None else answers
 
     def label(self, id: Any, label: Any = None, time: Any = None) -> Taken:
         """Take the label of an earlier row. It counts from its `time`, or else from the present, and may be overturned.
@@ -128,11 +130,12 @@ class Live:
         For many, give a list of mappings with `id`, `label` and perhaps `time`. The result says how many were `taken`,
         and lists the `unknown` ids.
         """
-        several = isinstance(id, list | tuple) and label is None
-        labels = each(self.ledger.reader.read_label, id if several else [{"id": id, "label": label, "time": time}])
+        several = _several(id) if label is None else None
+        given = [{"id": id, "label": label, "time": time}] if several is None else several
+        labels = each(self.ledger.reader.read_label, given)
         with self.ledger.together():
             taken = self.ledger.take_labels(labels)
-        if taken["unknown"] and not several:
+        if taken["unknown"] and several is None:
             warn(f"No row of the state has the id {shown(id)}, so its label was not taken.")
         return taken
 
@@ -141,8 +144,8 @@ class Live:
 
         Each counts for the rows that are scored after it has come, from its own time on.
         """
-        related = self.ledger.model.table(table)
-        typed = related.read_all(rows if isinstance(rows, list | tuple) else [rows])
+        related, several = self.ledger.model.table(table), _several(rows)
+        typed = related.read_all([rows] if several is None else several)
         with self.ledger.together():
             self.ledger.take_related(related, typed)
         return len(typed)
@@ -170,3 +173,10 @@ class Live:
 
         self.ledger.warm_up()
         return application(self, token, loopback=token is None if loopback is None else loopback)
+
+
+def _several(given: Any) -> Sequence[Any] | None:
+    """Return the entries of a list, a data frame or an Arrow table, or None for a single one."""
+    if isinstance(given, list | tuple):
+        return given
+    return pa.table(given).to_pylist() if hasattr(type(given), "columns") else None

@@ -137,14 +137,14 @@ def test_a_million_requests_leave_no_traceback_and_memory_stays_with_the_keys(se
             if number % 100_000 == 99:
                 status, spoilt, headers = 413, lambda row: [0] * 20_000, token
             assert ask("/score", spoilt(payment(number)), **headers)[0] == status
-            if number % 50_000 == 0:
+            if number % (REQUESTS // 20) == 0:
                 assert ask("/metrics", **token)[0] == 200
                 memory.append(psutil.Process(process.pid).memory_info().rss)
 
     with service(environment={"DIST_CS_TOKEN": "sesame"}) as process, ThreadPoolExecutor(8) as pool:
         assert Client(process.port)("/score", payment(0), **token)[0] == 200
         list(pool.map(send, range(8)))
-    print("MB after every 50,000 requests:", [round(one / 1e6) for one in memory])
+    print("MB after each twentieth of the requests:", [round(one / 1e6) for one in memory])
     with closing(sqlite3.connect(tmp_path / "state" / "log.sqlite")) as log:
         assert log.execute("SELECT count(*) FROM rows").fetchone() == (REQUESTS * 9 // 10,)
     assert max(memory[10:]) < max(memory[:6]) + 10e6

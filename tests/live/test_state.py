@@ -118,6 +118,13 @@ def test_a_row_far_past_the_present_needs_the_machines_clock_or_a_wider_gap(stat
         assert not live.score(far)["late"]
 
 
+def test_a_typo_cannot_start_a_state_in_the_future(tmp_path):
+    with Live(cards(), tmp_path) as live:
+        with pytest.raises(InputError, match="after the last row of the fit"):
+            live.score(SENT[0] | {"ts": "2924-01-01 10:00:01"})
+        np.testing.assert_array_equal(chances(live.score(ROWS)), batch(cards(), ROWS))
+
+
 def test_a_budget_flags_above_its_last_lead(tmp_path):
     graph = Graph.read(ROWS.assign(fraud=ROWS.fraud.where(ROWS.index < 420)), **TIMED)
     model = fit(graph, budget=5)
