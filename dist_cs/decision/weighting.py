@@ -31,7 +31,7 @@ def entered(rows: pa.Table, numbers: np.ndarray, costly: np.ndarray, probabiliti
 
 def merged(candidates: Iterable[pa.Table]) -> pa.Table:
     """Return those of the candidates that could still be in the sample, and the best one that could not."""
-    rows = pa.concat_tables(candidates)
+    rows = pa.concat_tables(candidates, promote_options="default")  # a block with no rows has no segments
     if len(rows) <= MOST + 1:
         return rows
     return rows.take(np.argpartition(-rows["priority"].to_numpy(), MOST)[: MOST + 1]).combine_chunks()

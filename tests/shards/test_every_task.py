@@ -3,13 +3,21 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 from dist_cs import CIHL, CascadeGNN, Graph, PreparedGraph, Table, backtest, load, prepare
+from dist_cs.cascade.model import input_to_fit
+from dist_cs.cascade.settings import DEFAULT
+from dist_cs.data.table import held
+from dist_cs.data.training_set import training_set_of
 from dist_cs.decision import weighting
+from dist_cs.engine.group import LocalGroup
 from dist_cs.engine.launch import Workers
+from dist_cs.read.subsets import TRAIN
 from dist_cs.shards import drawing, folder
-from tests.shards.samples import sample_tables, write_parts
+from tests.cli.support import read_metrics, succeed
+from tests.shards.samples import read_scores, sample_tables, write_parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.DistCSWarning")
 
@@ -21,7 +29,7 @@ AHEAD = {
     "time": "day",
     "label_time": "when",
     "edge_type": "kind",
-    "horizon": 9,
+    "horizon": 20,
 }
 #: Which rows, whether there are edges, the options of `prepare`, and those that only a fit needs.
 TASKS = {
@@ -39,11 +47,10 @@ TASKS = {
     "timed table": ("all", False, {"label": "spam", "drop": ["card"], "time": "ts", "label_delay": 5}, {}),
     "table of positives only": ("cases", False, {**UNLINKED, "positives_only": True}, {}),
 }
-QUICK = ("nodes", "timed rows", "horizon", "table")
 
 
-def tasks(*names):
-    return [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in names or TASKS]
+def tasks(*names, quick):
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names or TASKS]
 
 
 def rows_of(kind):
@@ -97,7 +104,7 @@ def assert_same_scores(one, other):
     assert pc.sum(one["flag"]).as_py() == pytest.approx(pc.sum(other["flag"]).as_py(), abs=1)  # ties may go either way
 
 
-@pytest.mark.parametrize("task", tasks())
+@pytest.mark.parametrize("task", tasks(quick=["nodes"]))
 def test_a_model_of_the_files_scores_their_folder_alike_though_the_driver_holds_few_labels(task, opened, few_held):
     whole, prepared = opened(task)
     assert len(prepared.sample) < len(prepared) == len(whole)
@@ -106,7 +113,7 @@ def test_a_model_of_the_files_scores_their_folder_alike_though_the_driver_holds_
     np.testing.assert_allclose(model.predict_proba(prepared), model.predict_proba(whole), atol=1e-6)
 
 
-@pytest.mark.parametrize("task", tasks())
+@pytest.mark.parametrize("task", tasks(quick=["timed rows", "table"]))
 def test_a_model_of_a_folder_finds_its_split_and_folds_again_in_the_files(task, opened, few_held, tmp_path):
     whole, prepared = opened(task)
     fitted = estimator(whole).fit(prepared)
@@ -130,18 +137,18 @@ def test_a_fit_that_holds_every_row_has_the_split_of_one_on_the_files(task, open
         assert np.corrcoef(one["probability"], other["probability"])[0, 1] > 0.8
 
 
-@pytest.mark.parametrize("task", tasks("nodes", "timed rows"))
+@pytest.mark.parametrize("task", tasks("nodes", "timed rows", quick=["nodes"]))
 def test_the_trees_learn_from_rows_that_the_driver_does_not_hold(task, opened, few_held, caplog):
     whole, prepared = opened(task)
     with caplog.at_level("INFO"):
         model = estimator(whole).set_params(stages=0).fit(prepared)
     subsets = model.score_table(whole)["split"].to_pylist()
-    assert subsets.count("train") > len(prepared.sample.labels >= 0) // 2
+    assert subsets.count("train") > np.count_nonzero(model.split_ == TRAIN)
     assert f"Training trees on {subsets.count('train')} rows" in caplog.text
     assert model.decider_.rows == subsets.count("valid")
 
 
-@pytest.mark.parametrize("task", tasks("nodes", "timed rows", "horizon", "positives only"))
+@pytest.mark.parametrize("task", tasks("nodes", "timed rows", "horizon", "positives only", quick=["nodes"]))
 def test_the_number_of_workers_changes_no_bit_when_labels_stay_with_them(task, opened, few_held, monkeypatch):
     monkeypatch.setattr(weighting, "MOST", 60)
     (whole, prepared), found = opened(task), []
@@ -152,7 +159,9 @@ def test_the_number_of_workers_changes_no_bit_when_labels_stay_with_them(task, o
     assert found[0] == found[1]
 
 
-@pytest.mark.parametrize("task", tasks("timed rows", "timed table", "timed positives only", "horizon"))
+@pytest.mark.parametrize(
+    "task", tasks("timed rows", "timed table", "timed positives only", "horizon", quick=["timed rows"])
+)
 def test_a_backtest_judges_the_same_rows_by_the_same_labels(task, opened, few_held):
     whole, prepared = opened(task, horizon=15)
     one, other = (backtest(estimator(whole), rows, periods=2) for rows in (whole, prepared))
@@ -160,6 +169,42 @@ def test_a_backtest_judges_the_same_rows_by_the_same_labels(task, opened, few_he
     assert one.scores.select(same).to_pydict() == other.scores.select(same).to_pydict()
     same = ["start", "rows", "positives", "unreachable", "queued"]
     assert one.periods.select(same).equals(other.periods.select(same))
+
+
+@pytest.mark.parametrize("task", tasks("horizon", "horizon and links", quick=["horizon and links"]))
+def test_earlier_moments_side_by_side_have_the_inputs_of_those_in_memory(task, opened):
+    whole, prepared = (training_set_of(held(rows), 0).in_order().rows for rows in opened(task))
+    assert (prepared.ids.to_pylist(), prepared.labels.tolist()) == (whole.ids.to_pylist(), whole.labels.tolist())
+    expected, found = (input_to_fit(rows, DEFAULT) for rows in (whole, prepared))
+    source = found.source(True)
+    found = found.completed(LocalGroup(source.blocks(), source.partitions(source.blocks(), 3), 1))
+    assert list(found.derived) == list(expected.derived)
+    for name, column in expected.derived.items():
+        np.testing.assert_allclose(found.derived[name].values, column.values, rtol=1e-6, atol=1e-9, err_msg=name)
+    np.testing.assert_array_equal(found.degrees(), expected.degrees()[:, : len(whole)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["timed rows", "timed table", "horizon"])
+def test_the_commands_write_figures_that_follow_from_all_the_scores(task, opened, few_held, tmp_path, monkeypatch):
+    blocks, asked = opened(task)[1].sample.prepared.folder, ("--cost", 4, "--by", "colour")
+    succeed("backtest", blocks, "--horizon", 15, "--periods", 2, *asked, "--out", tmp_path / "past")
+    scores, metrics = pq.read_table(tmp_path / "past" / "scores.parquet"), read_metrics(tmp_path / "past")
+    assert scores.column_names[-1] == "period"
+    assert metrics["total"]["rows"] == len(scores) == sum(one["rows"] for one in metrics["by"]["colour"])
+    assert metrics["total"]["caught"] == len(scores.filter(pc.field("flag") & (pc.field("label") == 1)))
+
+    monkeypatch.setattr(weighting, "MOST", 60)
+    succeed("fit", blocks, *asked, "--out", tmp_path / "run")
+    succeed("predict", tmp_path / "run", blocks, "--out", tmp_path / "again")
+    scores = read_scores(tmp_path / "run")
+    assert read_scores(tmp_path / "again").equals(scores)
+    succeed("explain", tmp_path / "run", blocks, "--node", scores["id"][-1], "--out", tmp_path / "row.html")
+    test, segments = (read_metrics(tmp_path / "run")[name] for name in ("splits", "by"))
+    assert sum(one["test"]["n"] for one in segments["colour"]) == pytest.approx(test["test"]["n"], abs=2)
+    if task != "horizon":
+        assert test["test"]["sampled"] == 60
+        assert test["test"]["n"] == pytest.approx(len(scores.filter(pc.field("split") == "test")), rel=0.3)
 
 
 @pytest.mark.slow
