@@ -31,7 +31,7 @@ from dist_cs.data.table import Dataset, Table, held
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import optional_cost
 from dist_cs.decision.explainer import Explainer
-from dist_cs.decision.reasons import check_held, check_top, feature_table, find_rows, reason_table
+from dist_cs.decision.reasons import check_top, feature_table, find_rows, reason_table
 from dist_cs.decision.scores import known_rows
 from dist_cs.engine.group import Group
 from dist_cs.engine.launch import Resources
@@ -96,9 +96,8 @@ class FittedCascade(BlockEstimator):
         reasons = GraphReasons(view, decider.calibration.slope, probability, explainer.wording.own)
         return reason_table(graph.ids.take(nodes), list(reasons.of(model_input.numbers(nodes), found)))
 
-    def feature_table(self, graph: Graph) -> pa.Table:
-        """The columns of features.parquet: the id, and each input under the name that reasons and `reliance_` use."""
-        graph = check_held(self._table(graph))
+    def _feature_table(self, table: Table) -> pa.Table:
+        graph = check_graph(table)
         matched, model_input = self._match_split(graph), self._model_input(graph)
         named, words = named_inputs(self._model, descriptions(model_input), self.decider_.profile), class_words(graph)
         derived, _ = self._on_workers(model_input, matched, lambda scorer: list(derived_columns(scorer, named, words)))

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_cs.data.table import Table
-from dist_cs.data.training_set import Rows
 from dist_cs.decision.explainer import Explainer, Reason
 from dist_cs.decision.leads import ranked_rows
 from dist_cs.decision.reason_words import RowValues, as_dates
@@ -74,12 +73,6 @@ def row_values(
         return RowValues(lambda name: own(name)[place], lambda key: made(key)[place], lambda name: held(name)[place])
 
     return [of(place) for place in range(len(rows))]
-
-
-def check_held(table: Rows) -> Rows:
-    if table.unheld:
-        raise InputError("feature_table takes rows that are in memory, and no prepared folder.")
-    return table
 
 
 def feature_table(table: Table, own: Collection[str], derived: Iterable[tuple[str, np.ndarray]] = ()) -> pa.Table:

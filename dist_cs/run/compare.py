@@ -4,14 +4,17 @@ import json
 import logging
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePath
 from typing import TypedDict
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dist_cs.data.table import Table
 from dist_cs.decision.costs import Cost
-from dist_cs.errors import InputError
+from dist_cs.errors import InputError, warn
 from dist_cs.evaluate.study.entrants import chosen_names, preset_of
 from dist_cs.evaluate.study.outcomes import Outcomes
 from dist_cs.evaluate.study.protocol import INTERVALS, REPEATS, Protocol, StudyRun, run_study
@@ -86,13 +89,23 @@ def compare_job(
     if begun and not (resume or overwrite):
         raise InputError(f"{folder.location} holds an unfinished study. Add --resume, or --overwrite to start again.")
     with gathering() as notices:
-        tables = {name: one.read() for name, one in zip(names, inputs, strict=True)}
+        tables = {name: _evenly(name, one.read()) for name, one in zip(names, inputs, strict=True)}
         for name, table in tables.items():
             log.info("%s: %s", name, ". ".join(table.describe().splitlines()))
         outcomes, run = run_study(tables, protocol, kept, reuse=resume, workers=workers, address=address)
     facts: _RunFacts = {**run, "resumed": run["reused"] > 0, "seconds": round(time.monotonic() - start, 2)}
     _write(folder, outcomes, _summary(outcomes, seed, facts, notices.messages))
     return outcomes
+
+
+def _evenly(name: str, table: Table) -> Table:
+    """Return rows that all count alike. The sample of a large prepared table favours its rarer class."""
+    if (weights := table.weights_of(labelled := table.labels >= 0)) is None:
+        return table
+    kept = labelled.copy()
+    kept[labelled] = np.random.default_rng(0).random(len(weights)) * weights.max() < weights
+    warn(f"{name} has {table.count(labelled):,} labelled rows. The study uses an even sample of {kept.sum():,}.")
+    return replace(table.among(kept), stands_for=None)
 
 
 def _table_names(inputs: Sequence[Inputs]) -> list[str]:

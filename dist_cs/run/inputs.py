@@ -55,6 +55,13 @@ class Inputs:
         return self.edges is not None or (self.prepared and Prepared.open(str(self.nodes)).is_graph)
 
     @property
+    def has_horizon(self) -> bool:
+        if "horizon" in self.options or not self.prepared:
+            return "horizon" in self.options
+        folder = Prepared.open(str(self.nodes))
+        return folder.schema.horizon is not None and not folder.timed
+
+    @property
     def is_graph(self) -> bool:
         return self.has_edges or "link" in self.options or "tables" in self.options
 

@@ -31,6 +31,7 @@ from dist_cs.run.queue import Explain, reasoned_queue
 from dist_cs.run.results import About, run_metrics, write_parquet, write_results
 from dist_cs.run.resuming import checkpointing, claim_for_fit, fingerprint_of, is_done, result_names
 from dist_cs.run.row_page import Evidence, claim_page
+from dist_cs.store.commit import part_name
 from dist_cs.store.location import Location, Place
 
 if TYPE_CHECKING:
@@ -81,11 +82,21 @@ class Job:
                 write_parquet(staging / SCORES, scores)
             if self.features:
                 metrics["features"] = True
-                write_parquet(staging / FEATURES, model.feature_table(table))
+                _write_features(staging / FEATURES, cast("BlockEstimator", model), table)
             if MODEL in self.folder.names:
                 model.save(staging / MODEL)
             write_results(staging, leads, queue, metrics, model.past_scores_, cases, shlex.join(self.explain_command))
         return metrics
+
+
+def _write_features(place: Location, model: "BlockEstimator", table: Table) -> None:
+    """Write one file or, as with the scores of a prepared folder, a folder of parts."""
+    if not table.unheld:
+        write_parquet(place, model.feature_table(table))
+        return
+    place.make_folder()
+    for number, (part, _) in enumerate(model.feature_parts(table)):
+        write_parquet(place / part_name(number), part)
 
 
 def prepare_job(inputs: Inputs, out: Place, *, resume: bool, overwrite: bool) -> str:
@@ -160,9 +171,7 @@ def predict_job(
     overwrite: bool = False,
 ) -> Metrics:
     """Score with a saved model, fill `out`, and return what metrics.json holds."""
-    folder = OutputFolder.claim(
-        out, result_names(inputs, features), overwrite=overwrite, inputs=inputs.files, beside=[MODEL]
-    )
+    folder = OutputFolder.claim(out, result_names(features), overwrite=overwrite, inputs=inputs.files, beside=[MODEL])
     with gathering() as notices, keep_workers():
         # Given the fit's own folder, `explain` would answer for the fit.
         job = Job(folder, notices, reasons, features, _explaining(model_folder(saved), input_words))

@@ -26,10 +26,8 @@ log = logging.getLogger(__name__)
 _WHERE = ("workers", "threads", "address")  # these settings change no result
 
 
-def result_names(inputs: Inputs, features: bool) -> tuple[str, ...]:
+def result_names(features: bool) -> tuple[str, ...]:
     """Return the files that a fit or a prediction writes, but for a model."""
-    if features and inputs.prepared:
-        raise InputError("--features takes files that are read into memory, and no prepared folder. Leave it out.")
     return (FEATURES, *RESULTS) if features else RESULTS
 
 
@@ -37,7 +35,7 @@ def claim_for_fit(
     out: Place, inputs: Inputs, against: Place | None, *, features: bool, overwrite: bool, resume: bool
 ) -> tuple[OutputFolder, Metrics | None]:
     """Claim the folder. With `resume` alone, also return the metrics of a finished fit that it holds."""
-    names = (MODEL, *[PAST] * ("horizon" in inputs.options), *result_names(inputs, features))
+    names = (MODEL, *[PAST] * inputs.has_horizon, *result_names(features))
     read: list[Place] = [*inputs.files] if against is None else [*inputs.files, model_folder(against)]
     claim = partial(OutputFolder.claim, out, names, inputs=read, beside=[CHECKPOINT])
     if resume and not overwrite:

@@ -1,7 +1,7 @@
 """What an estimator does with a prepared folder, whatever its family. A family only has to leave margins on workers."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -20,8 +20,10 @@ from dist_cs.engine.launch import Resources, Workers
 from dist_cs.engine.worker import KEPT, PartitionWorker
 from dist_cs.errors import InputError, silenced
 from dist_cs.shards.arcs import NO_ARCS, InFolder
+from dist_cs.shards.folder import POSITION
 from dist_cs.shards.rows import RowMaker
 from dist_cs.shards.sample import TableSample
+from dist_cs.shards.scanning import Scanner
 from dist_cs.shards.scores import MARGINS, Deciding, JudgedScores, Judging, Ranked, every_margin
 from dist_cs.store.location import Location, Place, reading
 
@@ -44,6 +46,10 @@ class BlockEstimator(Estimator):
     @abstractmethod
     def _with_margins(self, sample: TableSample, matched: MatchedSplit, work: Callable[[Group], T], fitted: bool) -> T:
         """Return what `work` makes of workers that hold every row's margin. The rows of the fit need no checks."""
+
+    @abstractmethod
+    def _feature_table(self, table: Table) -> pa.Table:
+        """Return the inputs of these very rows, as far as they are ranked."""
 
     def margins(self, rows: Any, /) -> np.ndarray:
         """Each row's score before calibration, in input order. It is higher for the costly class."""
@@ -73,6 +79,29 @@ class BlockEstimator(Estimator):
                 raise InputError(f"{place} exists already. Give a new folder.")
         self._checked(self._table(sample))
         return self._ranking(sample, lambda ranked: ranked.leads(place))
+
+    def feature_table(self, rows: Any, /) -> pa.Table:
+        """The columns of features.parquet: the id, and each input under the name that reasons and `reliance_` use."""
+        if not isinstance(table := self._table(rows), TableSample):
+            return self._feature_table(table)
+        parts, numbers = zip(*self.feature_parts(table), strict=True)
+        return pa.concat_tables(parts).take(np.argsort(np.concatenate(numbers)))
+
+    def feature_parts(self, table: Table) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """Yield the `feature_table` of a folder a run of blocks at a time, with the rows' numbers in the input."""
+        sample = cast(TableSample, self._table(table))
+        own = Scanner(sample.prepared, here=True).fetch(np.sort(sample.positions))
+        with keep_workers():
+            for run in sample.prepared.runs(sample.prepared.blocks):
+                rows = sample.prepared.rows_of(run)
+                if not len(rows := rows.filter(sample.maker.ranked(rows))):
+                    continue
+                # The sample comes along, as its rows' subsets and folds are those that the workers go by.
+                both = pa.concat_tables([rows, own.filter(~np.isin(own[POSITION], rows[POSITION]))])
+                more = sample.holding(both)
+                with silenced():  # scoring these rows has warned of them
+                    features = self._feature_table(more)
+                yield features.filter(np.isin(more.positions[ranked_rows(more)], rows[POSITION])), np.sort(rows["row"])
 
     def find_leads(self, table: Table) -> Leads:
         if not isinstance(table, TableSample):

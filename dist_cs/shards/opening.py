@@ -45,8 +45,6 @@ _INHERITED = (
     "unlabelled",
     "trust",
     "other_roles",
-    "horizon",
-    "positives_only",
 )
 
 
@@ -136,7 +134,10 @@ class _Classes:
 
 def _options(prepared: Prepared, options: Mapping[str, Any], like: Fitted | None) -> tuple[Schema, ReadOptions]:
     saved = prepared.schema
+    if prepared.timed:  # there a horizon is only the length of one backtest's periods
+        saved = replace(saved, horizon=None)
     if like is not None:
+        saved = replace(saved, horizon=like.schema_.horizon, positives_only=like.schema_.positives_only)
         inherited = {name: getattr(like.schema_, name) for name in _INHERITED}
         saved = saved.updated(**inherited, label=saved.label or like.schema_.label)
         if saved.label_time is None:

@@ -117,6 +117,11 @@ class RowMaker:
             return np.asarray(rows[TIME].to_numpy() < self.now)
         return self.prepared.holds(rows[POSITION].to_numpy())
 
+    def ranked(self, rows: pa.Table) -> NDArray[np.bool_]:
+        """Mark the rows that are there, and not before --from."""
+        start = None if self.line is None else self.line.start
+        return self.exist(rows) if start is None else self.exist(rows) & (rows[TIME].to_numpy() >= start)
+
     def at(self, moment: float | None, scanner: Scanner) -> Self:
         """Return this at an earlier moment, or else at the end of the data."""
         then, line = replace(self, moment=moment), self.line

@@ -25,7 +25,7 @@ from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.errors import warn
 from dist_cs.read.subsets import LATER, NAMES
 from dist_cs.shards import ranking
-from dist_cs.shards.folder import TIME, Prepared
+from dist_cs.shards.folder import Prepared
 from dist_cs.shards.plan import check_reach
 from dist_cs.shards.rows import RowMaker
 from dist_cs.shards.sample import TableSample
@@ -246,9 +246,7 @@ def _scored(worker: PartitionWorker, block: Block, maker: RowMaker, how: Decidin
     """Decide on a block's rows. `last` is the rank at which a budget runs out, or None while there are no ranks."""
     kinds = ("features", "values") if how.policy.cost_column or maker.schema.only or maker.schema.by else ()
     found = maker.prepared.rows_of(range(block.number, block.number + 1), (*maker.kinds, *kinds))
-    ranked = maker.exist(found)
-    if maker.line is not None and maker.line.start is not None:
-        ranked &= found[TIME].to_numpy() >= maker.line.start
+    ranked = maker.ranked(found)
     rows, found = block.low + np.flatnonzero(ranked), found.filter(ranked)
     table = maker.table(found)
     if len(table):

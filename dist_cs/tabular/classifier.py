@@ -24,7 +24,7 @@ from dist_cs.decision.explainer import Explainer
 from dist_cs.decision.named_inputs import own_inputs
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.pu_calibration import PUCalibration
-from dist_cs.decision.reasons import check_held, feature_table, table_reasons
+from dist_cs.decision.reasons import feature_table, table_reasons
 from dist_cs.decision.reliance import Reliance, feature_reliance, sample_rows
 from dist_cs.engine.group import Group
 from dist_cs.engine.launch import Resources
@@ -277,9 +277,7 @@ class TableClassifier(BlockEstimator, ClassifierMixin, BaseEstimator):
         with one_thread():
             return table_reasons(self._model.margins, self.encoder_, explainer, table, ids, top, raising)
 
-    def feature_table(self, X: Any) -> pa.Table:
-        """The columns of features.parquet: the id, and each input under the name that reasons and `reliance_` use."""
-        table = check_held(self._table(X))
+    def _feature_table(self, table: Table) -> pa.Table:
         self.encoder_.check(table.features)
         return feature_table(replace(table, features=with_calendar(table)), self.encoder_.is_text)
 

@@ -1,6 +1,7 @@
 """Every task gives on a prepared folder what it gives on the files, whether or not the driver holds every label."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -171,6 +172,14 @@ def test_a_backtest_judges_the_same_rows_by_the_same_labels(task, opened, few_he
     assert one.periods.select(same).equals(other.periods.select(same))
 
 
+@pytest.mark.parametrize("task", tasks("nodes", "timed rows as of", "horizon", "timed table", quick=[]))
+def test_a_folder_has_the_feature_table_of_its_files(task, opened, few_held):
+    whole, prepared = opened(task)
+    model = estimator(whole).fit(whole)
+    one, other = (model.feature_table(rows).to_pandas() for rows in (whole, prepared))
+    pd.testing.assert_frame_equal(one, other, check_dtype=False, atol=1e-6)
+
+
 @pytest.mark.parametrize("task", tasks("horizon", "horizon and links", quick=["horizon and links"]))
 def test_earlier_moments_side_by_side_have_the_inputs_of_those_in_memory(task, opened):
     whole, prepared = (training_set_of(held(rows), 0).in_order().rows for rows in opened(task))
@@ -196,12 +205,14 @@ def test_the_commands_write_figures_that_follow_from_all_the_scores(task, opened
 
     monkeypatch.setattr(weighting, "MOST", 60)
     succeed("fit", blocks, *asked, "--out", tmp_path / "run")
-    succeed("predict", tmp_path / "run", blocks, "--out", tmp_path / "again")
+    succeed("predict", tmp_path / "run", blocks, "--features", "--out", tmp_path / "again")
+    assert len(pq.read_table(tmp_path / "again" / "features.parquet")) == len(opened(task)[0])
     scores = read_scores(tmp_path / "run")
     assert read_scores(tmp_path / "again").equals(scores)
     succeed("explain", tmp_path / "run", blocks, "--node", scores["id"][-1], "--out", tmp_path / "row.html")
     test, segments = (read_metrics(tmp_path / "run")[name] for name in ("splits", "by"))
     assert sum(one["test"]["n"] for one in segments["colour"]) == pytest.approx(test["test"]["n"], abs=2)
+    assert (tmp_path / "run" / "past.parquet").exists() == (task == "horizon")
     if task != "horizon":
         assert test["test"]["sampled"] == 60
         assert test["test"]["n"] == pytest.approx(len(scores.filter(pc.field("split") == "test")), rel=0.3)
