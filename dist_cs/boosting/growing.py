@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple
 
@@ -36,8 +36,15 @@ class Examples:
     targets: Array
     weights: Array
 
-    def among(self, chosen: Array) -> "Examples":
+    def among(self, chosen: Array | slice) -> "Examples":
+        """Return some of these. A slice, or a mask of them all, copies nothing."""
+        if not isinstance(chosen, slice) and chosen.dtype == bool and chosen.all():
+            return self
         return Examples(self.rows[chosen], self.targets[chosen], self.weights[chosen])
+
+    def reading(self, columns: Array) -> "Examples":
+        """Return these with only some columns, which are in order."""
+        return self if len(columns) == self.rows.shape[1] else replace(self, rows=self.rows.take(columns, axis=1))
 
     def loss(self, margins: Array) -> float:
         return float(np.sum(log_losses(margins.astype(np.float64), self.targets) * self.weights))

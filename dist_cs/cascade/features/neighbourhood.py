@@ -28,6 +28,7 @@ _HOP = PREFIX + "hop"
 _BATCH = PREFIX + "batch"
 _LABELS = "labels"
 _CHUNK = 16
+_TURN_BYTES = 2**26
 _FEWEST_ROWS = 2**12
 _BATCH_BYTES, _BATCH_BYTES_PER_NODE = 2**27, 320  # over all workers. A batch may take the larger.
 
@@ -91,7 +92,17 @@ class Neighbourhood:
         }
 
     def gather(self, group: Group, selection: Selection) -> Array:
-        return selection.join(self.apply(group, selection.rows, _inputs_themselves))
+        """Return the trees' inputs of some rows. Where no hop would be taken again, only a few travel at a time."""
+        turns = 1 if self._summary_width else 1 + 4 * self.width * len(selection) // _TURN_BYTES
+        inputs = np.empty((len(selection), self.width + self._summary_width), np.float32)
+        places = selection.split(np.arange(len(selection)))
+        for turn in range(turns):
+            rows, filled = PerWorker(own[turn::turns] for own in selection.rows), 0
+            into = np.concatenate([own[turn::turns] for own in places])
+            for piece in self.apply(group, rows, _inputs_themselves):
+                inputs[into[filled : filled + len(piece)]] = piece
+                filled += len(piece)
+        return inputs
 
     def apply(
         self, group: Group, rows: PerWorker | Noted | None, function: Callable[..., Any], *args: Any

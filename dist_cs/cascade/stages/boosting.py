@@ -39,7 +39,7 @@ class Forest:
         from dist_cs.boosting.growing import grow  # scoring does without XGBoost
 
         count, columns = 1 if (folds == NO_FOLD).all() else FOLDS, _useful_columns(train, seed)
-        narrow = [replace(some, rows=some.rows.take(columns, axis=1)) for some in (train, valid)]
+        narrow = [some.reading(columns) for some in (train, valid)]
         how: dict[str, Any] = {"rounds": _MOST_ROUNDS, "seed": seed, "threads": threads}
         judge = count > 1 and not by_time
         grown = grow(narrow[0], folds, narrow[1], count, pace=pace(train, by_time), folds_judge=judge, **how)
@@ -50,7 +50,7 @@ class Forest:
         from dist_cs.boosting.growing import grow_for
 
         columns, rounds = _useful_columns(every, seed), round(self.rounds * np.sqrt(_costly(every) / _costly(train)))
-        narrow = replace(every, rows=every.rows.take(columns, axis=1))
+        narrow = every.reading(columns)
         count = 1 if _costly(every) >= _PLENTY and every.share >= _COMMON else _FINAL_MODELS
         trees = grow_for(rounds, narrow, count, pace=pace(train, by_time), seed=seed, threads=threads)
         return self._of(trees.reading(columns), every, self.base)

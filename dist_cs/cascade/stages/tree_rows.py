@@ -13,6 +13,7 @@ from dist_cs.cascade.features.neighbourhood import Neighbourhood, Noted
 from dist_cs.cascade.labels import FOLD, HASHES, MARKS, SUBSET, TARGET
 from dist_cs.engine.group import Group, PerWorker, Selection
 from dist_cs.engine.worker import PartitionWorker
+from dist_cs.memory import release_freed_memory
 from dist_cs.read.hashing import Hashes
 from dist_cs.read.subsets import TRAIN, VALID
 from dist_cs.shards.labels import places_among
@@ -44,14 +45,14 @@ class TreeRows:
         firsts = PerWorker(group.blocks.starts[group.blocks.runs(group.size)][:-1].tolist())
         counts = np.sum(group.collect(group.submit(_begin, chosen.rows, chosen.split(hashes), firsts)), axis=0)
         self.sampling = Sampling.of(float(counts[1]), float(counts[0]), seed)
-        self._drawn: tuple[Examples, Array, Examples] | None = None
+        self._drawn: tuple[Examples, Array, Examples, Examples] | None = None
 
     def even(self, read: Callable[[Selection], Array]) -> "Examples":
         """Return an even sample of each class of the train rows, with the inputs that `read` gives them."""
         return self._examples(self._joined(self._group.collect(self._group.submit(_even, self.sampling))), read)
 
-    def drawn(self, neighbourhood: Neighbourhood) -> tuple["Examples", Array, "Examples"]:
-        """Return the sample of the train rows, its folds, and the sample of the valid rows."""
+    def drawn(self, neighbourhood: Neighbourhood) -> tuple["Examples", Array, "Examples", "Examples"]:
+        """Return the sample of the train rows, its folds, that of the valid rows, and the two as one."""
         from dist_cs.boosting.growing import quick_trees  # scoring does without XGBoost
 
         def read(chosen: Selection) -> Array:
@@ -65,8 +66,10 @@ class TreeRows:
             # A row that only its neighbours' labels make easy is still hard for the forest that reads none.
             quick = quick_trees(replace(even, rows=even.rows[:, : neighbourhood.label_free]), self.sampling.seed)
             del even
+            release_freed_memory()
         train, valid = (self._weighed(subset, neighbourhood, quick) for subset in (TRAIN, VALID))
-        self._drawn = self._examples(train, read), train.folds, self._examples(valid, read)
+        every, cut = self._examples(_Draw(*map(np.concatenate, zip(train, valid, strict=True))), read), len(train.folds)
+        self._drawn = every.among(slice(cut)), train.folds, every.among(slice(cut, None)), every
         return self._drawn
 
     def _weighed(self, subset: int, neighbourhood: Neighbourhood, quick: ShallowTrees | None) -> _Draw:

@@ -35,7 +35,7 @@ class TreeStages:
     def fit(cls, group: Group, wanted: Neighbourhood, most: int, rows: TreeRows, threads: int, by_time: bool) -> Self:
         """Train on the driver, from a sample of the labelled rows. At most `most` wanted columns are summarised."""
         neighbourhood = replace(wanted, columns=_most_useful(group, wanted, most, rows))
-        train, folds, valid = rows.drawn(neighbourhood)
+        train, folds, valid, _ = rows.drawn(neighbourhood)
         forests = []
         widths = (neighbourhood.label_free, train.rows.shape[1])[: 1 + neighbourhood.labels]
         for name, width in zip(NAMES, widths, strict=False):
@@ -49,12 +49,7 @@ class TreeStages:
 
     def refitted(self, rows: TreeRows, threads: int, by_time: bool) -> Self:
         """Return trees that have learnt from the validation rows too. Their inputs hold no label of the split."""
-        from dist_cs.boosting.growing import Examples
-
-        train, _, valid = rows.drawn(self.neighbourhood)
-        every = Examples(
-            *(np.concatenate(pair) for pair in zip(vars(train).values(), vars(valid).values(), strict=True))
-        )
+        train, _, _, every = rows.drawn(self.neighbourhood)
         log.info("Training the final trees on the validation rows too")
         return replace(
             self, forests=[one.refitted(train, every, rows.sampling.seed, threads, by_time) for one in self.forests]
