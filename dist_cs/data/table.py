@@ -144,6 +144,11 @@ class Table:
         return self.schema.time_name
 
     @property
+    def timed_things(self) -> str:
+        """What gives times to rows that have none, in words."""
+        return "related tables" if self.schema.related and self.schema.time is None else "edges"
+
+    @property
     def trusts_times(self) -> bool:
         return any(map(self.schema.trusts, [*self.schema.time_columns, self.time_name]))
 
@@ -311,7 +316,7 @@ class Table:
         table.check_start(read_options)
         if as_of is not None:
             return table
-        return replace(table, warnings=(*table.warnings, *late_labels(line, table.timeline)))
+        return replace(table, warnings=(*table.warnings, *late_labels(line, table.timeline, bool(self.schema.related))))
 
     def check_start(self, read_options: ReadOptions) -> None:
         """Refuse a --from that leaves no row to rank."""
@@ -325,7 +330,7 @@ class Table:
         """Say what was understood, in a few lines."""
         lines = [self._size(), self._features()]
         if self.timeline is not None:
-            lines += self.timeline.describe()
+            lines += self.timeline.describe(self.timed_things)
         if self.dropped:
             lines.append(f"Dropped: {listed(self.dropped, 8)}")
         labels, sizes = self.counts()

@@ -85,7 +85,7 @@ def _refuse_known_outcomes(table: Table) -> None:
     line = table.timeline
     if line is not None and line.on_edges and line.verdicts is not None and not table.looks_ahead:
         raise InputError(
-            f"The {_timed_things(table)} and the labels are dated, but without --horizon a case would be scored on "
+            f"The {table.timed_things} and the labels are dated, but without --horizon a case would be scored on "
             "all that it did, even after it was caught, which gives it away. Give --horizon, such as 30d, to ask which "
             "nodes will be confirmed next."
         )
@@ -177,11 +177,6 @@ def _of_moments(graph: Graph) -> TrainingSet[Graph]:
     return TrainingSet(rows, subsets, split, split_warnings(rows, subsets) + _time_warnings(graph), of_row, test)
 
 
-def _timed_things(table: Table) -> str:
-    """Name what gives times to rows that have none."""
-    return "edges" if table.schema.time is not None else "related tables"
-
-
 def _time_warnings(table: Table) -> list[str]:
     line, warnings = table.timeline, []
     if line is None:
@@ -193,13 +188,14 @@ def _time_warnings(table: Table) -> list[str]:
         )
     if line.on_edges and not table.looks_ahead and table.split is None:
         warnings.append(
-            f"The split is random, though the {_timed_things(table)} are timed, so the test figures may flatter a "
+            f"The split is random, though the {table.timed_things} are timed, so the test figures may flatter a "
             "model that is to find later cases. For a split by time, date the labels with --label-time and give "
             "--horizon."
         )
     if line.on_edges and table.features.num_columns:
         warnings.append(
-            "The columns of the node file have no date, so they are taken as known throughout. If one changes once a "
-            "case is found, such as a status or a final balance, leave it out with --drop."
+            f"The columns of the {'rows' if table.schema.related else 'node file'} have no date, so they are taken as "
+            "known throughout. If one changes once a case is found, such as a status or a final balance, leave it out "
+            "with --drop."
         )
     return warnings

@@ -68,7 +68,7 @@ def read_database(reader: NodeReader, ids: pa.Array) -> Database | None:
         reader.warnings += one.warnings
     database = Database(tables, {column: link.kind for column, link in links[ROWS].items()}, codes[ROWS], values)
     if not fitted:
-        reader.warnings += _unconnected(database)
+        reader.warnings += _unconnected(database) + _all_too_late(reader, database)
         reader.schema = replace(reader.schema, related={name: table.schema for name, table in tables.items()})
     _time_the_rows(reader, database, readers)
     if reader.timed is not None and (not reader.timed.on_edges or reader.schema.horizon is not None):
@@ -213,6 +213,22 @@ def _unconnected(database: Database) -> list[str]:
         kinds = kinds.union(*map(apart.pop, reached))
     remedy = 'A link names its parent, as in "payer=accounts", and links that share values need the same kind.'
     return [f"No key connects the rows with the table {listed(apart)}, so it cannot help. {remedy}"] if apart else []
+
+
+def _all_too_late(reader: NodeReader, database: Database) -> list[str]:
+    """Warn of children that come after their rows, where that is their only way to the rows."""
+    if reader.timed is None or reader.timed.on_edges or list(database.kinds) != [OWN]:
+        return []
+    times, late = np.append(reader.timed.times, -np.inf)[database.holders(ROWS, database.keys[OWN])], []
+    for name, table in database.tables.items():
+        own = [table.links[link] for link, kind in table.schema.links.items() if kind == ROWS]
+        if own and table.event_times is not None and not any((table.event_times < times[one]).any() for one in own):
+            late.append(name)
+    message = (
+        f"Nothing in the table {listed(late)} is from before its row's time, so no score sees it. If the rows are "
+        "entities that are to be judged by what they did afterwards, leave out --time."
+    )
+    return [message] if late else []
 
 
 def _refuse_untimed_children(database: Database) -> None:

@@ -116,8 +116,8 @@ class Timeline:
             rows = rows[self.verdicts.times >= self.now - self.horizon]
         return np.bincount(rows, minlength=count) > 0
 
-    def describe(self) -> list[str]:
-        """Say what was understood, in a line or two."""
+    def describe(self, events: str = "edges") -> list[str]:
+        """Say what was understood, in a line or two. The `events` are what is timed, if the rows are not."""
         words, span = self.clock.words, self.clock.span_words
         if self.times is not None:
             lines = [f"Time: rows from {words(self.times.min())} to {words(self.times.max())}"]
@@ -128,7 +128,7 @@ class Timeline:
             return lines
         if self.on_edges:
             ahead = "" if self.horizon is None else f"; looking {span(self.horizon)} ahead"
-            return [f"Time: edges before {words(self.now)}{ahead}"]
+            return [f"Time: {events} before {words(self.now)}{ahead}"]
         return []
 
     def mature(self, moment: float) -> NDArray[np.bool_]:

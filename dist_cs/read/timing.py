@@ -80,15 +80,15 @@ def timeline_of(
     )
 
 
-def late_labels(read: Timeline, kept: Timeline) -> list[str]:
-    """Warn of the labels that were left out because they are dated after the last edge."""
+def late_labels(read: Timeline, kept: Timeline, related: bool = False) -> list[str]:
+    """Warn of the labels that were left out because they are dated after the last edge, or row of a `related` table."""
     if read.verdicts is None or kept.verdicts is None or len(read.verdicts.times) == len(kept.verdicts.times):
         return []
     count = len(read.verdicts.times) - len(kept.verdicts.times)
     return [
-        f"The data ends with its last edge, of {read.clock.words(read.now)}, which leaves out "
-        f"{counted(count, 'label')} from after that. Their nodes are not queued. To count such labels as inputs, "
-        "give a later --as-of."
+        f"The data ends with its last {'event' if related else 'edge'}, of {read.clock.words(read.now)}, which leaves "
+        f"out {counted(count, 'label')} from after that. Their nodes are not queued. To count such labels as "
+        "inputs, give a later --as-of."
     ]
 
 

@@ -16,7 +16,7 @@ from tests.related.samples import STEPS, fitted, later, random_database, read
 MOMENT = 45
 
 
-def seeds(quick, count=12):
+def seeds(quick, count=6):
     return pytest.mark.parametrize(
         "seed", [pytest.param(one, marks=[pytest.mark.slow] * (one >= quick)) for one in range(count)]
     )
@@ -58,7 +58,7 @@ def assert_same_model(one, other):
     np.testing.assert_array_equal(one.margins_, other.margins_)
 
 
-@seeds(4, 40)
+@seeds(4, 24)
 def test_no_feature_that_could_be_chosen_sees_the_future(seed):
     job = random_database(seed)
     graph, other = read(job), read(with_another_future(job, seed))

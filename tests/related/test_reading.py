@@ -87,6 +87,13 @@ def test_a_table_with_no_rows_holds_no_events(job, model, file, write):
     np.testing.assert_array_equal(*(model.margins(later(one, model, trust="logins")) for one in (empty, future)))
 
 
+def test_entities_whose_own_time_hides_their_children_are_warned_of():
+    job = clinics()
+    with pytest.warns(DistCSWarning, match='Nothing in the table "claims" is from before its row'):
+        read(job, rows=with_column("opened", START - HOUR * np.arange(240))(job["rows"]), time="opened")
+    assert "Time: related tables before 2024-12-25" in read(job).describe()
+
+
 def test_free_text_is_no_feature(job):
     graph = read(changed(job, "customers", with_column("name", [f"Person {one}" for one in range(60)])))
     assert list(graph.schema.related["customers"].is_text) == ["age", "country"]
