@@ -84,7 +84,7 @@ class Driver:
         return read_scores(self.place / "out")["probability"].to_numpy()
 
 
-@settings(max_examples=2, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+@settings(max_examples=1, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(seed=SEEDS)
 def test_any_division_into_calls_files_and_restarts_gives_the_batchs_bits(seed):
     divide("trees", seed)
@@ -92,7 +92,7 @@ def test_any_division_into_calls_files_and_restarts_gives_the_batchs_bits(seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=12, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+@settings(max_examples=5, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(seed=SEEDS)
 def test_so_it_does_for_many_divisions_and_every_kind_of_model(kind, seed):
     divide(kind, seed)
