@@ -31,7 +31,7 @@ TABLES = {
     "related": ("related_tables.py", "{data}/databases", "--out", "{out}", "--getml", "{getml}"),
     "live": ("live_speed.py", _PAYMENTS, "--work", "{work}/live", "--snapml", "{snapml}"),
     "positives": ("positives_only.py", "{data}/graphs", "--out", "{out}"),
-    "commands": (*_COMMANDS, "fits", "scoring", "table"),
+    "commands": (*_COMMANDS, "fits"),
     "epochs": ("speed.py", "{data}/graphs", "--out", "{out}", "--only", "epochs"),
     "growth": (*_COMMANDS, "growth"),
     "causes": ("reasons_truth.py", "{data}/events/handbook", "--out", "{out}"),
