@@ -155,7 +155,9 @@ def main() -> None:
         "growth": lambda: growth(ledger),
         "links": lambda: links(ledger),
     }
-    ledger.publish("\n\n".join(filter(None, (parts[name]() for name in PARTS if name in asked.only))))
+    # A new process starts with its parent's peak of memory, so those that measure theirs come before the fits in this.
+    texts = {name: parts[name]() for name in reversed(PARTS) if name in asked.only}
+    ledger.publish("\n\n".join(filter(None, reversed(texts.values()))))
 
 
 if __name__ == "__main__":
