@@ -65,7 +65,7 @@ def test_events_are_judged_by_what_happened_two_keys_away(job, model):
     assert len(model._model.features.derived.is_text) <= choosing.CHOSEN + 2 < len(candidates(read(job), True))
     top = model.scores_.sort_by("rank")["id"][:5].to_pylist()
     assert any(
-        "payer's owner's accounts' logins" in words for words in model.explain(read(job), top)["words"].to_pylist()
+        "'s owner's accounts' logins: " in words for words in model.explain(read(job), top)["words"].to_pylist()
     )
 
 

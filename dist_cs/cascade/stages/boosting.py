@@ -1,5 +1,6 @@
 """Boosted trees, one model per fold, so that a training node is scored by the model that never saw it."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,8 +19,8 @@ _RATE, _MOST_RATE = 0.05, 0.1
 _COSTLY_AT_RATE = 600
 _LEAST_GAIN = 4.0  # of a fork, among timed rows
 _WIDEST = 200  # columns that the trees choose from
-_FINAL_MODELS = 3  # whose mean is steadier than one, where cases are few or rare
-_PLENTY, _COMMON = 10_000, 0.02  # costly rows, and their share, from which one model does as well
+_FINAL_MODELS = 3  # at most. Their mean is steadier than one of them, which matters less the more cases each sees.
+_CASES_IN_ALL = 20_000  # that the final models should see between them
 _MOST_ROUNDS = 1000
 
 
@@ -51,7 +52,7 @@ class Forest:
 
         columns, rounds = _useful_columns(every, seed), round(self.rounds * np.sqrt(_costly(every) / _costly(train)))
         narrow = every.reading(columns)
-        count = 1 if _costly(every) >= _PLENTY and every.share >= _COMMON else _FINAL_MODELS
+        count = min(_FINAL_MODELS, math.ceil(_CASES_IN_ALL / _costly(every)))
         trees = grow_for(rounds, narrow, count, pace=pace(train, by_time), seed=seed, threads=threads)
         return self._of(trees.reading(columns), every, self.base)
 
