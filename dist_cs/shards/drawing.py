@@ -57,7 +57,10 @@ def _chances(maker: RowMaker, unlabelled: int, other: int, costly: int) -> Array
     """Return the chance of an unlabelled row, of one of the other class, and of a costly one."""
     prepared, line, most = maker.prepared, maker.line, MOST_LABELLED
     columns = max(prepared.of_block("features", 0).num_columns, 1)
-    even = min(SAMPLE, _SAMPLE_CELLS // columns) / max(unlabelled + other + costly, 1)
+    sample = min(SAMPLE, _SAMPLE_CELLS // columns)
+    # Where all rows fit in, a fit has the scaling, and so the bits, of one on the files.
+    fits_in = unlabelled <= sample and other + costly <= most
+    even = 1.0 if fits_in else sample / (unlabelled + other + costly)
     if line is not None and line.on_edges and line.horizon is not None:  # each node is held once for each moment
         return np.minimum([even, even, most / 2 / max(costly, 1)], 1.0)
     if maker.schema.positives_only:
