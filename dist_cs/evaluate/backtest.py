@@ -101,7 +101,9 @@ def run_periods(model: Estimator, data: Table, count: int, parts: Location | Non
     run = {"workers": 1, "restarts": 0}
     scored: dict[_Period, _PeriodScores] = {}
     with closing(
-        _in_turn(model, data, busy, parts, run) if data.unheld else _side_by_side(model, data, busy, run)
+        _in_turn(model, data, busy, parts, run)
+        if isinstance(data, TableSample)
+        else _side_by_side(model, data, busy, run)
     ) as results:
         for at, result in results:
             scored[busy[at]] = result
@@ -141,11 +143,13 @@ def _side_by_side(model: Estimator, data: Table, periods: list[_Period], run: di
 
 
 def _in_turn(
-    model: Estimator, data: Table, periods: list[_Period], parts: Location | None, run: dict[str, int]
+    model: Estimator, data: TableSample, periods: list[_Period], parts: Location | None, run: dict[str, int]
 ) -> _Results:
     """Fit one period after another, on the workers that hold the data between them."""
     log.info("Fitting a model for each of %s", counted(len(periods), "period"))
     settings = model.get_params()
+    if not on_cluster(data.scanner.address):  # on the private Ray below, tasks would need the workers' CPUs
+        data = replace(data, scanner=replace(data.scanner, here=True))
     on_ray = (settings["workers"] or 1) > 1 or on_cluster(settings["address"])
     cpus = (settings["workers"] or 1) * (settings.get("threads") or 1)
     with ray_session(settings["address"], cpus=max(cpus, local_cores())) if on_ray else nullcontext(), keep_workers():
@@ -230,6 +234,7 @@ def _score(
     if in_task() and "threads" in model.get_params():
         model.set_params(threads=1)
     judge, policy = partial(_with_outcomes, period), model.policy()
+    ended: Table | None = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DistCSWarning)
         try:
@@ -237,13 +242,14 @@ def _score(
             if isinstance(then, TableSample) and then.timed:  # nobody reads the scores of the fit's own rows
                 line = replace(_timeline(then), start=float(then.times.max()))
                 then = replace(then, timeline=line, history_until=period.end)
+                ended = data.as_of(period.end)  # on a cluster, drawing it later would stop the fit's workers
             model.fit(then)
         except InputError as error:
             raise InputError(f"{_cannot_train(_timeline(data), period)} {error}") from None
         run, unreachable = dict(model.run_), 0 if data.timed else moment_of(cast(Graph, data), period.start).unreachable
         if data.timed:
             del then
-            then = _rows_of(period, model, data)
+            then = _rows_of(period, model, data.as_of(period.end) if ended is None else ended)
         if isinstance(data, TableSample):
             judging = Judging(
                 data, judge, partial(outcome_of, unreachable=0, policy=policy), place * len(data.prepared.blocks)
@@ -258,9 +264,9 @@ def _score(
     return _PeriodScores(scores, outcome, notes, run)
 
 
-def _rows_of(period: _Period, model: Estimator, data: Table) -> Table:
-    """Return a period's rows as they came in, behind their history."""
-    then = data.as_of(period.end).as_given()  # a pause in it is no missing export
+def _rows_of(period: _Period, model: Estimator, ended: Table) -> Table:
+    """Return a period's rows as they came in, given the data as of its end."""
+    then = ended.as_given()  # a pause in it is no missing export
     line = replace(_timeline(then), start=period.start, horizon=None, unlabelled=model.schema_.unlabelled)
     # Earlier labels arrive through the timeline. A row's own comes after its review, so it makes no row known.
     return replace(then, timeline=line).without_labels()

@@ -172,6 +172,13 @@ def test_a_backtest_judges_the_same_rows_by_the_same_labels(task, opened, few_he
     assert one.periods.select(same).equals(other.periods.select(same))
 
 
+@pytest.mark.slow
+def test_the_periods_of_timed_rows_share_their_actors(opened, caplog):
+    with caplog.at_level("INFO"):
+        backtest(CascadeGNN(budget=20, workers=2), opened("timed rows", horizon=15)[1], periods=2)
+    assert caplog.text.count("Ray actors hold") == 1
+
+
 @pytest.mark.parametrize("task", tasks("nodes", "timed rows as of", "horizon", "timed table", quick=[]))
 def test_a_folder_has_the_feature_table_of_its_files(task, opened, few_held):
     whole, prepared = opened(task)
