@@ -93,7 +93,7 @@ class FittedCascade(BlockEstimator):
             return reason_table(graph.ids.take(nodes), [one.own.reasons for one in found])
         view = model_input.view(known_rows(graph.labels, matched.split))
         probability = partial(decider.probability, base_rate=self.policy().base_rate)
-        reasons = GraphReasons(view, decider.calibration.slope, probability, explainer.wording.own)
+        reasons = GraphReasons(view, decider.calibration.slope, decider.share, probability, explainer.wording.own)
         return reason_table(graph.ids.take(nodes), list(reasons.of(model_input.numbers(nodes), found)))
 
     def _feature_table(self, table: Table) -> pa.Table:

@@ -19,8 +19,9 @@ from dist_cs.read.options import Schema
 
 ROUNDING = 1e-5  # in log odds: a smaller effect is none
 # A comparison holds the column's own value too, so it takes the credit for much of what the column does. It is named
-# in the column's place only if its effect is this many times as large.
-_CLEARLY = 1.75
+# in the column's place only if its effect is clearly the larger, or the larger and the value far from its usual one.
+_CLEARLY = 1.9  # times
+_FAR = 2.0  # spreads
 _ROWS = 2_048  # that are explained at a time
 
 
@@ -126,7 +127,7 @@ class Explainer:
         else:
             ranked = [inputs[place] for place in sorted(derived[0][1], key=kept.__getitem__, reverse=True)]
             one = next((one for one in ranked if not wording.looks_usual(one, row)), ranked[0])
-            if plain and -derived[0][0] < _CLEARLY * -plain[0][0]:
+            if plain and -derived[0][0] < (1 if wording.spreads(one, row) >= _FAR else _CLEARLY) * -plain[0][0]:
                 one, words = plain[0][1], wording.own_and_compared(plain[0][1], one, row)
             else:
                 words = wording.derived(one, row)

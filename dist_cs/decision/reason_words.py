@@ -39,7 +39,7 @@ class Wording:
     def __init__(self, inputs: Sequence[NamedInput], schema: Schema, costly: str) -> None:
         self._schema, self._costly = schema, costly
         self._history = {one.about.feature: one for one in inputs if one.about.feature}
-        self._excesses = {(one.about.links, one.about.columns): one for one in inputs if one.about.unit == "excess"}
+        self._comparisons = {(one.about.unit, one.about.links, one.about.columns): one for one in inputs}
 
     def own(self, one: NamedInput, value: Any) -> str:
         """Put the value of one of the user's columns beside the usual one."""
@@ -87,6 +87,14 @@ class Wording:
         usual = self._own_usual(one, row)
         usual = one.usual if usual is None else usual
         return usual is not None and one.about.words(row.derived(one.key)) == one.about.words(usual)
+
+    def spreads(self, comparison: NamedInput, row: RowValues) -> float:
+        """Return how far the value that is compared lies from its link's usual one, or 0 if nothing says so."""
+        about = comparison.about
+        if about.feature:
+            return abs(self._quoted(replace(about.feature, aggregate="in_spreads", scale=None), row) or 0)
+        one = self._comparisons.get(("spreads", about.links, about.columns))
+        return 0 if one is None else row.derived(one.key)
 
     def _against(self, one: NamedInput, row: RowValues) -> str:
         if (usual := self._own_usual(one, row)) is not None:
@@ -151,7 +159,7 @@ class Wording:
             usual = self._quoted(replace(about.feature, aggregate="usual", scale=None), row)
             first = self._quoted(of_same_events(about.feature, "rows"), row) == 0
             return None if usual is None or first else _unlogged(usual, about)
-        if (excess := self._excesses.get((about.links, about.columns))) is None:
+        if (excess := self._comparisons.get(("excess", about.links, about.columns))) is None:
             return None
         return _unlogged(_logged(amount, about) - row.derived(excess.key), about)
 

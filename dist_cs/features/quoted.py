@@ -15,11 +15,12 @@ def of_same_events(feature: Feature, aggregate: str) -> Feature:
 
 
 def quoted_with(feature: Feature) -> list[Feature]:
-    whole = replace(feature, aggregate="usual" if feature.aggregate in COMPARISONS else feature.aggregate, scale=None)
+    wholes = ("usual", "in_spreads") if feature.aggregate in COMPARISONS else (feature.aggregate,)
     others = ["rows", "time_since_first"]
     if feature.aggregate in VERDICTS:
         others += ["known_costly", "time_since_costly"]
-    return [whole, *(of_same_events(feature, aggregate) for aggregate in others)]
+    of_all_time = [replace(feature, aggregate=aggregate, scale=None) for aggregate in wholes]
+    return of_all_time + [of_same_events(feature, aggregate) for aggregate in others]
 
 
 def with_quoted(read: Collection[str], features: Mapping[str, Feature]) -> set[str]:

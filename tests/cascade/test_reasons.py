@@ -100,24 +100,33 @@ def test_an_unknown_id_is_refused():
 
 
 @pytest.mark.slow
-def test_the_first_neighbours_move_a_score_more_than_random_ones_on_tolokers(shared_data):
-    """Up to five go, and at most half of a node's: were all to go, the first and the random would be the same."""
+def test_losing_the_named_neighbours_lowers_a_score_more_than_losing_others_on_tolokers(shared_data):
+    """Of the first 100 leads that have a choice of neighbours, and one that is said to raise the odds by 1% or more.
+
+    Up to five go, and at most half of a node's. The whole graph is scored again, for four distant leads at a time.
+    """
     graph, rng = real_graph(shared_data, "tolokers"), np.random.default_rng(0)
     model = CascadeGNN(cost=5).fit(graph)
-    ids = model.queue(graph)["id"][:100].to_pylist()
     row = {str(one): place for place, one in enumerate(graph.ids.to_pylist())}
-    reasons = model.explain(graph, ids).to_pylist()
-    wins = 0
-    for one in ids:
-        node = row[str(one)]
-        linked = graph.arcs[[node]].indices
-        named = [row[r["name"]] for r in reasons if r["id"] == one and r["kind"] == "neighbour"]
-        first = named[: max(1, len(linked) // 2)]
-        chosen = first, *(rng.choice(linked, len(first), replace=False) for _ in range(3))
-        after = [model.margins(without(graph, [(node, other) for other in some]))[node] for some in chosen]
-        ours, *random = np.abs(after - model.margins_[node])
-        wins += ours > np.mean(random) + 1e-6
-    print(f"The first neighbours moved {wins} of {len(ids)} scores more")
+    reasons = model.explain(graph, model.queue(graph)["id"][:200].to_pylist()).to_pandas()
+    choices = {}
+    for one, named in reasons.query("kind == 'neighbour' and effect >= 0.01").groupby("id", sort=False).name:
+        linked = graph.arcs[[row[str(one)]]].indices
+        if (first := [row[name] for name in named][: len(linked) // 2]) and len(choices) < 100:
+            others = np.setdiff1d(linked, first)
+            choices[row[str(one)]] = first, *(rng.choice(others, len(first), replace=False) for _ in range(3))
+    assert len(choices) == 100
+    wins, left = 0, list(choices)
+    while left:
+        together = []
+        for node in left:
+            if len(together) < 4 and not any((graph.arcs[[node]] * graph.arcs[[other]]).nnz for other in together):
+                together += [node] * (not graph.arcs[[node]][:, together].nnz)
+        left = [node for node in left if node not in together]
+        cuts = [[(node, other) for node in together for other in choices[node][turn]] for turn in range(4)]
+        ours, *random = (model.margins(without(graph, cut))[together] for cut in cuts)
+        wins += np.count_nonzero(ours < np.mean(random, axis=0) - 1e-6)
+    print(f"Losing the named neighbours lowered {wins} of 100 scores more")
     assert wins >= 90
 
 

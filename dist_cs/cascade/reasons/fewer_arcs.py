@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 from dist_cs.gnn.network import Array
 
-_ARCS = 1_024  # of all the copies of one node that lack a neighbour, unless the fewest need more
-_FEWEST_TRIED = 8
+_ARCS = 4_096  # of all the copies of one node that lack a neighbour, unless the fewest need more
+_FEWEST_TRIED = 12
 
 
 def worth_trying(

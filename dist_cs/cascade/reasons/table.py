@@ -22,6 +22,8 @@ _ROWS = 5_000  # whose surroundings are read at a time
 class GraphReasons:
     view: GraphView
     slope: float
+    share: float
+    """That of the costly class among all rows."""
     probability: Callable[[Array], Array]
     """Of margins."""
     own_words: Callable[[NamedInput, object], str]
@@ -51,7 +53,11 @@ class GraphReasons:
             said += (
                 f", itself at probability {chance:.2f}" if chance >= 0.01 else ", itself at a probability under 0.01"
             )
-        if label != 1 and other.effect > 0 and (suspect := words.company(other.node) or oddity):
+        if (
+            label != 1
+            and other.effect > 0
+            and (suspect := words.company(other.node, self.share) or oddity or words.company(other.node))
+        ):
             said += f", with {suspect}"
         code = Description.of(words.edge_type(row, other.node), "known costly neighbour" if label == 1 else "neighbour")
         name, effect = words.name(other.node), self.slope * other.effect

@@ -76,10 +76,12 @@ class GraphWords:
             return self._view.edge_types[min(types)].name
         return next((link for link, value in self._held[row].items() if value in self._held[node].values()), "")
 
-    def company(self, node: int) -> str | None:
-        """Count the known cases among a neighbour's own neighbours, if it has any."""
+    def company(self, node: int, least: float = 0.0) -> str | None:
+        """Count the known cases among a neighbour's own neighbours, if they are more than the `least` share."""
         count, costly = self._around.get(node, (0, 0))
-        return f"{costly:,} {standing(self._view, 1)} among its {counted(count, 'neighbour')}" if costly else None
+        if costly <= least * count:
+            return None
+        return f"{costly:,} {standing(self._view, 1)} among its {counted(count, 'neighbour')}"
 
     def link(self, row: int, link: str) -> str:
         if link not in self._held[row]:
