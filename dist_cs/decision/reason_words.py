@@ -15,7 +15,7 @@ from dist_cs.decision.named_inputs import NamedInput
 from dist_cs.features.calendar import WEEKDAY
 from dist_cs.features.declarations import NEVER, Feature
 from dist_cs.features.descriptions import Description
-from dist_cs.features.quoted import VERDICTS, of_same_events
+from dist_cs.features.quoted import COMPARISONS, VERDICTS, of_same_events
 from dist_cs.messages import written
 from dist_cs.read.dates import DAY
 from dist_cs.read.names import match
@@ -71,6 +71,8 @@ class Wording:
             said = verdicts
         elif (usual := self._usual_amount(one, row)) is not None and about.unit in ("excess", "spreads"):
             said = self._compared(one, usual, row)
+        elif usual is not None:  # the link's usual value or its spread is what is unusual
+            said = f"{self._compared(one, usual, row)}, and {what} {about.words(value)}{self._against(one, row)}"
         elif feature and feature.category is not None and feature.aggregate in ("parent", "last"):
             column = f"{'last ' * (feature.aggregate == 'last')}{feature.column}"
             said = f"{column} is {'' if value == 1 else 'not '}{feature.category}"
@@ -78,6 +80,8 @@ class Wording:
             said = f"{feature.column} is {'missing' if value == 1 else 'given'}"
         elif feature and about.unit == "count":
             said = f"{about.words(value)} {what}{self._against(one, row)}"
+        elif feature and feature.scale:  # its name ends in a span of time
+            said = f"{what} is {about.words(value)}{self._against(one, row)}"
         else:
             said = _weekday(one, value) or f"{what} {about.words(value)}{self._against(one, row)}"
         return f"{title}: {said}" if title else said
@@ -154,6 +158,8 @@ class Wording:
         if not about.links or not about.columns or any(row.link(link) is None for link in about.links):
             return None
         if (amount := _amount(about, row)) is None:
+            return None
+        if about.feature and about.feature.aggregate not in COMPARISONS:
             return None
         if about.feature:
             usual = self._quoted(replace(about.feature, aggregate="usual", scale=None), row)

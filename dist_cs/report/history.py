@@ -118,11 +118,11 @@ def _timeline(events: list[Event], itself: Event, amount: Sequence[str], clock: 
     if np.isnan(y).all():
         return Markup()
     x = np.array([one.time - rows[0].time for one in rows])
-    ticks = np.linspace(0, x[-1], 3).tolist()
+    ticks = 0.0, 0.4375, 0.875  # at the very end, a date would be cut off
     if not clock.dated or x[-1] >= 3 * DAY:
-        labels = {at / x[-1]: _day(rows[0].time + at, clock) for at in ticks}
+        labels = {at: _day(rows[0].time + at * x[-1], clock) for at in ticks}
     else:
-        labels = {at / x[-1]: f"{clock.words(rows[0].time + at)} 00:00"[5:16] for at in ticks}
+        labels = {at: f"{clock.words(rows[0].time + at * x[-1])} 00:00"[5:16] for at in ticks}
     kinds = np.array([*map(_kind, rows[:-1]), "itself"])
     styles = {
         "": ("earlier row", "c2 dots small"),

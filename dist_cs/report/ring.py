@@ -143,7 +143,7 @@ def _shared_start(name: str, other: str) -> int:
 
 def _size(node: RingNode) -> str:
     if node.role == "value":
-        return ", ".join(filter(None, [shortened(node.link, _LETTERS), counted(node.degree, "row")]))
+        return counted(node.degree, "row")
     return counted(node.degree, "edge") if node.degree > POPULAR else ""
 
 

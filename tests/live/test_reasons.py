@@ -8,7 +8,7 @@ from tests.live.support import ROWS, as_json, cards
 pytestmark = pytest.mark.filterwarnings("ignore::dist_cs.errors.DistCSWarning")
 
 
-@pytest.mark.parametrize("kind", ["links", "table"])
+@pytest.mark.parametrize("kind", ["links", pytest.param("table", marks=pytest.mark.slow)])
 def test_a_live_row_has_the_reasons_of_a_batch(kind, tmp_path):
     if kind == "links":
         model, given = cards(), ROWS
