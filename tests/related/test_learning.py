@@ -64,9 +64,7 @@ def test_events_are_judged_by_what_happened_two_keys_away(job, model):
     assert leading(model) == "payer's owner's accounts' logins"
     assert len(model._model.features.derived.is_text) <= choosing.CHOSEN + 2 < len(candidates(read(job), True))
     top = model.scores_.sort_by("rank")["id"][:5].to_pylist()
-    assert any(
-        "'s owner's accounts' logins: " in words for words in model.explain(read(job), top)["words"].to_pylist()
-    )
+    assert any("'s owner's accounts' logins: " in words for words in model.explain(read(job), top)["words"].to_pylist())
 
 
 def test_a_loaded_model_needs_only_the_sources_in_any_order_and_format(job, model, tmp_path):
