@@ -15,6 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from dist_cs import CIHL, CascadeGNN, Graph, prepare
+from dist_cs.data.bank import bank_tables
 from dist_cs.data.transactions import card_transactions
 from dist_cs.engine.checkpoints import Checkpoints
 from dist_cs.store.archive import read_state, write_state
@@ -32,12 +33,37 @@ READING = {
 }
 EVENTS = {"label": "fraud", "link": ["card", "merchant"], "time": "ts", "label_time": "confirmed", "label_delay": "7d"}
 UNFINISHED = {"epochs": 60, "patience": 80, "stages": 1, "encoder": 4, "hidden": 4, "state": 2, "readout": 4}
+BANK = """\
+rows = "payments.parquet"
+label = "fraud"
+time = "ts"
+label_delay = "7d"
+link = ["payer=accounts", "payee=accounts"]
+
+[tables.accounts]
+source = "accounts.parquet"
+key = "account_id"
+time = "opened"
+link = ["owner=customers"]
+
+[tables.customers]
+source = "customers.parquet"
+key = "customer_id"
+
+[tables.logins]
+source = "logins.parquet"
+key = "login_id"
+time = "at"
+link = ["account=accounts"]
+"""
 
 
 def read(folder, name=None, **options):
     """The graph as the model of this name reads it."""
     if name == "timed":
         return Graph.read(folder / "events.parquet", **EVENTS)
+    if name == "related":
+        return Graph.read(folder / "bank" / "job.toml")
     options = {"split": "part", **READING.get(name, {}), **options}
     edges = "amounts.csv" if name in ("weighted", "linked") else "edges.csv"
     return Graph.read(folder / "nodes.csv", folder / edges, drop=[] if options["split"] else ["part"], **options)
@@ -64,6 +90,13 @@ def write_graph(folder):
     pyarrow.csv.write_csv(pa.table({**edges, "weight": rng.integers(1, 4, kept.sum())}), folder / "edges.csv")
     amounts = rng.lognormal(3 + 2 * (bad[source] & bad[target])[kept], 1).round(2)
     pyarrow.csv.write_csv(pa.table({**edges, "amount": amounts}), folder / "amounts.csv")
+
+
+def write_bank(folder):
+    folder.mkdir()
+    (folder / "job.toml").write_text(BANK)
+    for name, table in bank_tables(1_000).items():
+        pyarrow.parquet.write_table(table, folder / f"{name}.parquet", compression="zstd")
 
 
 def write_checkpoint(graph, folder):
@@ -108,6 +141,9 @@ def main():
     models["timed"] = CascadeGNN(cost=(2, 6), epochs=10, stages=1).fit(read(folder, "timed"))
     options = {"label": "verdict", "positive": "bad", "split": "part"}
     prepare(folder / "nodes.csv", folder / "edges.csv", out=folder / "prepared", workers=1, **options)
+    write_bank(folder / "bank")
+    models["related"] = CascadeGNN(cost=(2, 6)).fit(read(folder, "related"))
+    prepare(folder / "bank" / "job.toml", out=folder / "prepared-bank", workers=1)
     for name, model in models.items():
         model.save(folder / name)
     write_checkpoint(graph, folder / "checkpoint")

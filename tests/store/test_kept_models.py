@@ -53,5 +53,11 @@ def test_a_kept_prepared_graph_gets_the_scores_of_its_files(folder):
     assert_kept(scores, folder / "cascade")
 
 
-def test_every_earlier_format_is_kept():
-    assert {folder.name for folder in FORMATS} >= {f"format-{version}" for version in range(1, FORMAT_VERSION)}
+@pytest.mark.parametrize("folder", FORMATS[2:], ids=lambda folder: folder.name)  # earlier formats had none
+def test_a_kept_folder_with_related_tables_gets_the_scores_of_its_files(folder):
+    model = load(folder / "related")
+    assert_kept(model.score_table(PreparedGraph.open(folder / "prepared-bank", like=model)), folder / "related")
+
+
+def test_every_format_is_kept():
+    assert {folder.name for folder in FORMATS} == {f"format-{version}" for version in range(1, FORMAT_VERSION + 1)}
