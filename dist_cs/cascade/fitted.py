@@ -212,8 +212,9 @@ class FittedCascade(BlockEstimator):
         if folds.hashes_many and other + costly + unlabelled * (kept is not None) > drawing.MOST_LABELLED:
             folds = by_hash
         marking = ModelMarking(saved, folds, model.settings.label_inputs, kept, self.seed)
-        if kept is not None:
-            marking = replace(marking, strange=bool((marking.trained_in(graph, matched) == NO_FOLD).all()))
+        if pu_calibration is not None and kept is not None:
+            strange = bool((marking.trained_in(graph, matched) == NO_FOLD).all())
+            marking = replace(marking, strange=strange, drawn_by_id=pu_calibration.drawn_by_id)
         marks = marking.of(graph, matched)
         marking = replace(marking, folds=by_hash)  # no worker has all the rows among which turns are taken
         needed = model.settings.label_inputs or len(model.fold_assignment.folds)

@@ -15,7 +15,7 @@ from dist_cs.data.periods import labels_to_learn
 from dist_cs.data.saved_split import MatchedSplit, SavedSplit
 from dist_cs.data.split_rule import SplitRule
 from dist_cs.data.table import Table
-from dist_cs.data.unconfirmed import shown_pseudo_negatives
+from dist_cs.data.unconfirmed import sampled_rows, shown_pseudo_negatives
 from dist_cs.engine.group import Group
 from dist_cs.engine.worker import PartitionWorker
 from dist_cs.read.subsets import LATER, NONE, TRAIN, VALID
@@ -102,6 +102,7 @@ class ModelMarking:
     seed: int
     strange: bool = False
     """Whether no row of the data trained the model."""
+    drawn_by_id: bool = True
 
     def __call__(self, table: Table) -> Array:
         return self.of(table, MatchedSplit(table.ids, table.split) if self.saved is None else self.saved.match(table))
@@ -109,9 +110,8 @@ class ModelMarking:
     def of(self, table: Table, matched: MatchedSplit) -> Array:
         inputs, trained_in = shown_labels(table, matched), self.trained_in(table, matched)
         if self.kept is not None:
-            inputs |= shown_pseudo_negatives(
-                table, matched.split, trained_in != NO_FOLD, self.kept, self.seed, self.strange
-            )
+            sampled = sampled_rows(table, self.kept, self.seed, self.drawn_by_id)
+            inputs |= shown_pseudo_negatives(table, matched.split, trained_in != NO_FOLD, sampled, self.strange)
         return marks_of(
             len(table), self.folds.known(table, np.flatnonzero(inputs), trained_in, hiding=self.hiding), trained_in
         )

@@ -60,12 +60,19 @@ def thinned(labels: NDArray[np.int8], subsets: NDArray[np.int8], seed: int) -> t
     return subsets, kept
 
 
+def sampled_rows(table: Table, share: float, seed: int, by_id: bool) -> NDArray[np.bool_]:
+    """Mark a share of the rows, drawn by their ids or else by their places in the table."""
+    if by_id:
+        return uniform(text_hashes(table.ids), seed, MOST) < share
+    return np.random.default_rng([seed, MOST]).random(len(table)) < share
+
+
 def shown_pseudo_negatives(
-    table: Table, split: NDArray[np.int8] | None, trained: NDArray[np.bool_], kept: float, seed: int, strange: bool
+    table: Table, split: NDArray[np.int8] | None, trained: NDArray[np.bool_], sampled: NDArray[np.bool_], strange: bool
 ) -> NDArray[np.bool_]:
     """Return the unlabelled rows that a model reads as the other class, so that its inputs look as in the fit.
 
-    They are those that `trained` it, and the share `kept` of the rows that are new to it. The data is `strange`
+    They are those that `trained` it, and the `sampled` ones of the rows that are new to it. The data is `strange`
     if none of its rows trained the model.
     """
     if split is None:
@@ -74,5 +81,4 @@ def shown_pseudo_negatives(
         new = split == LATER
     else:
         new = (split == TRAIN) & strange
-    sampled = uniform(text_hashes(table.ids), seed, MOST) < kept
     return (table.labels < 0) & table.askable & (trained | (new & sampled))

@@ -33,6 +33,7 @@ class PUCalibration:
     counts: np.ndarray  # how many rows each stands for
     kept: float  # the share of the other rows that trained or validated
     tests_apart: bool  # the user named the test rows, so that being off the list says nothing about one
+    drawn_by_id: bool = True  # or by row number: how the share `kept` of later unconfirmed rows is drawn
 
     @classmethod
     def of(

@@ -120,6 +120,8 @@ def _names_from_2(kind: str, state: State) -> State:
     _rename(state, layout="schema")
     _rename(state["split"], parts="subsets")
     _rename(state["decider"], listing="pu_calibration")
+    if state["decider"]["pu_calibration"]:
+        state["decider"]["pu_calibration"]["drawn_by_id"] = False
     profile = state["decider"]["profile"]
     weights = [profile["weights"]["column"]] if profile["weights"] else []
     for column in (*profile["features"].values(), *profile["degrees"].values(), *weights):

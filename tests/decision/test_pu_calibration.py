@@ -1,10 +1,12 @@
 """From the chance of being on a list of confirmed cases to the chance of being costly."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 
-from dist_cs.data.unconfirmed import MOST, thinned
+from dist_cs import Table
+from dist_cs.data.unconfirmed import MOST, sampled_rows, thinned
 from dist_cs.decision.pu_calibration import PUCalibration
 from dist_cs.read.subsets import TRAIN, VALID
 
@@ -26,3 +28,13 @@ def test_the_true_probabilities_are_recovered_from_a_random_list_even_if_the_res
     assert np.abs(calibration.probability(margins) - truth).max() < 0.06
     rest = calibration.probability(margins[listed == 0] - pu_calibration.discount(rate))
     assert rest.sum() == pytest.approx(costly[listed == 0].sum(), rel=0.05)
+
+
+def test_later_rows_are_drawn_by_their_ids_but_for_an_older_model_by_their_places():
+    def drawn(ids, by_id):
+        return sampled_rows(Table.read(pa.table({"id": ids, "x": np.arange(len(ids)) % 7})), 0.3, 0, by_id)
+
+    ids = [f"n{row}" for row in range(2_000)]
+    assert drawn(ids, True).mean() == pytest.approx(0.3, abs=0.04)
+    assert np.array_equal(drawn(ids, True), drawn(ids[::-1], True)[::-1])
+    assert np.array_equal(drawn(ids, False), np.random.default_rng([0, 200_000]).random(2_000) < 0.3)
