@@ -5,6 +5,7 @@ import pyarrow.csv
 import pytest
 
 from dist_cs import DistCSWarning, Graph, InputError, Table, prepare
+from dist_cs.data.table import held
 from dist_cs.report.marks import label_file
 
 IDS = ["=1+1", "@a", "'=kept", "b"]
@@ -31,7 +32,7 @@ def test_the_apostrophe_that_guards_a_spreadsheet_is_taken_off(kind, options, tm
         read = prepare(str(tmp_path / "nodes.csv"), str(tmp_path / "edges.csv"), out=tmp_path / "out", **options)
     else:
         read = Table.read(rows, **options) if kind == "table" else Graph.read(None, EDGES, **options)
-    assert labels_of(read) == {"=1+1": 1, "@a": 0}
+    assert labels_of(held(read)) == {"=1+1": 1, "@a": 0}
 
 
 def test_an_id_that_really_starts_with_an_apostrophe_keeps_it():
