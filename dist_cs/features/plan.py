@@ -71,12 +71,15 @@ class HistoryPlan:
 
     def listed(self, stream: Stream, times: Any, keys: Mapping[str, Any], column: Callable[[str], Any]) -> Array:
         """Do as `records` for events whose keys and typed columns are plain lists, with None for a gap."""
-        records = self.blank(stream, times)
+        records, alone = self.blank(stream, times), len(times) == 1
         for (kind, name, category), place in self.fields[stream].items():
             values = keys[name] if kind == "link" else column(name)
             if category is not None:
                 values = [one if one is None else category_key(str(one)) == category for one in values]
-            records[:, place] = values
+            if alone:  # NumPy takes a number much faster than a list of one
+                records[0, place] = values[0]
+            else:
+                records[:, place] = values
         return records
 
     def blank(self, stream: Stream, times: Array) -> Array:

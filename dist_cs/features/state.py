@@ -142,7 +142,7 @@ class State:
         memory = self._memory
         return {
             "cells": memory.cells[: memory.counts[USED]].copy(),
-            "keys": memory.slots[memory.slots[:, 1] != 0],
+            "keys": memory.slots.compress(memory.slots[:, 1] != 0, axis=0),
             "queue": self._waiting.copy(),
             "present": memory.present.copy(),
         }

@@ -3,9 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -25,6 +28,7 @@ T = TypeVar("T")
 
 DEEPEST = 8  # levels of lists and objects in a column that the model does not read
 _FLOAT32 = 2.0**-24
+_FLAT = frozenset((str, int, float, bool, type(None)))
 _FEW = 4  # cells, which are typed faster one by one
 
 
@@ -78,6 +82,7 @@ class ColumnReader:
         self.columns |= {name: Typing(cells.category) if text else numbers for name, text in features.items()}
         self.columns |= {name: Typing(partial(_days, reader)) for name, reader in self.dates.items()}
         self._ids = self._names(self.id, cells.id_name if needs_ids else _optional_id)
+        self._time_columns = schema.time_columns
         self._times = [
             DateReader(schema, time_formats(name, schema), schema.time_order, schema.clock_zone)
             for name in schema.time_columns
@@ -87,18 +92,33 @@ class ColumnReader:
         self._met_dates, self._usual = False, self._needed  # the last names that needed no matching
 
     def read(self, given: Any) -> Row:
-        return self.read_all([given])[0]
+        """Type one row. `read_all` gives the same, and its passes over whole columns pay only for a list."""
+        found = self._named(given)
+        id = found.get(self.id) if self.id in self.columns else found.pop(self.id, None)
+        column, value = self.id, id
+        try:
+            name = self._ids.one(id)
+            for column, typing in self.columns.items():
+                found[column] = typing.one(value := found[column])
+        except ValueError as error:
+            raise (error if isinstance(error, InputError) else faulty(column, value, error)) from None
+        time = self._time(tuple(map(found.pop, self._time_columns))) if self._times else None
+        return Row(id, name, time, found, self._read_labels([found])[0], as_logged(found))
 
     def read_all(self, entries: Sequence[Any]) -> list[Row]:
         """Return the typed rows, or refuse them all for one that is at fault."""
-        found = each(self._named, entries)
+        if len(entries) == 1:
+            return [self.read(entries[0])]
+        found = self._all_named(entries)
         ids = [row.get(self.id) if self.id in self.columns else row.pop(self.id, None) for row in found]
         names = self._ids(self.id, ids)
         for column, typing in self.columns.items():
-            for row, value in zip(found, typing(column, [row[column] for row in found]), strict=True):
-                row[column] = value
+            values = [row[column] for row in found]
+            if (typed := typing(column, values)) is not values:
+                for row, value in zip(found, typed, strict=True):
+                    row[column] = value
         times, labels = self._read_times(found), self._read_labels(found)
-        return list(map(Row, ids, names, times, found, labels, each(as_logged, found)))
+        return list(map(Row, ids, names, times, found, labels, _all_as_logged(found)))
 
     def reread(self, logged: str, faults: Counter[str] | None = None) -> dict[str, Any]:
         """Type the cells of a logged row, which may have come under another model. What cannot be read is a gap."""
@@ -135,7 +155,7 @@ class ColumnReader:
     def _read_times(self, found: list[dict[str, Any]]) -> Sequence[float | None]:
         if not self._times:
             return [None] * len(found)
-        columns = [[row.pop(name) for row in found] for name in self.schema.time_columns]
+        columns = [[row.pop(name) for row in found] for name in self._time_columns]
         if len(columns) == 1 and len(found) > _FEW and self.dated is not None:
             times = self._times[0].plain(columns[0]) if self.dated else cells.plain_floats(columns[0])
             if times is not None:
@@ -159,7 +179,7 @@ class ColumnReader:
             if time is None:
                 raise ValueError("is blank, where a time is needed")
         except ValueError as error:
-            raise faulty(self.schema.time_columns[place], values[place], error) from None
+            raise faulty(self._time_columns[place], values[place], error) from None
         return time
 
     def _is_number(self, time: Any) -> bool:
@@ -169,6 +189,15 @@ class ColumnReader:
             return not self.dated
         value = cells.plain(time)
         return not isinstance(value, date) and not any(mark in str(value)[1:] for mark in "-/: ")
+
+    def _all_named(self, entries: Sequence[Any]) -> list[dict[str, Any]]:
+        """Do as `_named` for a list. Its rows are just copied if all have the usual names and nothing nested."""
+        usual = self._usual
+        if set(map(type, entries)) == {dict} and set(map(len, entries)) == {len(usual)}:
+            others = (map(itemgetter(name), entries) for name in usual - self._needed)
+            if usual.issuperset(chain.from_iterable(entries)) and _FLAT.issuperset(map(type, chain(*others))):
+                return list(map(dict.copy, entries))
+        return each(self._named, entries)
 
     def _named(self, given: Any) -> dict[str, Any]:
         """Return a copy of a row whose columns have the model's names, as a file's header is matched."""
@@ -246,6 +275,15 @@ def as_logged(found: Mapping[str, Any]) -> str:
         return orjson.dumps(found, _for_json).decode()
     except TypeError as error:
         raise InputError(f"The row holds something that JSON cannot: {error}.") from None
+
+
+def _all_as_logged(found: list[dict[str, Any]]) -> list[str]:
+    """Write a list in one call and cut it between its rows, unless some cell holds what stands between two rows."""
+    with suppress(TypeError):
+        texts = orjson.dumps(found, _for_json)[1:-1].replace(b"},{", b"}\n{").decode().split("\n")
+        if len(texts) == len(found):
+            return texts
+    return each(as_logged, found)
 
 
 def days_of(cell: dict[str, float] | None) -> float | None:

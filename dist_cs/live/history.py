@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, pairwise
-from typing import NamedTuple, cast
+from operator import attrgetter
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,7 @@ from dist_cs.read.single_cells import link_name
 
 Keys = dict[str, list[int | None]]  # under each link, the number of each row's value
 _AS_PARENTS = Stream(ROWS, "parents")
+_TIME, _LABELS = attrgetter("time"), attrgetter("labels")
 
 
 class Change(NamedTuple):
@@ -226,10 +228,12 @@ class LiveHistory:
         A late row starts a run, so that no row which came before it sees it. Its own verdicts may be due already, and
         so wait for the next.
         """
-        state, times = self._state, cast(list[float], [row.time for row in rows])
+        state, times = self._state, _times(rows)
         column = partial(self.model.reader.values, rows)
         records = self._plan.listed(SCORED, times, keys, column)
         parents = self._plan.listed(_AS_PARENTS, times, keys, column) if _AS_PARENTS in self._plan.fields else None
+        if parents is None and not self._innocent and not any(map(_LABELS, rows)):
+            return state.query(records, answer=answer)
         found, verdicts, start, present = [], list[Verdict](), 0, state.present
 
         def run(end: int) -> int:
@@ -259,14 +263,21 @@ class LiveHistory:
         """Number the values of some links, the new ones too."""
         keys: Keys = {}
         for link, kind in kinds.items():
-            values = [link_name(row.name) for row in rows] if link == OWN else [row.cells[link] for row in rows]
+            values: list[Any] = (
+                [link_name(row.name) for row in rows] if link == OWN else [row.cells[link] for row in rows]
+            )
             numbers = self.numbers[kind]
-            keys[link] = [None if value is None else numbers.setdefault(value, len(numbers)) for value in values]
+            keys[link] = list(map(numbers.get, values))
+            if None in keys[link]:
+                keys[link] = [
+                    numbers.setdefault(value, len(numbers)) if key is None and value is not None else key
+                    for key, value in zip(keys[link], values, strict=True)
+                ]
         return keys
 
     def _meet(self, rows: Sequence[Row]) -> Keys:
         """Return the keys of rows that are taken in, and note when each was first held."""
-        keys, times = self._keys(rows, self.model.kinds), cast(list[float], [row.time for row in rows])
+        keys, times = self._keys(rows, self.model.kinds), _times(rows)
         for link, kind in self.model.links.items():
             first_seen = self._first_seen[kind]
             first_seen += [np.inf] * (len(self.numbers[kind]) - len(first_seen))
@@ -313,6 +324,10 @@ class LiveHistory:
         found = [time for time, by_delay in islice(filter(lambda one: one[1], times(earlier)), 1)]
         found += [time for time, _ in times(log.judged_holding(value, code, max([first, *found]), self.present))]
         return max(found, default=None)
+
+
+def _times(rows: Sequence[Row]) -> list[float]:
+    return list(map(_TIME, rows))
 
 
 def _check_columns(faults: Mapping[str, int], rows: int, table: str) -> None:

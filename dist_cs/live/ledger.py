@@ -3,11 +3,12 @@
 import sqlite3
 import threading
 import time
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any, TypedDict, cast
 
 import numpy as np
@@ -18,13 +19,15 @@ from dist_cs.live.columns import ColumnReader, Label, Row, placed
 from dist_cs.live.folder import StateFolder
 from dist_cs.live.history import LiveHistory, Scored
 from dist_cs.live.labels import LabelTimes
-from dist_cs.live.log import LoggedLabel, LoggedRelated, LoggedRow
+from dist_cs.live.log import LoggedLabel, LoggedRelated, LoggedRow, LoggedRows
 from dist_cs.live.model import RowModel
 from dist_cs.live.reasons import RowReasons
 from dist_cs.live.related import RelatedTable
 from dist_cs.messages import shown
 from dist_cs.read.zones import DAY
 from dist_cs.store.location import Place
+
+_TIME = attrgetter("time")
 
 
 class ConflictError(InputError):
@@ -48,12 +51,16 @@ class Ledger:
         self.totals: Counter[str] = Counter()
         """The rows, flags, late rows, labels and related rows that have been taken since it was opened."""
         self._label_times, self._lock = LabelTimes(self.reader, self.log), threading.RLock()
-        self._uncommitted: Counter[str] | None = None if writes else Counter()  # a reader stays in its one transaction
+        self._uncommitted: dict[str, int] | None = None if writes else Counter()  # a reader stays in one transaction
+        self._within: int | None = None  # the thread whose transaction is open
         self._ahead = self._closed = False  # the first says that memory may hold what the log does not
 
-    @contextmanager
-    def together(self) -> Iterator[None]:
+    def together(self) -> AbstractContextManager[Any]:
         """All that is taken in the block reaches the disk at its end, in one sync, or else none of it does."""
+        return self._lock if self._within == threading.get_ident() else self._transaction()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
         with self._lock:
             if self._uncommitted is not None:
                 yield
@@ -64,7 +71,8 @@ class Ledger:
                 if self._ahead:
                     self._recover()
                 self.log.begin()
-                taken = self._uncommitted = Counter()
+                taken = self._uncommitted = defaultdict(int)
+                self._within = threading.get_ident()
                 yield
                 self.log.commit()
             except BaseException as error:
@@ -73,10 +81,11 @@ class Ledger:
                     raise self.folder.fault(error) from error
                 raise
             finally:
-                self._uncommitted = None
+                self._uncommitted = self._within = None
             if self._ahead:
                 self._ahead = False
-                self.totals.update(taken)
+                for name, count in taken.items():
+                    self.totals[name] += count
                 self.folder.count(taken["rows"] + taken["labels"] + taken["related"])
 
     @property
@@ -85,19 +94,20 @@ class Ledger:
         counts = self.folder.history.related if self.folder.history else {}
         return [name for name, (count, _) in counts.items() if not count and self.model.tables[name].streams]
 
-    def take(self, rows: Sequence[Row], *, remember: bool = True, any_gaps: bool = False) -> list[LoggedRow]:
+    def take(self, rows: Sequence[Row], *, remember: bool = True, any_gaps: bool = False) -> LoggedRows:
         """Score rows, in order of their times, and return each one's entry in the log. A fault changes nothing."""
         history = self.folder.history
         if history is None:
-            return self._add(rows, [False] * len(rows), remember)
-        known = self.log.find([row.name for row in rows])
-        fresh = sorted(_new(rows, known, self.reader), key=attrgetter("time"))
-        if not any_gaps:
-            self._check_gaps(fresh, history.present)
-        present = history.present
-        added = self._add(fresh, [cast(float, row.time) < present for row in fresh], remember)
-        known.update(zip([row.name for row in fresh], added, strict=True))
-        return [known[row.name] for row in rows]
+            return self._add(rows, 0, remember)
+        known, present = self.log.find([row.name for row in rows]), history.present
+        fresh = sorted(_new(rows, known, self.reader), key=_TIME)
+        if fresh and not any_gaps and _TIME(fresh[-1]) - present >= self._max_gap:  # else no gap can be that long
+            self._check_gaps(fresh, present)
+        added = self._add(fresh, bisect_left(fresh, present, key=_TIME), remember)
+        if len(fresh) == len(rows) and all(map(is_, fresh, rows)):
+            return added
+        known.update(zip(added.id, added.rows(), strict=True))
+        return LoggedRows.of([known[row.name] for row in rows])
 
     def take_related(self, table: RelatedTable, rows: Sequence[Row]) -> None:
         """Take rows of a related table. A repeated one does nothing."""
@@ -174,37 +184,38 @@ class Ledger:
     def _reasons(self) -> RowReasons:
         return RowReasons(self.model)
 
-    def _add(self, rows: Sequence[Row], late: list[bool], remember: bool) -> list[LoggedRow]:
+    def _add(self, rows: Sequence[Row], late: int, remember: bool) -> LoggedRows:
+        """Score new rows, of which the first so many are `late`."""
         if not rows:
-            return []
-        model, first = self.model, self.folder.arrival + 1
+            return LoggedRows.of([])
+        count, model, first = len(rows), self.model, self.folder.arrival + 1
         thresholds, dated = model.thresholds(rows), self._dated_labels(rows, first)
         if remember:
-            self._change(first + len(rows) - 1, rows=len(rows), late=sum(late))
+            self._change(first + count - 1, rows=count, late=late)
         scored = self._scored(rows, remember)
         probabilities = model.probabilities(scored.margins)
-        flags = (probabilities > thresholds).astype(int).tolist()
+        flags = (probabilities > thresholds).view(np.uint8).tolist()
         # SQLite is handed ints and bytearrays much faster than bools and bytes.
         kept, size = bytearray(scored.inputs.astype("<f4", copy=False).tobytes()), 4 * scored.inputs.shape[1]
-        fields = (
-            range(first, first + len(rows)),
+        logged = LoggedRows(
+            range(first, first + count),
             [row.name for row in rows],
             [row.time for row in rows],
             [row.labels[0].code if row.labels and row.labels[0].time is None else None for row in rows],
             [row.logged for row in rows],
-            [self.folder.model_number] * len(rows),
+            [self.folder.model_number] * count,
             scored.margins.tolist(),
             probabilities.tolist(),
             flags,
-            map(int, late),
-            [kept[place * size : (place + 1) * size] for place in range(len(rows))],
+            [1] * late + [0] * (count - late),
+            [kept[start : start + size] for start in range(0, len(kept), size)] if size else [kept] * count,
         )
-        logged = list(map(LoggedRow._make, zip(*fields, strict=True)))
         if remember:
             self.log.add_rows(logged)
             if dated:
                 self.log.add_labels(dated)
-            cast(Counter[str], self._uncommitted)["flagged"] += sum(flags)
+            assert self._uncommitted is not None
+            self._uncommitted["flagged"] += sum(flags)
         return logged
 
     def _scored(self, rows: Sequence[Row], remember: bool) -> Scored:
@@ -216,7 +227,10 @@ class Ledger:
     def _dated_labels(self, rows: Sequence[Row], first: int) -> list[LoggedLabel]:
         """Settle the times of the labels that came with some rows, and return those that have one."""
         history, dated = self.folder.history, []
-        self._label_times.look_at(rows, [label for row in rows for label in row.labels if label.time is not None])
+        labels = [label for row in rows if row.labels for label in row.labels]
+        self._label_times.look_at(rows, [label for label in labels if label.time is not None])
+        if not labels:
+            return []
         needs_time = history is not None and history.delay is None and self.model.estimator.uses_labels_
         for arrival, row in [one for one in enumerate(rows, first) if one[1].labels]:
             for place, label in enumerate(row.labels):

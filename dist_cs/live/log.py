@@ -9,10 +9,11 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, groupby
+from itertools import groupby
+from math import nan
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import orjson
 
@@ -63,6 +64,29 @@ class LoggedRow(NamedTuple):
     late: int
     inputs: bytes | bytearray
     """The row's history, and its states in any networks, as float32 numbers. Its reasons follow from these."""
+
+
+class LoggedRows(NamedTuple):
+    """Some `LoggedRow`s as columns, which spares a list of rows an object for each."""
+
+    arrival: Sequence[int]
+    id: Sequence[str | None]
+    time: Sequence[float | None]
+    label: Sequence[int | None]
+    cells: Sequence[str]
+    model: Sequence[int]
+    margin: Sequence[float]
+    probability: Sequence[float]
+    flag: Sequence[int]
+    late: Sequence[int]
+    inputs: Sequence[bytes | bytearray]
+
+    @classmethod
+    def of(cls, rows: Sequence[LoggedRow]) -> Self:
+        return cls._make(zip(*rows, strict=True) if rows else [()] * _WIDTH)
+
+    def rows(self) -> list[LoggedRow]:
+        return list(map(LoggedRow._make, zip(*self, strict=True)))
 
 
 class LoggedLabel(NamedTuple):
@@ -165,12 +189,21 @@ class Log:
         last = [self.execute(query.format(table), (arrival,)).fetchall() for table in _TABLES]
         return f"{self.fact('identity')} {last}"
 
-    def add_rows(self, rows: Sequence[LoggedRow]) -> None:
+    def add_rows(self, rows: LoggedRows) -> None:
         """A plain table's row takes the place of an earlier one with its id."""
-        whole = len(rows) - len(rows) % _AT_ONCE
-        for first in range(0, whole, _AT_ONCE):
-            self.execute(_ADD_ROWS, [*chain.from_iterable(rows[first : first + _AT_ONCE])])
-        self._db.executemany(_ADD_ROW, rows[whole:])
+        if (count := len(rows.id)) == 1:
+            self.execute(_ADD_ROW, [column[0] for column in rows])
+            return
+        values: list[Any] = [None] * (count * _WIDTH)
+        # SQLite stores NaN as NULL, and Python hands it a float several times as fast as None.
+        labels = [nan if code is None else code for code in rows.label]
+        for place, column in enumerate(rows):
+            values[place::_WIDTH] = labels if place == _LABEL else column
+        whole = (count - count % _AT_ONCE) * _WIDTH
+        for first in range(0, whole, _AT_ONCE * _WIDTH):
+            self.execute(_ADD_ROWS, values[first : first + _AT_ONCE * _WIDTH])
+        for first in range(whole, len(values), _WIDTH):
+            self.execute(_ADD_ROW, values[first : first + _WIDTH])
 
     def add_related(self, rows: Iterable[LoggedRelated]) -> None:
         self._db.executemany("INSERT INTO related VALUES (?, ?, ?, ?, ?)", rows)
@@ -274,7 +307,8 @@ class Log:
         return found[0][0] if found else None
 
 
-_ROW = f"({', '.join('?' * len(LoggedRow._fields))})"
+_WIDTH, _LABEL = len(LoggedRow._fields), LoggedRow._fields.index("label")
+_ROW = f"({', '.join('?' * _WIDTH)})"
 _ADD_ROW, _ADD_ROWS = (f"REPLACE INTO rows VALUES {', '.join([_ROW] * count)}" for count in (1, _AT_ONCE))
 _LIST = "(SELECT value FROM json_each(?))"
 

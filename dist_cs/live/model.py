@@ -80,6 +80,7 @@ class RowModel:
         compared = dict.fromkeys(self.history.columns if self.history else (), False)
         columns = compared | {name: encoder.is_text[name] for name in self.own}
         self.reader = RowReader(estimator, list(self.links), columns, needs_ids=self.history is not None)
+        self._zone = self.reader.schema.clock_zone
         self._codes = {one.name: CategoryCodes(one) for one in encoder.columns if isinstance(one, Categories)}
         self.plan = HistoryPlan(self.history) if self.history else None
         self.tables = {
@@ -129,8 +130,7 @@ class RowModel:
             values = self.reader.values(rows, name)
             numbers[:, place] = list(map(self._codes[name], values)) if name in self._codes else values
         if self.calendar:
-            zone = self.reader.schema.clock_zone
-            local = [zones.local_of(cast(float, row.time), zone) for row in rows]
+            local = zones.locals_of(cast("list[float]", [row.time for row in rows]), self._zone)
             numbers[:, -2], numbers[:, -1] = hour_and_weekday(local[0] if len(rows) == 1 else np.array(local))
         return numbers
 

@@ -151,7 +151,7 @@ def _take_rows(ledger: Ledger, files: Files) -> _Answers:
         places = order[first : first + _RUN]
         rows = list(files.rows(places, ledger.model))
         _take_related(ledger, files, rows[-1].time if first + _RUN < len(order) else np.inf)
-        logged = ledger.take(rows, any_gaps=starts)
+        logged = ledger.take(rows, any_gaps=starts).rows()
         answers.add(ledger, places, logged, ranked)
         again = [(row, one) for row, one in zip(rows, logged, strict=True) if one.arrival <= arrival]
         known = ledger.log.labels_of([one for row, one in again if row.labels])

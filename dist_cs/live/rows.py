@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from itertools import repeat
+from operator import contains
 from typing import Any
 
 from dist_cs.decision.estimator import Estimator
@@ -63,8 +65,8 @@ class RowReader(ColumnReader):
     def _read_labels(self, found: list[dict[str, Any]]) -> Sequence[Sequence[Label]]:
         label, time = self.schema.label or "", self.schema.label_time or ""
         times = [row.pop(time, None) for row in found] if time else [None] * len(found)
-        if not label or not any(label in row for row in found):
-            return super()._read_labels(found)
+        if not label or not any(map(contains, found, repeat(label))):
+            return [()] * len(found)
         codes = each(self._label_codes, [row.pop(label, None) for row in found], label)
 
         def labels(place: int) -> Sequence[Label]:

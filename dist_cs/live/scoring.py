@@ -113,10 +113,10 @@ class Live:
         with ledger.together():
             taken = ledger.take(typed, remember=remember)
             answers: list[Answer] = [
-                {"id": row.id, "probability": one.probability, "flag": one.flag == 1, "late": one.late == 1}
-                for row, one in zip(typed, taken, strict=True)
+                {"id": row.id, "probability": probability, "flag": flag == 1, "late": late == 1}
+                for row, probability, flag, late in zip(typed, taken.probability, taken.flag, taken.late, strict=True)
             ]
-            for answer, one in zip(answers, taken, strict=True) if reasons else ():
+            for answer, one in zip(answers, taken.rows(), strict=True) if reasons else ():
                 answer["reasons"] = ledger.reasons(one, reasons)
             warnings = [] if self._has_looked or not (remember and typed) else lacks(ledger)
         self._has_looked |= remember and bool(typed)
@@ -177,6 +177,8 @@ class Live:
 
 def _several(given: Any) -> Sequence[Any] | None:
     """Return the entries of a list, a data frame or an Arrow table, or None for a single one."""
+    if type(given) is dict:
+        return None
     if isinstance(given, list | tuple):
         return given
     return pa.table(given).to_pylist() if hasattr(type(given), "columns") else None

@@ -6,15 +6,17 @@ import ipaddress
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import orjson
 from starlette.applications import Starlette
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from dist_cs import __version__
 from dist_cs.errors import InputError, RunError
@@ -24,9 +26,41 @@ from dist_cs.live.openapi import MOST_BYTES, MOST_ENTRIES, openapi
 from dist_cs.live.scoring import Live
 from dist_cs.messages import listed, printable, shown
 
+_SWITCH = {"true": True, "1": True, "false": False, "0": False}
+_TOO_LARGE = f"A body may have {MOST_BYTES:,} bytes and {MOST_ENTRIES:,} entries. Divide it."
+
+
+class Request:
+    """What a handler reads of a request. Starlette's own costs a good part of what scoring a row does."""
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        self.scope, self.receive = scope, receive
+        self._headers: dict[bytes, bytes] = dict(reversed(scope["headers"]))
+
+    def header(self, name: bytes) -> str:
+        """Return the first header of a name, or an empty text."""
+        return self._headers.get(name, b"").decode("latin-1")
+
+
 Handler = Callable[[Request], Awaitable[Any]]
 
-_SWITCH = {"true": True, "1": True, "false": False, "0": False}
+
+@dataclass
+class Endpoint:
+    """Starlette calls an endpoint that is no function as an ASGI application, with nothing in between."""
+
+    respond: Callable[[Request], Awaitable[Response]]
+    count: Callable[[int, float], None]
+    """Is told each status and how long it took, once the client no longer waits for that."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = time.perf_counter()
+        response = await self.respond(Request(scope, receive))
+        seconds = time.perf_counter() - start
+        try:
+            await response(scope, receive, send)
+        finally:
+            self.count(response.status_code, seconds)
 
 
 def application(live: Live, token: str | None, *, loopback: bool) -> Starlette:
@@ -55,6 +89,13 @@ def application(live: Live, token: str | None, *, loopback: bool) -> Starlette:
     )
 
 
+@dataclass(slots=True, eq=False)
+class Job:
+    work: Callable[[], Any]
+    result: Any = None
+    """What the work returned, or what it or its commit raised."""
+
+
 class GroupCommit:
     """Does the work of the requests that arrive together in one transaction, so that they share a sync.
 
@@ -62,29 +103,33 @@ class GroupCommit:
     """
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._waiting = ledger, list[tuple[Callable[[], Any], asyncio.Future[Any]]]()
+        self._ledger = ledger
+        self._waiting: list[Job] = []
 
-    def __call__(self, work: Callable[[], Any]) -> asyncio.Future[Any]:
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._run)
-        self._waiting.append((work, done := loop.create_future()))
-        return done
+    async def __call__(self, work: Callable[[], Any]) -> Any:
+        """Let the other requests that are ready join. Whichever goes on first then does the work of them all."""
+        self._waiting.append(job := Job(work))
+        try:
+            await asyncio.sleep(0)
+        finally:  # the work of a request that is cancelled must not be left for a later one
+            if job in self._waiting:
+                self._run()
+        if isinstance(job.result, BaseException):
+            raise job.result
+        return job.result
 
     def _run(self) -> None:
-        waiting, self._waiting, results = self._waiting, [], list[Any]()
+        jobs, self._waiting = self._waiting, []
         try:
             with self._ledger.together():
-                for work, _ in waiting:
+                for job in jobs:
                     try:
-                        results.append(work())
+                        job.result = job.work()
                     except InputError as refusal:  # it has changed nothing, so the others go on
-                        results.append(refusal)
-        except Exception as fault:
-            results = [fault] * len(waiting)
-        for (_, done), result in zip(waiting, results, strict=True):
-            if not done.cancelled():
-                done.set_exception(result) if isinstance(result, Exception) else done.set_result(result)
+                        job.result = refusal
+        except BaseException as fault:
+            for job in jobs:
+                job.result = fault
 
 
 class Service:
@@ -108,7 +153,7 @@ class Service:
     async def tables(self, request: Request) -> Any:
         _options(request)
         try:
-            table = self._live.ledger.model.table(request.path_params["name"])
+            table = self._live.ledger.model.table(request.scope["path_params"]["name"])
         except InputError as error:
             raise HTTPException(404, printable(str(error))) from None
         return {"taken": await self._commit(partial(self._live.add, table.name, await _body(request)))}
@@ -127,15 +172,14 @@ class Service:
     async def openapi(self, request: Request) -> Any:
         return openapi(self._live.ledger.model, needs_token=bool(self._token))
 
-    async def no_route(self, request: Request, error: Any) -> Response:
+    async def no_route(self, request: Any, error: Any) -> Response:
         self._metrics.count("other", error.status_code, 0.0)
         return _json({"error": f"{error.detail}. /openapi.json lists the requests."}, error.status_code, error.headers)
 
-    def endpoint(self, path: str, handle: Handler) -> Callable[[Request], Awaitable[Response]]:
+    def endpoint(self, path: str, handle: Handler) -> Endpoint:
         """Guard a handler, turn what it returns or raises into a response, and count that."""
 
         async def respond(request: Request) -> Response:
-            start = time.perf_counter()
             try:
                 self._guard(request, needs_token=path != "/health")
                 response = await handle(request)
@@ -147,17 +191,16 @@ class Service:
                 response = _json(found, 409 if isinstance(error, ConflictError) else 422)
             except RunError as error:
                 response = _json({"error": printable(str(error))}, 503, {"retry-after": "5"})
-            self._metrics.count(path, response.status_code, time.perf_counter() - start)
             return response
 
-        return respond
+        return Endpoint(respond, partial(self._metrics.count, path))
 
     def _guard(self, request: Request, *, needs_token: bool) -> None:
         """A web page can reach loopback under a name of its own, but then sends that name as the host."""
-        if self._loopback and not is_loopback(_host(request.headers.get("host", ""))):
+        if self._loopback and not is_loopback(_host(request.header(b"host"))):
             raise HTTPException(403, "This service answers only to the host names of loopback, such as localhost.")
         if self._token and needs_token:
-            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            scheme, _, given = request.header(b"authorization").partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), self._token):
                 message = "Send the service's token in the header Authorization: Bearer TOKEN."
                 raise HTTPException(401, message, {"www-authenticate": "Bearer"})
@@ -180,7 +223,9 @@ def _host(header: str) -> str:
 
 def _options(request: Request, *known: str) -> dict[str, str]:
     """A misspelt `remember` would take a row in for good, so no unknown option is passed over."""
-    options = dict(request.query_params) if request.scope["query_string"] else {}
+    if not (query := request.scope["query_string"]):
+        return {}
+    options = dict(QueryParams(query))
     if unknown := options.keys() - known:
         raise InputError(f"There is no option {listed(sorted(unknown))} here. There is {listed(known) or 'none'}.")
     return options
@@ -188,24 +233,25 @@ def _options(request: Request, *known: str) -> dict[str, str]:
 
 async def _body(request: Request) -> Any:
     """A web page can post a form to any host without asking, but not JSON."""
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+    if request.header(b"content-type").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "Send JSON, with the header Content-Type: application/json.")
-    too_large = HTTPException(413, f"A body may have {MOST_BYTES:,} bytes and {MOST_ENTRIES:,} entries. Divide it.")
-    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
-        raise too_large
-    body = bytearray()
+    if int(request.header(b"content-length") or 0) > MOST_BYTES:
+        raise HTTPException(413, _TOO_LARGE)
+    body, more = bytearray(), True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise HTTPException(400, "The body ended early.")
+        body += message.get("body", b"")
+        more = message.get("more_body", False)
+        if len(body) > MOST_BYTES:
+            raise HTTPException(413, _TOO_LARGE)
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MOST_BYTES:
-                raise too_large
         found = orjson.loads(body)
-    except ClientDisconnect:
-        raise HTTPException(400, "The body ended early.") from None
     except orjson.JSONDecodeError as error:
         raise HTTPException(400, f"The body is not JSON: {error}.") from None
     if isinstance(found, list) and len(found) > MOST_ENTRIES:
-        raise too_large
+        raise HTTPException(413, _TOO_LARGE)
     return found
 
 

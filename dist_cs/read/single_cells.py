@@ -66,7 +66,7 @@ def plain_floats(values: list[Any]) -> list[float] | None:
     """Do as `number` for a whole column, if all its cells are numbers already."""
     kinds = set(map(type, values))
     if kinds <= {float, int} and min(values) > -1e300 and max(values) < 1e300 and math.isfinite(sum(values)):
-        return list(map(float, values))
+        return values if kinds == {float} else list(map(float, values))
     return None
 
 
@@ -122,7 +122,7 @@ def plain_names(values: list[Any]) -> list[str] | None:
     """Do as `id_name` and `link_name` for a whole column, if its cells are whole numbers, or need no tidying."""
     kinds = set(map(type, values))
     if kinds == {int}:
-        return list(map(str, values)) if min(values) > -1e99 and max(values) < 1e99 else None
+        return list(map(repr, values)) if min(values) > -1e99 and max(values) < 1e99 else None
     if kinds != {str} or not _PLAIN_NAMES.fullmatch(text := "\n".join(values)):
         return None
     words = text.upper().split("\n")
@@ -135,6 +135,8 @@ def refuse_rounded(name: str | None) -> None:
 
 
 def _name(value: Any) -> str:
+    if type(value) is int and -_EXACT < value < _EXACT:
+        return str(value)
     if type(value) is not str:
         value = value if type(value) is int else plain(value)
         if isinstance(value, float) and abs(value) > _EXACT:

@@ -42,6 +42,10 @@ def local_of(moment: float, zone: str | None) -> float:
     return moment + _offset(_whole(moment).replace(tzinfo=UTC).astimezone(ZoneInfo(str(zone))))
 
 
+def locals_of(moments: list[float], zone: str | None) -> list[float]:
+    return moments if zone in _LEVEL else [local_of(moment, zone) for moment in moments]
+
+
 def moment_of(local: float, zone: str | None, *, fold: int = 0) -> float:
     """Do as `from_local` for one time."""
     return local if zone in _LEVEL else local - _offset(_whole(local).replace(tzinfo=ZoneInfo(str(zone)), fold=fold))

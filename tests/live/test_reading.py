@@ -131,3 +131,15 @@ def test_the_values_of_pandas_and_of_database_drivers_are_read():
         assert (found.name, found.time, found.cells) == (expected.name, expected.time, expected.cells)
     with pytest.raises(InputError, match="has a time zone"):
         reader.read(row | {"ts": datetime(2024, 3, 1, 10, tzinfo=UTC)})
+
+
+@pytest.mark.parametrize("note", ["plain", "},{", "a\nb", [{"a": 1}, {"b": 2}], {}, None])
+def test_a_list_is_logged_as_its_rows_are_one_by_one(note):
+    """A list is written in one piece and then cut, so a cell may look like the place between two rows."""
+    reader, rows = reader_for(DAYS[0], False)[1], [row | {"note": "x"} for row in as_json(ROWS[:7])]
+    rows[3]["note"] = note
+    expected = [reader.read(row) for row in rows]
+    assert reader.read_all(rows) == expected
+    rows[3]["note"] = [[[[[[[[[note]]]]]]]]]
+    with pytest.raises(InputError, match=r"Entry 4 of 7.*nested"):
+        reader.read_all(rows)

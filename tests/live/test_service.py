@@ -1,8 +1,10 @@
 """The service: what it answers, what it refuses, and that a refusal changes nothing."""
 
+import asyncio
 import json
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from dist_cs import Live
 from dist_cs.live.log import Log
 from dist_cs.live.openapi import MOST_BYTES, MOST_ENTRIES
+from dist_cs.live.service import GroupCommit
 from tests.cli.support import dist_cs
 from tests.live.support import ROWS, Client, as_json, batch, cards, chances, in_a_thread, logged
 
@@ -187,3 +190,18 @@ def test_a_commit_that_fails_is_not_answered(tmp_path, monkeypatch):
             assert ask("/score", SENT[300:350])[0] == 503
         answers = ask("/score", SENT[300:])[1]
     np.testing.assert_array_equal(chances(answers), batch(cards(), ROWS)[300:])
+
+
+def test_a_cancelled_request_does_not_hold_up_those_that_came_with_it(tmp_path):
+    async def three(live):
+        commit = GroupCommit(live.ledger)
+        tasks = [asyncio.create_task(commit(partial(live.score, row))) for row in SENT[:3]]
+        await asyncio.sleep(0)
+        tasks[0].cancel()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    with Live(cards(), tmp_path) as live:
+        first, *answers = asyncio.run(three(live))
+    assert isinstance(first, asyncio.CancelledError)
+    np.testing.assert_array_equal(chances(answers), batch(cards(), ROWS)[1:3])
+    assert len(logged(tmp_path)["rows"]) == 3
