@@ -90,7 +90,7 @@ def application(live: Live, token: str | None, *, loopback: bool) -> Starlette:
 
 
 @dataclass(slots=True, eq=False)
-class Job:
+class QueuedCall:
     work: Callable[[], Any]
     result: Any = None
     """What the work returned, or what it or its commit raised."""
@@ -104,11 +104,11 @@ class GroupCommit:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._waiting: list[Job] = []
+        self._waiting: list[QueuedCall] = []
 
     async def __call__(self, work: Callable[[], Any]) -> Any:
         """Let the other requests that are ready join. Whichever goes on first then does the work of them all."""
-        self._waiting.append(job := Job(work))
+        self._waiting.append(job := QueuedCall(work))
         try:
             await asyncio.sleep(0)
         finally:  # the work of a request that is cancelled must not be left for a later one
