@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,13 @@ class Arcs(NamedTuple):
     starts: NDArray[np.int64]
     ends: NDArray[np.int32]
     weights: NDArray[np.float32]
+
+    def degrees(self, low: int, high: int) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """Return the number and the total weight of the arcs of each row from `low` to `high`."""
+        starts = self.starts[low : high + 1]
+        counts = np.diff(starts)
+        rows = np.repeat(np.arange(len(counts)), counts)
+        return counts, np.bincount(rows, self.weights[starts[0] : starts[-1]], len(counts))
 
 
 class Adjacency(NamedTuple):

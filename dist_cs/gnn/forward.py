@@ -1,7 +1,6 @@
 """The steps that workers run to find a network's states and read its scores."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -144,16 +143,10 @@ def install(worker: PartitionWorker, width: int, relations: int, average: bool, 
     mass = worker.table("mass", relations, dtype)
     for r, relation in enumerate(worker.partition.relations[:relations]):
         arcs = worker.partition.arcs(relation)
-        weight = np.concatenate(worker.each_block(partial(_weights_of, arcs)))
+        weight = np.concatenate([arcs.degrees(block.low, block.high)[1] for block in worker.blocks])
         scale = 1 / np.where(weight > 0, weight, 1) if average else np.ones(own)
         worker.table(f"scale{r}", 1, dtype, boundary=True)[:own, 0] = scale
         mass[:, r] = weight * scale
-
-
-def _weights_of(arcs: Arcs, block: Block) -> Array:
-    starts = arcs.starts[block.low : block.high + 1]
-    rows = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    return np.bincount(rows, arcs.weights[starts[0] : starts[-1]], len(starts) - 1)
 
 
 def release(worker: PartitionWorker) -> None:

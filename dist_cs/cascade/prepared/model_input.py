@@ -18,7 +18,6 @@ from dist_cs.cases.graph_view import GraphView
 from dist_cs.engine.group import Group
 from dist_cs.engine.kept_cut import KeptCut
 from dist_cs.engine.launch import Source
-from dist_cs.engine.partition import Arcs
 from dist_cs.engine.wiring import ArcSet
 from dist_cs.engine.worker import Block, PartitionWorker
 from dist_cs.gnn.forward import INPUTS
@@ -206,17 +205,10 @@ def _degrees(worker: PartitionWorker, block: Block) -> Array:
     degrees = []
     for directions in worker.partition.sets:
         counts, weights = zip(
-            *(_counted(arcs, block) for arcs in (directions.outgoing, directions.incoming)), strict=True
+            *(arcs.degrees(block.low, block.high) for arcs in (directions.outgoing, directions.incoming)), strict=True
         )
         degrees += [*counts, *weights]
     return np.array(degrees, np.float64)
-
-
-def _counted(arcs: Arcs, block: Block) -> tuple[Array, Array]:
-    starts = arcs.starts[block.low : block.high + 1]
-    counts = np.diff(starts)
-    nodes = np.repeat(np.arange(len(counts)), counts)
-    return counts, np.bincount(nodes, arcs.weights[starts[0] : starts[-1]], len(counts))
 
 
 @dataclass(frozen=True)
