@@ -139,6 +139,8 @@ class Fitting:
     def steps(self) -> Iterator[None]:
         """Fit what the state lacks. At each yield, a copy of the state would lead to the same model."""
         model, settings, scorer = self._model, self._settings, self._scorer
+        graph = scorer.model_input.graph
+        refits = graph.looks_ahead or (graph.timed and not graph.schema.positives_only)
         if settings.som and not model.som:
             average = settings.aggregate == "mean"
             model.som = som.fit_map(scorer.group, len(model.features), settings.som_side, average, self._seed)
@@ -146,6 +148,8 @@ class Fitting:
         scorer.place_on_map()
         if settings.trees and not model.trees:
             model.trees = self._fit_trees()
+            if not refits:
+                self._tree_rows.release()
             yield
         by_trees = self.margins = scorer.tree_margins()
         if model.trees and not self._state.stages:
@@ -163,9 +167,8 @@ class Fitting:
             stage.weight = float(weight)
         scorer.remember(True)
         self.validation = self._validation()
-        graph = scorer.model_input.graph
         # The latest rows are the most like those to come. The margins above, which calibrate, have not seen them.
-        if model.trees and (graph.looks_ahead or (graph.timed and not graph.schema.positives_only)):
+        if model.trees and refits:
             model.trees = model.trees.refitted(self._tree_rows, self._threads, graph.timed)
         if graph.looks_ahead or graph.timed:  # they are scored again, and timed rows exactly
             scorer.forget()

@@ -83,6 +83,11 @@ class Group(ABC):
         self.submit(_nothing)  # this delivers any boundary rows that are on their way
         self._shuffle(send, receive, args)
 
+    def on_first(self, step: Step, *args: Any) -> Any:
+        """Return what `step(worker, *args)` gives on the first worker, while the others wait."""
+        calls = PerWorker([(step, args), *[(_nothing, ())] * (self.size - 1)])
+        return self.collect(self.submit(_call, calls))[0]
+
     def per_block(self, ticket: Ticket) -> list[Any]:
         """The results of a step that returns one for each block, in block order."""
         return list(chain.from_iterable(self.collect(ticket)))
@@ -159,6 +164,10 @@ class LocalGroup(Group):
 
 def _nothing(worker: PartitionWorker) -> None:
     pass
+
+
+def _call(worker: PartitionWorker, call: tuple[Step, tuple[Any, ...]]) -> Any:
+    return call[0](worker, *call[1])
 
 
 def _write(worker: PartitionWorker, table: str, row: int, column: int, values: NDArray[Any] | None) -> None:

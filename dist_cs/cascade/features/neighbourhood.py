@@ -28,7 +28,6 @@ _HOP = PREFIX + "hop"
 _BATCH = PREFIX + "batch"
 _LABELS = "labels"
 _CHUNK = 16
-_TURN_BYTES = 2**26
 _FEWEST_ROWS = 2**12
 _BATCH_BYTES, _BATCH_BYTES_PER_NODE = 2**27, 320  # over all workers. A batch may take the larger.
 
@@ -92,17 +91,8 @@ class Neighbourhood:
         }
 
     def gather(self, group: Group, selection: Selection) -> Array:
-        """Return the trees' inputs of some rows. Where no hop would be taken again, only a few travel at a time."""
-        turns = 1 if self._summary_width else 1 + 4 * self.width * len(selection) // _TURN_BYTES
-        inputs = np.empty((len(selection), self.width + self._summary_width), np.float32)
-        places = selection.split(np.arange(len(selection)))
-        for turn in range(turns):
-            rows, filled = PerWorker(own[turn::turns] for own in selection.rows), 0
-            into = np.concatenate([own[turn::turns] for own in places])
-            for piece in self.apply(group, rows, _inputs_themselves):
-                inputs[into[filled : filled + len(piece)]] = piece
-                filled += len(piece)
-        return inputs
+        """Return the trees' inputs of some rows."""
+        return selection.join(self.apply(group, selection.rows, _inputs_themselves))
 
     def apply(
         self, group: Group, rows: PerWorker | Noted | None, function: Callable[..., Any], *args: Any
@@ -113,11 +103,11 @@ class Neighbourhood:
         """
         nodes = int(group.blocks.starts[-1])
         count = nodes if rows is None else rows.total if isinstance(rows, Noted) else sum(map(len, rows))
-        size = 4 * self._summary_width * count
+        size = 4 * self.summary_width * count
         batches = max(1, ceil(size / max(_BATCH_BYTES, _BATCH_BYTES_PER_NODE * nodes)))
         results: list[list[Any]] = [[] for _ in range(group.size)]
         for batch in range(batches):
-            group.submit(_begin_batch, self._summary_width, rows, batch, batches)
+            group.submit(_begin_batch, self.summary_width, rows, batch, batches)
             for name, width in self._each_source(group):
                 for r in range(self.relations):
                     group.submit(_hop, r, width)
@@ -182,7 +172,7 @@ class Neighbourhood:
         ]
 
     @property
-    def _summary_width(self) -> int:
+    def summary_width(self) -> int:
         return 6 * self.relations * (len(self.columns) + self.labels)
 
     @property
@@ -213,15 +203,17 @@ class _Batch:
     filled: int = 0
 
 
-def neighbour_means(group: Group, width: int, relations: int, selection: Selection) -> Array:
-    """The one-hop mean of every input column for the selected nodes, shaped (nodes, relations, width)."""
-    chunks = []
+def apply_to_means(group: Group, width: int, relations: int, rows: PerWorker, function: Callable[..., None]) -> None:
+    """Call `function(worker, rows, means, column)` with the rows' one-hop means of some inputs, until it has seen all.
+
+    The columns are counted as if the own inputs came first, and then their means in each relation.
+    """
     for start in range(0, width, _CHUNK):
         columns = np.arange(start, min(start + _CHUNK, width))
         group.submit(_copy_columns, columns, share=[_SOURCE])
-        chunks.append(selection.join(group.collect(group.submit(_means, relations, selection.rows))))
+        for r in range(relations):
+            group.submit(_with_means, r, rows, len(columns), function, (1 + r) * width + start)
     group.drop(_SOURCE)
-    return np.concatenate(chunks, axis=2)[:, :, :width]
 
 
 def _table(name: str, relation: int) -> str:
@@ -304,10 +296,10 @@ def _hop_of(worker: PartitionWorker, relation: int, width: int, rows: Array) -> 
     return _summaries(worker.partition.arcs(worker.partition.relations[relation]), worker.tables[_SOURCE], rows, width)
 
 
-def _means(worker: PartitionWorker, relations: int, rows: Array) -> Array:
-    source = worker.tables[_SOURCE]
-    arcs = map(worker.partition.arcs, worker.partition.relations[:relations])
-    return np.stack([_summaries(some, source, rows, _CHUNK) for some in arcs], axis=1)
+def _with_means(
+    worker: PartitionWorker, relation: int, rows: Array, count: int, function: Callable[..., None], column: int
+) -> None:
+    function(worker, rows, _hop_of(worker, relation, _CHUNK, rows)[:, :count], column)
 
 
 def _inputs_themselves(worker: PartitionWorker, rows: Array, inputs: Array) -> Array:

@@ -7,15 +7,13 @@ from typing import Self
 import numpy as np
 
 from dist_cs.boosting.shallow import ShallowTrees
-from dist_cs.cascade.features.neighbourhood import PREFIX, Neighbourhood, Noted, neighbour_means
+from dist_cs.cascade.features.neighbourhood import PREFIX, Neighbourhood, Noted
 from dist_cs.cascade.labels import MARKS, TRAINED_IN
 from dist_cs.cascade.stages.boosting import Forest, fold_margins
-from dist_cs.cascade.stages.tree_rows import TreeRows
-from dist_cs.engine.group import Group, Selection
+from dist_cs.cascade.stages.tree_rows import Sample, TreeRows
+from dist_cs.engine.group import Group
 from dist_cs.engine.worker import PartitionWorker
-from dist_cs.gnn.forward import INPUTS
 from dist_cs.gnn.network import Array
-from dist_cs.memory import release_freed_memory
 from dist_cs.messages import counted
 
 log = logging.getLogger(__name__)
@@ -33,27 +31,26 @@ class TreeStages:
 
     @classmethod
     def fit(cls, group: Group, wanted: Neighbourhood, most: int, rows: TreeRows, threads: int, by_time: bool) -> Self:
-        """Train on the driver, from a sample of the labelled rows. At most `most` wanted columns are summarised."""
-        neighbourhood = replace(wanted, columns=_most_useful(group, wanted, most, rows))
-        train, folds, valid, _ = rows.drawn(neighbourhood)
-        forests = []
-        widths = (neighbourhood.label_free, train.rows.shape[1])[: 1 + neighbourhood.labels]
+        """Train on a sample of the labelled rows. At most `most` wanted columns are summarised."""
+        columns = wanted.columns[:most]
+        if 0 < most < len(wanted.columns):
+            gains = rows.gains(wanted.width, min(wanted.relations, _PROBED))
+            columns = np.sort(np.argsort(-gains, kind="stable")[:most])
+        neighbourhood = replace(wanted, columns=columns)
+        count, forests = rows.draw(neighbourhood), []
+        widths = (neighbourhood.label_free, wanted.width + neighbourhood.summary_width)[: 1 + neighbourhood.labels]
         for name, width in zip(NAMES, widths, strict=False):
-            release_freed_memory()
-            log.info("Training %s on %s and %d columns", name, counted(len(folds), "row"), width)
-            own = [replace(some, rows=some.rows[:, :width]) for some in (train, valid)]
-            forests.append(Forest.fit(own[0], folds, own[1], rows.sampling.seed, threads, by_time))
-        del train, valid, own
-        release_freed_memory()
+            log.info("Training %s on %s and %d columns", name, counted(count, "row"), width)
+            forests.append(rows.learn(_grown, width, rows.sampling.seed, threads, by_time))
         return cls(neighbourhood, forests)
 
     def refitted(self, rows: TreeRows, threads: int, by_time: bool) -> Self:
         """Return trees that have learnt from the validation rows too. Their inputs hold no label of the split."""
-        train, _, _, every = rows.drawn(self.neighbourhood)
+        rows.draw(self.neighbourhood)
         log.info("Training the final trees on the validation rows too")
-        return replace(
-            self, forests=[one.refitted(train, every, rows.sampling.seed, threads, by_time) for one in self.forests]
-        )
+        forests = [rows.learn(_regrown, one, rows.sampling.seed, threads, by_time) for one in self.forests]
+        rows.release()
+        return replace(self, forests=forests)
 
     @property
     def columns_read(self) -> Array:
@@ -74,19 +71,13 @@ class TreeStages:
         group.drop(PREFIX)
 
 
-def _most_useful(group: Group, wanted: Neighbourhood, most: int, rows: TreeRows) -> Array:
-    """The columns that a quick model gains most from, as a node's own values or as its neighbours' means."""
-    if len(wanted.columns) <= most or not most:
-        return wanted.columns[:most]
-    from dist_cs.boosting.growing import gains  # scoring does without XGBoost
+def _grown(sample: Sample, width: int, seed: int, threads: int, by_time: bool) -> Forest:
+    train, valid = (replace(some, rows=some.rows[:, :width]) for some in (sample.train, sample.valid))
+    return Forest.fit(train, sample.folds, valid, seed, threads, by_time)
 
-    def read(chosen: Selection) -> Array:
-        own = group.read(INPUTS, chosen, slice(wanted.width))[:, None]
-        means = neighbour_means(group, wanted.width, min(wanted.relations, _PROBED), chosen)
-        return np.concatenate([own, means], axis=1).reshape(len(chosen), -1)
 
-    gain = gains(rows.even(read), rows.sampling.seed).reshape(-1, wanted.width).sum(axis=0)
-    return np.sort(np.argsort(-gain, kind="stable")[:most])
+def _regrown(sample: Sample, forest: Forest, seed: int, threads: int, by_time: bool) -> Forest:
+    return forest.refitted(sample.train, sample.every, seed, threads, by_time)
 
 
 def _begin_margins(worker: PartitionWorker, names: list[str]) -> None:
