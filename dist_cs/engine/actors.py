@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from dist_cs.engine.blocks import Blocks
 from dist_cs.engine.faults import WorkerLost, raise_for, root_cause
 from dist_cs.engine.group import Group, Step, Ticket
-from dist_cs.engine.partition import Partition
 from dist_cs.engine.placement import Placement
 from dist_cs.engine.runtime import own_node_lost
 from dist_cs.engine.tasks import one_thread
@@ -26,7 +24,7 @@ class PartitionActor:
         """Take up a partition, and return the worker's peers."""
         one_thread().__enter__()  # for the life of the actor
         self._worker = PartitionWorker(partition, threads)
-        self._peers = _peers(self._worker.partition)
+        self._peers = self._worker.partition.peers
         return self._peers
 
     def execute(self, step: Step, args: tuple[Any, ...], share: tuple[Shared, ...], *messages: Message) -> Any:
@@ -102,8 +100,3 @@ class ActorGroup(Group):
         dead = getattr(root_cause(error), "actor_id", None)
         ranks = [rank for rank, actor in enumerate(self._actors) if actor._actor_id.hex() == dead]
         return f"the worker of partition {ranks[0] + 1} of {self.size}" if ranks else "a worker"
-
-
-def _peers(partition: Partition) -> list[int]:
-    """The workers that share an arc with this one. The relation is symmetric."""
-    return np.flatnonzero(np.diff(partition.boundary_starts)).tolist()

@@ -73,10 +73,13 @@ class Group(ABC):
                 self._inboxes[peer][rank] = message
         return ticket
 
-    def exchange(self, table: str, width: int) -> None:
-        """Share a wide table a few columns at a time. A message in flight takes about three times its size."""
+    def exchange(self, table: str, width: int, relation: int | None = None) -> None:
+        """Share a wide table a few columns at a time. A message in flight takes about three times its size.
+
+        With a `relation`, a worker gets only the rows that its messages come from.
+        """
         for start in range(0, width, _MESSAGE_COLUMNS) if self.size > 1 else ():
-            self.submit(_nothing, share=[Columns(table, start, start + _MESSAGE_COLUMNS)])
+            self.submit(_nothing, share=[Columns(table, start, start + _MESSAGE_COLUMNS, relation)])
 
     def shuffle(self, send: Step, receive: Step, *args: Any) -> None:
         """Run `send(worker, *args)`, which gives each worker a message, and `receive(worker, messages, *args)`."""

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from dist_cs.engine.blocks import Blocks
 from dist_cs.engine.wiring import Relation, Wiring
 
-_SECTIONS = 3  # of each peer's part of the boundary
+_SECTIONS = 3  # of the boundary
 
 
 class Arcs(NamedTuple):
@@ -46,20 +46,23 @@ class Adjacency(NamedTuple):
 
 @dataclass(frozen=True)
 class Partition:
-    """Rows are numbered locally: the worker's own nodes first, then the boundary, peer by peer."""
+    """Rows are numbered locally: the worker's own nodes first, then the three sections of its boundary.
+
+    Only incoming arcs reach the first section, both kinds the second, and only outgoing arcs the third. A table that
+    serves one direction never touches the rest, which then takes neither time nor memory. That rest is one stretch,
+    since a huge page is in memory as soon as any of it is touched.
+    """
 
     first_block: int
     block_starts: NDArray[np.int64]
     sets: list[Adjacency]
     relations: tuple[Relation, ...]
     sections: NDArray[np.int64]
-    """The first row of each peer's three sections, then the number of rows.
-
-    Only incoming arcs reach the first section, both kinds the second, and only outgoing arcs the third. A table that
-    serves one direction never touches the rest, which then takes neither time nor memory.
-    """
+    """For each section, the first row that each peer owns, and then its end."""
     sends: list[NDArray[np.int32]]
-    """For each peer, the own rows that lie on its boundary."""
+    """For each peer, the own rows that lie on its boundary, in its order."""
+    sent_sections: NDArray[np.int64]
+    """For each peer, where each of its sections starts in `sends`, and then their end."""
 
     @property
     def own(self) -> int:
@@ -67,23 +70,43 @@ class Partition:
 
     @property
     def rows(self) -> int:
-        return int(self.sections[-1])
+        return int(self.sections[-1, -1])
 
     @property
-    def boundary_starts(self) -> NDArray[np.int64]:
-        """The first boundary row that each peer owns, then the number of rows."""
-        return self.sections[::_SECTIONS]
+    def peers(self) -> list[int]:
+        """The workers that share an arc with this one. The relation is symmetric."""
+        return [peer for peer, rows in enumerate(self.sends) if len(rows)]
 
     def arcs(self, relation: Relation) -> Arcs:
         """Return the arcs by which each own row gets this relation's messages."""
         directions = self.sets[relation.arc_set]
         return directions.outgoing if relation.against else directions.incoming
 
-    def reach(self, relation: Relation) -> list[tuple[int, int]]:
-        """Return the stretches of the boundary that this relation's messages may come from."""
-        peers = range(0, len(self.sections) - 1, _SECTIONS)
-        first = 1 if relation.against else 0
-        return [(int(self.sections[peer + first]), int(self.sections[peer + first + 2])) for peer in peers]
+    def reach(self, relation: Relation) -> tuple[int, int]:
+        """Return the stretch of the boundary that this relation's messages may come from."""
+        sections = self.sections[_reached(relation)]
+        return int(sections[0, 0]), int(sections[-1, -1])
+
+    def owned_by(self, peer: int, relation: int | None = None) -> list[slice]:
+        """Return the boundary rows that a peer owns: all of them, or those within the reach of a relation."""
+        return [slice(*starts[peer : peer + 2]) for starts in self.sections[self._shared(relation)].tolist()]
+
+    def sent_to(self, peer: int, relation: int | None = None) -> NDArray[np.int32]:
+        """Return the own rows that match the peer's `owned_by`."""
+        reached, starts = self._shared(relation), self.sent_sections[peer]
+        return self.sends[peer][starts[reached.start] : starts[reached.stop]]
+
+    def owners(self, rows: NDArray[np.integer]) -> NDArray[np.int64]:
+        """Return the peer that owns each of these boundary rows."""
+        return (self.sections[:, :-1].ravel().searchsorted(rows, "right") - 1) % len(self.sends)
+
+    def _shared(self, relation: int | None) -> slice:
+        return slice(0, _SECTIONS) if relation is None else _reached(self.relations[relation])
+
+
+def _reached(relation: Relation) -> slice:
+    """Return the sections that a relation's messages come from."""
+    return slice(1, 3) if relation.against else slice(0, 2)
 
 
 def partitions(wiring: Wiring, blocks: Blocks, workers: int) -> Iterator[Partition]:
@@ -113,7 +136,7 @@ def assemble(
     incoming, outgoing = ([directions[direction] for directions in crossings] for direction in (-1, 0))
 
     boundary, kinds = _kinds([one.ends for one in incoming], [one.ends for one in outgoing])
-    section = _SECTIONS * (bounds.searchsorted(boundary, "right") - 1) + kinds
+    section = workers * kinds + bounds.searchsorted(boundary, "right") - 1
     local = np.empty(len(boundary), np.int32)
     local[np.argsort(section, kind="stable")] = high - low + np.arange(len(boundary))
     sets = []
@@ -132,13 +155,16 @@ def assemble(
     )
     peers, rows = np.divmod(sent, high - low)
     rows = rows[np.argsort(_SECTIONS * peers + kinds, kind="stable")].astype(np.int32)
+    firsts = high - low + np.searchsorted(np.sort(section), np.arange(_SECTIONS * workers + 1))
+    counts = np.bincount(_SECTIONS * peers + kinds, minlength=_SECTIONS * workers).reshape(workers, _SECTIONS)
     return Partition(
         first_block=int(runs[rank]),
         block_starts=blocks.starts[runs[rank] : runs[rank + 1] + 1] - low,
         sets=sets,
         relations=relations,
-        sections=high - low + np.searchsorted(np.sort(section), np.arange(_SECTIONS * workers + 1)),
+        sections=np.array([firsts[at * workers : (at + 1) * workers + 1] for at in range(_SECTIONS)]),
         sends=np.split(rows, peers.searchsorted(np.arange(1, workers))),
+        sent_sections=np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0))),
     )
 
 

@@ -16,11 +16,12 @@ T = TypeVar("T")
 
 
 class Columns(NamedTuple):
-    """A stretch of a table's columns."""
+    """A stretch of a table's columns. With a `relation`, only the rows that its messages come from are shared."""
 
     table: str
-    start: int
-    stop: int
+    start: int = 0
+    stop: int | None = None
+    relation: int | None = None
 
 
 Shared = str | Columns
@@ -109,7 +110,7 @@ class PartitionWorker:
         boundary = [
             ([index], low, min(low + _BOUNDARY_CHUNK, last))
             for index, relation in enumerate(reached_by)
-            for first, last in self.partition.reach(relation)
+            for first, last in [self.partition.reach(relation)]
             for low in range(first, last, _BOUNDARY_CHUNK)
         ]
         self._spread(cover, [*own, *boundary])
@@ -118,12 +119,11 @@ class PartitionWorker:
         self, step: Callable[..., T], args: Sequence[Any], share: Sequence[Shared], inbox: dict[int, Message]
     ) -> tuple[T, list[Message]]:
         """Take in the peers' boundary rows, run `step`, and cut each peer's rows out of the `share` tables."""
-        starts = self.partition.boundary_starts
         for peer, message in inbox.items():
             for name, rows in message.items():
-                self._part(name)[starts[peer] : starts[peer + 1]] = rows
-        result = step(self, *args)
-        return result, [{name: self._rows(name, rows) for name in share} for rows in self.partition.sends]
+                self._take_in(_as_columns(name), peer, rows)
+        result, peers = step(self, *args), range(len(self.partition.sends))
+        return result, [{name: self._cut_out(_as_columns(name), peer) for name in share} for peer in peers]
 
     def close(self) -> None:
         if self._pool is not None:
@@ -131,12 +131,15 @@ class PartitionWorker:
         self.tables.clear()
         self.memory.clear()
 
-    def _part(self, name: Shared) -> NDArray[Any]:
-        return self.tables[name] if isinstance(name, str) else self.tables[name.table][:, name.start : name.stop]
+    def _take_in(self, columns: Columns, peer: int, rows: NDArray[Any]) -> None:
+        for section in self.partition.owned_by(peer, columns.relation):
+            count = section.stop - section.start
+            self.tables[columns.table][section, columns.start : columns.stop], rows = rows[:count], rows[count:]
 
-    def _rows(self, name: Shared, rows: NDArray[np.int32]) -> NDArray[Any]:
+    def _cut_out(self, columns: Columns, peer: int) -> NDArray[Any]:
         """`take` is the faster way, but it would first copy the whole of a stretch of columns."""
-        return self.tables[name].take(rows, axis=0) if isinstance(name, str) else self._part(name)[rows]
+        table, rows = self.tables[columns.table], self.partition.sent_to(peer, columns.relation)
+        return table.take(rows, axis=0) if columns.stop is None else table[rows, columns.start : columns.stop]
 
     def _spread(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         if self._pool is None:
@@ -153,6 +156,10 @@ class PartitionWorker:
         for helper in helpers:
             helper.result()
         return results
+
+
+def _as_columns(name: Shared) -> Columns:
+    return Columns(name) if isinstance(name, str) else name
 
 
 def _writable(sets: list[Adjacency]) -> list[Adjacency]:

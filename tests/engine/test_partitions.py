@@ -47,6 +47,23 @@ def test_one_exchange_gives_every_worker_what_a_sparse_product_needs(graph, work
 
 
 @quick
+@given(graphs(), st.integers(2, 4))
+def test_an_exchange_for_one_relation_fills_the_rows_that_it_reaches_and_no_others(graph, workers):
+    group = local_group(*graph, workers)
+    for index, relation in enumerate(group.workers[0].partition.relations):
+        group.drop("values")
+        group.submit(make_table)
+        group.write("values", 0, lambda nodes: np.ones((len(nodes), 2)))
+        group.exchange("values", 2, index)
+        group.submit(make_table)
+        for worker in group.workers:
+            filled = np.flatnonzero(worker.tables["values"][worker.partition.own :, 0]) + worker.partition.own
+            assert filled.tolist() == list(range(*worker.partition.reach(relation)))
+            ends = worker.partition.arcs(relation).ends
+            assert np.array_equal(filled, np.unique(ends[ends >= worker.partition.own]))
+
+
+@quick
 @given(graphs(), st.integers(1, 4), st.integers(0, 99))
 def test_a_selection_is_read_back_in_the_callers_order(graph, workers, seed):
     group = local_group(*graph, workers)

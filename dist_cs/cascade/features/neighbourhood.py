@@ -111,7 +111,7 @@ class Neighbourhood:
             for name, width in self._each_source(group):
                 for r in range(self.relations):
                     group.submit(_hop, r, width)
-                    group.exchange(_HOP, width)
+                    group.exchange(_HOP, width, r)
                     group.submit(_add_to_batch, self, name, r)
             group.drop(_HOP)
             found = group.collect(group.submit(_end_batch, self.width, function, args))
@@ -249,6 +249,8 @@ def _copy_labels(worker: PartitionWorker) -> None:
 
 def _hop(worker: PartitionWorker, relation: int, width: int) -> None:
     table, arcs = worker.tables[_SOURCE], worker.partition.arcs(worker.partition.relations[relation])
+    if worker.partition.peers:  # each relation fills another stretch of the boundary
+        worker.drop(_HOP)
     out = worker.table(_HOP, width, np.float32, boundary=True)
     worker.each_block(
         lambda block: summarise(*arcs, table, np.arange(block.low, block.high), out[block.rows], lanes(_CHUNK))

@@ -5,7 +5,6 @@ it holds about as many of them at a time as a worker has of its own, however bad
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from math import ceil
 from typing import Any
 
@@ -53,7 +52,7 @@ def _count_own(worker: PartitionWorker, undirected: bool) -> tuple[int, list[int
         rise = ranks[arcs.ends] - np.repeat(ranks[: partition.own], np.diff(arcs.starts))
         upward += marked(_pattern(arcs, partition.rows), rise > 0, direction)
         down = np.flatnonzero((rise < 0) & (arcs.ends >= partition.own))
-        peers = partition.boundary_starts.searchsorted(arcs.ends[down], "right") - 1
+        peers = partition.owners(arcs.ends[down])
         wanted = np.union1d(wanted, peers * partition.own + arcs.starts.searchsorted(down, "right") - 1)
     if undirected:
         upward.data[:] = ALONG | AGAINST
@@ -87,8 +86,8 @@ def _count_crossing(worker: PartitionWorker, messages: Sequence[_Pairs], turn: s
 
 
 def _send_counts(worker: PartitionWorker, *_: Any) -> list[Array]:
-    counts = worker.memory["triangles"][-1]
-    return [counts[:, low:high] for low, high in pairwise(worker.partition.boundary_starts)]
+    counts, partition = worker.memory["triangles"][-1], worker.partition
+    return [np.hstack([counts[:, rows] for rows in partition.owned_by(peer)]) for peer in range(len(partition.sends))]
 
 
 def _take_counts(worker: PartitionWorker, messages: Sequence[Array], undirected: bool, prefix: str) -> None:
