@@ -18,7 +18,7 @@ from dist_cs.cascade.sizing import check_machine
 from dist_cs.data.digests import beyond_arcs, dated_labels, digest
 from dist_cs.data.graph import Graph
 from dist_cs.data.leaks import judge
-from dist_cs.data.training_set import TrainingSet
+from dist_cs.data.task import TrainingSet
 from dist_cs.engine.checkpoints import Checkpoints
 from dist_cs.engine.group import Group
 from dist_cs.engine.keeping import keep_workers

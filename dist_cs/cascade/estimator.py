@@ -19,7 +19,7 @@ from dist_cs.cascade.stages.summary import stage_warnings
 from dist_cs.data.graph import Graph
 from dist_cs.data.saved_split import MatchedSplit
 from dist_cs.data.table import Dataset
-from dist_cs.data.training_set import TrainingSet
+from dist_cs.data.task import TrainingSet
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import CostLike
 from dist_cs.decision.cutoffs import Cutoff, f1_cutoff

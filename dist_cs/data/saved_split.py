@@ -15,7 +15,7 @@ from dist_cs.data.graph import Graph
 from dist_cs.data.split_rule import SplitRule
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
-from dist_cs.data.training_set import TrainingSet
+from dist_cs.data.task import TrainingSet
 from dist_cs.read.subsets import LATER, NONE, TEST
 
 _FEWEST = 5  # rows of a class, whose absence is no accident

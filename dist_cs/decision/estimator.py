@@ -19,7 +19,7 @@ from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.spans import Span
 from dist_cs.data.spellings import check_spellings, twin_counts
 from dist_cs.data.table import Dataset, Table, held
-from dist_cs.data.training_set import Rows, TrainingSet, training_set_of
+from dist_cs.data.task import Rows, TrainingSet, training_set_of
 from dist_cs.decision.baseline import Baseline
 from dist_cs.decision.comparison import Against
 from dist_cs.decision.costs import CostLike, optional_cost

@@ -17,7 +17,7 @@ from sklearn.base import clone
 from dist_cs.data.graph import Graph
 from dist_cs.data.moments import moment_of, outcomes_after
 from dist_cs.data.table import Dataset, Table, held
-from dist_cs.data.training_set import check_unlabelled, training_set_of
+from dist_cs.data.task import check_unlabelled, training_set_of
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.expectations import expectation_warnings
 from dist_cs.decision.leads import Leads

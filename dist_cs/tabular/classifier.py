@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 
 from dist_cs.data.saved_split import MatchedSplit
 from dist_cs.data.table import Table, held
-from dist_cs.data.training_set import TrainingSet
+from dist_cs.data.task import TrainingSet
 from dist_cs.decision.costs import Cost, CostLike
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator, new_run

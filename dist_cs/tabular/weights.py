@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
-from dist_cs.data.training_set import TrainingSet
+from dist_cs.data.task import TrainingSet
 from dist_cs.errors import InputError
 from dist_cs.read.subsets import TRAIN, VALID
 from dist_cs.tabular.rows import Floats

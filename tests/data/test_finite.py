@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from dist_cs.data.table import Table
-from dist_cs.data.training_set import training_set_of
+from dist_cs.data.task import training_set_of
 from dist_cs.decision.profile import Profile
 from dist_cs.features.encoding import FeatureEncoder
 

@@ -6,7 +6,7 @@ import pytest
 
 from dist_cs import CIHL, CascadeGNN, DistCSWarning, Graph, InputError, Table, backtest, prepare
 from dist_cs.data.table import held
-from dist_cs.data.training_set import training_set_of
+from dist_cs.data.task import training_set_of
 from tests.cli.support import dist_cs, payment_tables, succeed
 from tests.events import DATED, brief_fits  # noqa: F401
 from tests.payments import TIMED, payments

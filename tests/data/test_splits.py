@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dist_cs.data.splits import resolve_split
 from dist_cs.data.table import Table
-from dist_cs.data.training_set import training_set_of
+from dist_cs.data.task import training_set_of
 from dist_cs.errors import InputError
 from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
 

@@ -7,7 +7,7 @@ import pytest
 
 from dist_cs import Graph
 from dist_cs.cascade.stages.trees import TreeStages
-from dist_cs.data.training_set import training_set_of
+from dist_cs.data.task import training_set_of
 from dist_cs.errors import InputError
 from tests.cli.support import dist_cs
 from tests.events import DATED, DAY, MOMENT, READERS, TIMED, changed, event_tables

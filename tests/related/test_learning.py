@@ -10,7 +10,7 @@ import pytest
 import dist_cs
 from dist_cs import CascadeGNN, Graph, InputError, backtest
 from dist_cs.cascade.features import choosing
-from dist_cs.data.training_set import training_set_of
+from dist_cs.data.task import training_set_of
 from dist_cs.features.aggregates import describe
 from dist_cs.features.declarations import History
 from dist_cs.features.links import replay_graph

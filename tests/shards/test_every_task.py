@@ -11,7 +11,7 @@ from dist_cs import CIHL, CascadeGNN, Graph, PreparedGraph, Table, backtest, loa
 from dist_cs.cascade.model import input_to_fit
 from dist_cs.cascade.settings import DEFAULT
 from dist_cs.data.table import held
-from dist_cs.data.training_set import training_set_of
+from dist_cs.data.task import training_set_of
 from dist_cs.decision import weighting
 from dist_cs.engine.group import LocalGroup
 from dist_cs.engine.launch import Workers
