@@ -182,23 +182,21 @@ class CascadeGNN(FittedCascade, BaseEstimator):
             self._model, self.reliance_ = state.model, state.reliance
             self.margins_ = mix(margins, state.model.weights)
             self.decider_ = _decider(valid, self.margins_, training, settings)
-            if graph.schema.positives_only:
+            if graph.task.positives_only:
                 self.decider_ = _listed_decider(self.margins_, training, graph, self.decider_.tuned_on)
         self.classes_, self.past_scores_ = np.array(graph.classes or (0, 1)), None
         self.stages_ = [asdict(stage) for stage in state.stages]
-        if graph.timed or graph.looks_ahead:
+        if graph.task.by_time:
             self._score_after(training, graph, history.of_all if history else None)
         self._warn(*warnings, *stage_warnings(state.stages, settings))
         return training
 
     def _score_after(self, training: TrainingSet[Graph], graph: Graph, replayed: Replayed | None) -> None:
         """Score what the fit was not allowed to see, just as a saved model would."""
-        if not (graph.timed and graph.schema.positives_only):  # there the rows that trained may be queued
-            # A row's score must not depend on whether it is recognised.
+        if not graph.task.queues_trained_rows:  # a row's score must not depend on whether it is recognised
             self._model.fold_assignment = FoldAssignment.nobody()
         if training.moments is not None:
-            assert graph.timeline is not None
-            clock = graph.timeline.clock
+            clock = graph.line.clock
             learnt = with_weights(
                 self._scores(training.rows, self.margins_, training.subsets), _weights(training.rows, graph)
             )

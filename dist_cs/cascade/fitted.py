@@ -243,4 +243,4 @@ def check_graph(graph: object) -> Graph:
 
 
 def _has_timed_labels(graph: Graph) -> bool:
-    return (graph.timed or graph.looks_ahead) and graph.verdicts is not None and len(graph.verdicts.rows) > 0
+    return graph.task.by_time and graph.verdicts is not None and len(graph.verdicts.rows) > 0

@@ -26,7 +26,6 @@ from dist_cs.cascade.stages import trees
 from dist_cs.cascade.stages.summary import Stage
 from dist_cs.cascade.stages.tree_rows import TreeRows
 from dist_cs.cascade.stages.weights import balancing_weights, cascade_weights
-from dist_cs.data.digests import hashes_of
 from dist_cs.data.split_rule import SplitRule
 from dist_cs.data.splits import assign_folds
 from dist_cs.decision import weighting
@@ -84,7 +83,7 @@ class FitState:
                 "and preset without --som, which can learn from the nodes' degrees if those vary."
             )
         # Only a later stage, or a calibration on the train rows, needs their scores from trees that did not see them.
-        by_folds = settings.stages or settings.stop_on == "train" or graph.schema.positives_only or not graph.timed
+        by_folds = settings.stages or settings.stop_on == "train" or graph.task.queues_trained_rows or not graph.timed
         fold_assignment = FoldAssignment.of(graph.ids, known) if by_folds else FoldAssignment.nobody()
         return cls(Cascade(asked, graph.undirected, model_input.spec, features, degrees, fold_assignment))
 
@@ -130,7 +129,7 @@ class Fitting:
         nodes = np.flatnonzero(split == VALID)
         self._valid = Known(nodes, model_input.graph.labels[nodes].astype(np.float64), np.full(len(nodes), NO_FOLD))
         learnt = np.append(shown, nodes)
-        self._tree_rows = TreeRows(group, learnt, hashes_of(graph, learnt), seed)
+        self._tree_rows = TreeRows(group, learnt, graph.task.hashes(graph, learnt), seed)
         self.validation = Validation(np.empty(0), np.empty(0), None)
         """At the end, what the fit is calibrated on."""
         self.margins = np.empty((0, len(model_input)))
@@ -140,7 +139,7 @@ class Fitting:
         """Fit what the state lacks. At each yield, a copy of the state would lead to the same model."""
         model, settings, scorer = self._model, self._settings, self._scorer
         graph = scorer.model_input.graph
-        refits = graph.looks_ahead or (graph.timed and not graph.schema.positives_only)
+        refits = not graph.task.queues_trained_rows
         if settings.som and not model.som:
             average = settings.aggregate == "mean"
             model.som = som.fit_map(scorer.group, len(model.features), settings.som_side, average, self._seed)
@@ -170,7 +169,7 @@ class Fitting:
         # The latest rows are the most like those to come. The margins above, which calibrate, have not seen them.
         if model.trees and refits:
             model.trees = model.trees.refitted(self._tree_rows, self._threads, graph.timed)
-        if graph.looks_ahead or graph.timed:  # they are scored again, and timed rows exactly
+        if graph.task.by_time:  # they are scored again, and timed rows exactly
             scorer.forget()
         self._state.reliance = reliance(scorer, self._valid.nodes, self._seed)
 

@@ -128,6 +128,6 @@ class ModelMarking:
 
 def shown_labels(table: Table, matched: MatchedSplit) -> NDArray[np.bool_]:
     """Mark the rows whose labels may be inputs. Labels that have times are inputs by those, as derived columns."""
-    if table.timed or table.looks_ahead:
+    if table.task.by_time:
         return np.zeros(len(table), bool)
     return (table.labels >= 0) & (True if matched.split is None else np.isin(matched.split, (TRAIN, LATER)))

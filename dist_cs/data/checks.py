@@ -39,7 +39,7 @@ def split_warnings(table: Table, split: NDArray[np.int8]) -> list[str]:
             f"The masks {listed(masks)} look like a split, but were used as features. Leave them out with --drop, and "
             "give --split one column that says train, valid or test."
         )
-    by_time = table.timed or table.looks_ahead or any(one.schema.time for one in table.schema.related.values())
+    by_time = table.task.by_time or any(one.schema.time for one in table.schema.related.values())
     dates = [name for name in columns if name in table.dates or named_as_time(name)]
     if table.split is None and dates and not by_time:
         warnings.append(

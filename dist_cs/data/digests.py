@@ -49,17 +49,13 @@ def _content(table: Table, features: Iterable[str]) -> Iterator[Column]:
     yield from beyond_arcs(table)
 
 
-def hashes_of(table: Table, rows: np.ndarray) -> Hashes:
-    """Return the hashes by which these rows are drawn into samples. They do not depend on the order of a timed file."""
-    if table.looks_ahead:  # a node is there once for each moment, and the rows have been put in order
-        return scrambled(rows)
-    if table.timed and table.numbered:
-        hashes = row_hashes(table, table.features.column_names)[rows]
-        # Questions of one date about many entities differ in their keys alone.
-        for link in table.links if isinstance(table, Graph) and table.database else ():
-            hashes = scrambled(hashes ^ _value_hashes(link.values, link.codes[rows]))
-        return hashes
-    return text_hashes(table.ids.take(rows))
+def timed_hashes(table: Table, rows: np.ndarray) -> Hashes:
+    """Return a hash of each of some timed rows that have no ids."""
+    hashes = row_hashes(table, table.features.column_names)[rows]
+    # Questions of one date about many entities differ in their keys alone.
+    for link in table.links if isinstance(table, Graph) and table.database else ():
+        hashes = scrambled(hashes ^ _value_hashes(link.values, link.codes[rows]))
+    return hashes
 
 
 def row_hashes(table: Table, features: Iterable[str]) -> Hashes:

@@ -16,7 +16,7 @@ from dist_cs.data.table import Table
 from dist_cs.errors import InputError
 from dist_cs.read.columns import no_columns
 from dist_cs.read.edge_sets import EdgeSet
-from dist_cs.read.timeline import Timeline, Verdicts
+from dist_cs.read.timeline import Verdicts
 
 MOST_MOMENTS = 12  # that train and validate
 
@@ -51,7 +51,7 @@ def moment_of(graph: Graph, moment: float) -> Moment:
 
 def outcomes_after(nodes: Table, moment: float) -> NDArray[np.int8]:
     """Return what came of each node within the horizon after a moment, in the codes of `Moment.outcomes`."""
-    horizon = _timeline(nodes).horizon
+    horizon = nodes.line.horizon
     assert horizon is not None
     before, after = nodes.labels_as_of(moment), nodes.labels_as_of(moment + horizon)
     return np.where((before == 1) | ~nodes.askable, -1, after == 1).astype(np.int8)
@@ -59,7 +59,7 @@ def outcomes_after(nodes: Table, moment: float) -> NDArray[np.int8]:
 
 def earlier_moments(graph: Graph, least: int, most: int) -> list[float]:
     """Return the latest moments that have earlier edges and a horizon that is over, a horizon apart and in order."""
-    line = _timeline(graph)
+    line = graph.line
     assert line.horizon is not None
     times = graph.event_times
     first = line.now if times is None else float(times.min())
@@ -113,13 +113,8 @@ def side_by_side(graphs: Sequence[Graph]) -> Graph:
         labels=np.concatenate([graph.labels for graph in graphs]),
         split=None,
         other_kind=None,
-        timeline=replace(_timeline(last), now=0.0, verdicts=verdicts),
+        timeline=replace(last.line, now=0.0, verdicts=verdicts),
         arcs=EdgeSet.merged(sets).arcs(starts[-1], last.undirected) if sets else no_arcs,
         edge_sets=sets,
         links=tuple(links),
     )
-
-
-def _timeline(graph: Table) -> Timeline:
-    assert graph.timeline is not None
-    return graph.timeline

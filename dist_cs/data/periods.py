@@ -22,8 +22,7 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
 
     A row trains or validates only if by that moment its delay had passed and its label was known.
     """
-    line, times = table.timeline, table.times
-    assert line is not None
+    line, times = table.line, table.times
     if table.split is None:
         tested = _latest(table)
     else:
@@ -52,8 +51,7 @@ def split_by_time(table: Table) -> tuple[NDArray[np.int8], float]:
 
 def subsets_between(table: Table, valid_from: float, start: float, end: float) -> NDArray[np.int8]:
     """Return each row's subset under the moments that a split by time has settled. The fit's data ended at `end`."""
-    assert table.timeline is not None
-    tested = (table.times >= start) & table.timeline.mature(end) & (table.labels >= 0)
+    tested = (table.times >= start) & table.line.mature(end) & (table.labels >= 0)
     if table.split is not None:
         tested = table.split == TEST
     usable = _usable(table, labels_to_learn(table, start), start)
@@ -63,8 +61,7 @@ def subsets_between(table: Table, valid_from: float, start: float, end: float) -
 
 def _usable(table: Table, labels: NDArray[np.int8], start: float) -> NDArray[np.bool_]:
     """Mark the rows that may train or validate, given their `labels_to_learn`."""
-    assert table.timeline is not None
-    usable = (table.timeline.mature(start) | _due_at(table, start)) & (labels >= 0)
+    usable = (table.line.mature(start) | _due_at(table, start)) & (labels >= 0)
     return usable if table.split is None else usable & np.isin(table.split, (TRAIN, VALID))
 
 
@@ -91,8 +88,7 @@ def labels_to_learn(table: Table, start: float) -> NDArray[np.int8]:
 
 def _due_at(table: Table, start: float) -> NDArray[np.bool_]:
     """Mark the rows whose label is about the time up to this very moment, as last month's question is."""
-    assert table.timeline is not None
-    return (table.times < start) & (table.times + (table.timeline.delay or 0.0) == start) & (start < table.now)
+    return (table.times < start) & (table.times + (table.line.delay or 0.0) == start) & (start < table.now)
 
 
 def validation_start(times: Times, labels: NDArray[np.int8], what: str, weights: Times | None = None) -> float:
@@ -114,8 +110,7 @@ def validation_start(times: Times, labels: NDArray[np.int8], what: str, weights:
 
 def _latest(table: Table) -> NDArray[np.bool_]:
     """Return the test rows: the latest of the labelled rows whose delay has passed. Equal times stay together."""
-    assert table.timeline is not None
-    mature = table.timeline.mature(table.timeline.now) & (table.labels >= 0)
+    mature = table.line.mature(table.line.now) & (table.labels >= 0)
     if table.no_test or not mature.any():
         return np.zeros(len(table), bool)
     start = _time_at(table.times[mature], table.weights_of(mature), lambda rows: round((1 - TESTED) * rows))
@@ -124,12 +119,11 @@ def _latest(table: Table) -> NDArray[np.bool_]:
 
 
 def _refuse_against_time(table: Table, split: NDArray[np.int8]) -> None:
-    assert table.timeline is not None
     learnt, tested = np.flatnonzero(np.isin(split, (TRAIN, VALID))), np.flatnonzero(split == TEST)
     if len(learnt) and len(tested):
         last, first = learnt[table.times[learnt].argmax()], tested[table.times[tested].argmin()]
         if table.times[last] > table.times[first]:
-            words = table.timeline.clock.words
+            words = table.line.clock.words
             raise InputError(
                 f"The split runs against time: the {NAMES[split[last]]} row {table.ids[last]} is of "
                 f"{words(table.times[last])}, and the test row {table.ids[first]} of {words(table.times[first])}. "

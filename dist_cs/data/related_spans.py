@@ -60,8 +60,7 @@ def table_spans(graph: Table) -> dict[str, TableSpan]:
     spans = {}
     for name, times in _times(graph).items():
         if len(times) >= _FEWEST:
-            assert graph.timeline is not None
-            clock, ordered = graph.timeline.clock, np.sort(times)
+            clock, ordered = graph.line.clock, np.sort(times)
             pause = float(np.diff(ordered, append=max(graph.now, ordered[-1])).max())
             whole_days = clock.dated and bool(at_midnight(ordered[-len(ordered) // 10 :], clock).mean() > 0.5)
             spans[name] = TableSpan(float(ordered[len(ordered) // 100]), float(ordered[-1]), pause, whole_days)
@@ -74,8 +73,7 @@ def check_tables(spans: dict[str, TableSpan], graph: Table) -> list[str]:
     for name, times in _times(graph).items():
         if name not in spans or graph.schema.trusts(name):
             continue
-        assert graph.timeline is not None
-        line, links = graph.timeline, graph.schema.related[name].links
+        line, links = graph.line, graph.schema.related[name].links
         scored_from = graph.now if not graph.timed else float(graph.times.min()) if line.start is None else line.start
         spans[name].refuse_changes(name, times, line, scored_from, parent=len(links) == 1 and OWN in links)
         warnings += spans[name].staleness(name, times, line.clock, graph.now)

@@ -64,20 +64,16 @@ class SavedSplit:
     @classmethod
     def of(cls, table: Table, training: TrainingSet[Any], features: Iterable[str]) -> SavedSplit:
         """Keep the split of a fit. `features` names the columns that the model reads."""
-        split, until = training.split, None
-        if table.timed:
-            until = training.rows.now
-        elif table.looks_ahead:
-            until = table.now if training.test is None else training.test.graph.now
+        split = training.split
         chosen, names = (split != NONE) | (table.labels >= 0), list(features)
         unconfirmed = (table.labels < 0) & ((split != TEST) | (table.split is None))
-        if table.schema.positives_only:
+        if table.task.positives_only:
             chosen, split = np.ones(len(table), bool), np.where(unconfirmed, split + _PSEUDO_NEGATIVE, split)
         split = np.where((table.labels < 0) & (split == TEST), TEST + _UNLABELLED, split).astype(np.int8)
         ids = table.ids.filter(chosen).cast(pa.large_string())
         content = content_digest(table, names)
         cells = row_hashes(table.among(chosen), names) if _only_counts(table) else None
-        drawn = table.split is None
+        drawn, until = table.split is None, training.until
         return cls(
             ids, split[chosen], table.numbered, chosen, names, content, drawn, until, ids[:0], cells, rule=training.rule
         )

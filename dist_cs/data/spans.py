@@ -105,8 +105,7 @@ class Span:
 
     def _history(self, table: Table, times: Times, scored_from: float) -> str | None:
         """History must reach back as far as the fit's did, or be as long, and have no hole."""
-        assert table.timeline is not None
-        clock, span = table.timeline.clock, self.last - self.first
+        clock, span = table.line.clock, self.last - self.first
         needed, thing = max(self.first, scored_from - span), "row" if table.timed else "edge"
         remedy = f"Add the {thing}s from {clock.words(needed)} on"
         remedy += ", and say with --from which are to be scored." if table.timed else "."

@@ -29,12 +29,12 @@ class SplitRule:
     """Under --positives-only the sample alone trains and is judged, and the list has passed over the other rows."""
 
     @classmethod
-    def of(cls, table: Table, split: NDArray[np.int8], seed: int, start: float) -> Self | None:
-        """Return the rule that goes with a sample's split, if labelled rows are left out. Tests begin at `start`."""
+    def of(cls, table: Table, seed: int, moments: tuple[float, float, float] | None = None) -> Self | None:
+        """Return the rule that goes with a sample's split, if labelled rows are left out."""
         if table.weights_of(table.labels >= 0) is None:
             return None
-        if table.timed:
-            return cls(seed, moments=(float(table.times[split == VALID].min()), start, table.now))
+        if moments is not None:
+            return cls(seed, moments=moments)
         if table.split is not None:
             return cls(seed, 0.0 if ((table.split == VALID) & (table.labels >= 0)).any() else CARVED)
         return cls(seed, HELD_OUT, 0.0 if table.no_test else HELD_OUT)

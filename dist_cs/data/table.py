@@ -29,6 +29,7 @@ from dist_cs.read.timing import late_labels
 
 if TYPE_CHECKING:
     from dist_cs.data.split_rule import SplitRule
+    from dist_cs.data.task import Task
 
 
 class Dataset:
@@ -102,6 +103,20 @@ class Table:
         return table.check_trusted(options.get("trust")).at_its_moment(reader.read_options)._warned()
 
     @property
+    def task(self) -> Task:
+        """What is to be predicted of these rows."""
+        from dist_cs.data.task import Task  # which builds on this module
+
+        return Task.of(self.schema, timed=self.timed, looks_ahead=self.looks_ahead)
+
+    @property
+    def line(self) -> Timeline:
+        """The timeline, where there must be one."""
+        if self.timeline is None:
+            raise InputError("--as-of needs times. Name their column with --time.")
+        return self.timeline
+
+    @property
     def times(self) -> Times:
         """Each row's time, for rows that are timed."""
         if self.timeline is None or self.timeline.times is None:
@@ -116,7 +131,7 @@ class Table:
     @property
     def dated(self) -> bool:
         """Whether each row has a time that is a date, and so has an hour and a weekday."""
-        return self.timeline is not None and self.timed and self.timeline.clock.dated
+        return self.timed and self.line.clock.dated
 
     @property
     def looks_ahead(self) -> bool:
@@ -217,21 +232,21 @@ class Table:
 
     def label_counts(self) -> tuple[int, int, int]:
         """Count the timed rows whose delay has passed, and the cleared rows and the cases that are known by now."""
-        assert self.timeline is not None
-        given = self.timeline.verdicts
+        given = self.line.verdicts
         labels = self.labels if given is None else given.before(self.now).latest(len(self))[0]
-        return self.count(self.timeline.mature(self.now)), self.count(labels == 0), self.count(labels == 1)
+        return self.count(self.line.mature(self.now)), self.count(labels == 0), self.count(labels == 1)
 
     def as_of(self, moment: Any) -> Self:
         """Return what was known before a moment: the earlier rows and edges, and the labels that had arrived.
 
         The moment is a date or, where the times are numbers, a number. Nothing later leaves a trace in the result.
         """
-        if self.timeline is None:
-            raise InputError("as_of needs times. Name their column with time= as the data is read.")
-        if not isinstance(moment, float):  # a float is in the timeline's own unit already
-            moment = self.timeline.clock.moment(moment, "--as-of", self.schema)
-        return self.before(moment)
+        return self.before(self._moment(moment))
+
+    def _moment(self, given: Any) -> float:
+        """A float is in the timeline's own unit already."""
+        line = self.line
+        return given if isinstance(given, float) else line.clock.moment(given, "--as-of", self.schema)
 
     def before(self, moment: float) -> Self:
         """Do what `as_of` does, for a moment in the timeline's own unit."""
@@ -239,8 +254,7 @@ class Table:
 
     def labelled_at(self, moment: float | None) -> Self:
         """Return all these rows, with the labels that were known before a moment, or else by the end of the data."""
-        line = self.timeline
-        assert line is not None
+        line = self.line
         if moment is None and not line.on_edges:
             return replace(self, labels=line.final_labels(self.labels, self.split), reviewed=line.reviewed(len(self)))
         then = line.before(line.now if moment is None else moment)
@@ -310,13 +324,12 @@ class Table:
         table = self.labelled_at(moment)
         if moment is not None or self.looks_ahead:
             table = table._cut().among(self.exists(table.now))
-        assert table.timeline is not None
         if not len(table):
             raise InputError(f"Nothing in the data is from before --as-of {as_of}. Give a later one.")
         table.check_start(read_options)
         if as_of is not None:
             return table
-        return replace(table, warnings=(*table.warnings, *late_labels(line, table.timeline, bool(self.schema.related))))
+        return replace(table, warnings=(*table.warnings, *late_labels(line, table.line, bool(self.schema.related))))
 
     def check_start(self, read_options: ReadOptions) -> None:
         """Refuse a --from that leaves no row to rank."""

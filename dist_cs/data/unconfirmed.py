@@ -18,24 +18,17 @@ MOST = 200_000  # unconfirmed rows that train and validate
 PER_CASE = 20  # or this many for each confirmed one, if that is more
 
 
-def with_pseudo_negatives(table: Rows, seed: int) -> Rows:
-    """Return an ordinary labelled table, in which a row that had its chance to be confirmed is of the other class."""
-    table, line = replace(table, schema=replace(table.schema, positives_only=False)), table.timeline
-    if table.looks_ahead:  # the outcomes of each earlier moment do this already
-        return table
-    if table.timed and line is not None and line.verdicts is not None:
-        line = replace(line, delay=line.delay or 0.0, unlabelled="innocent", positives_only=False)
-        return replace(table, timeline=line, labels=line.final_labels(table.labels, table.split))
-    split = _completed_split(table, seed)
+def with_pseudo_negatives(table: Rows, split: NDArray[np.int8] | None) -> Rows:
+    """Return a table under this split, in which every row that could have been confirmed has a label."""
     if split is not None and not (table.labels[split == VALID] == 1).any():
         split = np.where(split == VALID, np.int8(TRAIN), split)  # the valid rows are then drawn from both subsets
     return replace(table, labels=np.where(table.askable, np.maximum(table.labels, 0), table.labels), split=split)
 
 
-def _completed_split(table: Table, seed: int) -> NDArray[np.int8] | None:
+def completed_split(table: Table, seed: int) -> NDArray[np.int8] | None:
     """Return the given split. If it trains on labelled rows alone, the others join its subsets in the same shares."""
     split, labelled = table.split, table.labels >= 0
-    if split is None or table.timed or (split[~labelled] == TRAIN).any():
+    if split is None or (split[~labelled] == TRAIN).any():
         return split
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(~labelled & (split == NONE) & table.askable))
     lacking = [subset for subset in (TRAIN, VALID, TEST) if not (split[~labelled] == subset).any()]

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from dist_cs.data.graph import Graph
 from dist_cs.data.moments import moment_of
 from dist_cs.data.table import Table
+from dist_cs.data.task import HorizonTask
 from dist_cs.decision.comparison import Against, compare
 from dist_cs.decision.leads import ranked_rows
 from dist_cs.decision.weighting import with_weights
@@ -66,9 +67,9 @@ class Baseline:
         if self.model.saved_split_.until is not None:
             subsets = np.where(table.times < self.model.saved_split_.until, np.int8(TRAIN), subsets)
         seen = np.isin(subsets, (TRAIN, VALID))
-        fair = ~seen & ((table.labels >= 0) | table.schema.positives_only)
-        if table.timed and table.timeline is not None:
-            fair &= table.timeline.mature(table.now)
+        fair = ~seen & table.task.has_outcome(table)
+        if table.timed:
+            fair &= table.line.mature(table.now)
         if table.split is not None:
             fair &= table.split == TEST
         if not fair.any():
@@ -108,7 +109,7 @@ class Baseline:
             rehearsal=leads.rehearsal is not None,
             placing=placing,
         )
-        tested = (new.split_[ranked] == TEST) & ((leads.rows.labels >= 0) | table.schema.positives_only)
+        tested = (new.split_[ranked] == TEST) & table.task.has_outcome(leads.rows)
         ours = leads.judged(new.budget)
         if placing is not None and new.budget is not None and leads.rows.review.allowed is not None:
             own, placing = new.placed(
@@ -128,10 +129,10 @@ class Baseline:
     def _check_question(self, table: Table, rows: Table) -> None:
         if table.no_test:
             raise InputError("--against compares the models on test rows, but --no-test leaves none. Leave out one.")
-        line, until, horizon = table.timeline, self.model.saved_split_.until, self.model.schema_.horizon
-        alike = (until is not None) == (table.timed or table.looks_ahead) and (horizon is None) != table.looks_ahead
-        if alike and line is not None and horizon is not None:
-            alike = line.clock.duration(horizon, "--horizon") == line.horizon
+        task, until = self.model.task_, self.model.saved_split_.until
+        alike = type(task) is type(table.task)
+        if alike and isinstance(task, HorizonTask):
+            alike = table.line.clock.duration(task.horizon, "--horizon") == table.line.horizon
         if not alike:
             raise InputError(
                 "The earlier model was fitted with another --time or --horizon, so no test is fair to both. Give the "
@@ -139,14 +140,14 @@ class Baseline:
             )
         if not rows.ids.equals(table.ids):
             raise InputError("The earlier model finds other rows in these files. Give the input flags that it had.")
-        if table.looks_ahead and line is not None and until is not None and until > _test_moment(table):
+        if isinstance(task, HorizonTask) and until is not None and until > _test_moment(table):
+            words = table.line.clock.words
             raise InputError(
-                f"The earlier model learnt from what happened until {line.clock.words(until)}, but the test period "
-                f"starts at {line.clock.words(_test_moment(table))}. Wait for more data, or leave out --against."
+                f"The earlier model learnt from what happened until {words(until)}, but the test period "
+                f"starts at {words(_test_moment(table))}. Wait for more data, or leave out --against."
             )
 
 
 def _test_moment(table: Table) -> float:
-    assert table.timeline is not None
-    assert table.timeline.horizon is not None
-    return table.now - table.timeline.horizon
+    assert table.line.horizon is not None
+    return table.now - table.line.horizon

@@ -64,11 +64,10 @@ class Decider:
         self, table: Table, margins: np.ndarray, split: np.ndarray | None, base_rate: float | None
     ) -> np.ndarray:
         """Return the margins, lowered for the rows that a list of confirmed cases passed over."""
-        if self.pu_calibration is None or base_rate is None:
+        if self.pu_calibration is None or base_rate is None or split is None:
             return margins
-        return np.where(
-            self.pu_calibration.passed_over(table, split), margins - self.pu_calibration.discount(base_rate), margins
-        )
+        passed_over = table.task.passed_over(table, split, tests_apart=self.pu_calibration.tests_apart)
+        return np.where(passed_over, margins - self.pu_calibration.discount(base_rate), margins)
 
     def cutoff(self, policy: Policy) -> Cutoff:
         """Return what settles the flags under this policy."""

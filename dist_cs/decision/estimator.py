@@ -19,7 +19,7 @@ from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.spans import Span
 from dist_cs.data.spellings import check_spellings, twin_counts
 from dist_cs.data.table import Dataset, Table, held
-from dist_cs.data.task import Rows, TrainingSet, training_set_of
+from dist_cs.data.task import Rows, Task, TrainingSet, training_set_of
 from dist_cs.decision.baseline import Baseline
 from dist_cs.decision.comparison import Against
 from dist_cs.decision.costs import CostLike, optional_cost
@@ -82,6 +82,7 @@ class Estimator:
     Attributes:
         classes_, costly_class_: The two classes, and the costly one.
         threshold_, threshold_source_: The probability above which rows are flagged, and where it came from.
+        task_: What it predicts: the class of rows, that of timed rows, or what is confirmed within a horizon.
         stages_: What each stage scored on the validation rows, and its weight.
         reliance_, feature_importances_: How far each input moves the scores, by name, and for the features in order.
         warnings_: The warnings of the fit.
@@ -236,6 +237,11 @@ class Estimator:
         return shares / (shares.sum() or 1)
 
     @property
+    def task_(self) -> Task:
+        by_time, has_horizon = self._saved_split.until is not None, self.schema_.horizon is not None
+        return Task.of(self.schema_, timed=by_time and not has_horizon, looks_ahead=has_horizon)
+
+    @property
     def saved_split_(self) -> SavedSplit:
         """What the model remembers of the rows of its fit."""
         return self._saved_split
@@ -264,7 +270,7 @@ class Estimator:
     def judged_scores(self, leads: Leads) -> pa.Table:
         """Return the scores from which the figures come. Under a horizon they are those of the earlier moments."""
         judged = leads.judged(self.budget) if self.past_scores_ is None else self.past_scores_
-        return against_the_rest(judged) if self.schema_.positives_only else judged
+        return against_the_rest(judged) if self.task_.positives_only else judged
 
     def find_leads(self, table: Table) -> Leads:
         """Score these rows, and return the queue that follows."""
@@ -310,30 +316,29 @@ class Estimator:
     def _training_set(self, table: Rows, seed: int, *, refuse_leaks: bool = True) -> TrainingSet[Rows]:
         """Return what the fit learns from, or refuse a base rate that the confirmed cases rule out."""
         training = training_set_of(table, seed, refuse_leaks=refuse_leaks)
-        if table.schema.positives_only:
+        if table.task.positives_only:
             others, cases = np.bincount(training.rows.labels[np.isin(training.subsets, (TRAIN, VALID))])
             check_base_rate(self.base_rate, cases / (cases + others / training.kept))
         return training
 
     def _remember(self, table: Table, training: TrainingSet[Any]) -> list[str]:
         """Decide on the fitted rows, and keep their schema, split and profile. Return any warnings about the scores."""
-        unlabelled = None if table.timeline is None else table.timeline.settled().unlabelled
+        task, unlabelled = table.task, None if table.timeline is None else table.timeline.settled().unlabelled
         self.schema_, self.split_ = replace(table.schema, unlabelled=unlabelled), training.split
         self._saved_split = kept = SavedSplit.of(table, training, self.encoder_.is_text)
         self.scores_, leads = self._fitted_leads(table)
         self._saved_split = kept.with_queue(leads.rows.ids.filter(leads.queued & (leads.rows.labels < 0)))
-        profile = Profile.of(
-            table if table.looks_ahead else replace(training.rows, features=with_calendar(training.rows))
-        )
+        usual = task.usual_rows(table, training)
+        profile = Profile.of(replace(usual, features=with_calendar(usual)))
         share = float(np.mean(table.labels[table.labels >= 0])) if (table.labels >= 0).any() else 0.0
         twins = twin_counts(table.with_link_values()) if isinstance(table, Graph) else {}
         profile = replace(profile, span=Span.of(table), costly_share=share, twins=twins, tables=table_spans(table))
         self.decider_ = replace(self.decider_, profile=profile, usual=Usual.of(table, leads, self.policy()))
-        if table.schema.positives_only:  # its labels are no sample of the rows, and do not count the catches
+        if task.positives_only:  # its labels are no sample of the rows, and do not count the catches
             return bound_warnings(self.base_rate)
-        if table.looks_ahead:
+        if self.past_scores_ is not None:
             return expectation_warnings(self.past_scores_)
-        if table.timed:
+        if task.by_time:
             return sample_warnings(training.rows) + expectation_warnings(leads.judged(None))
         return sample_warnings(table)
 
@@ -382,7 +387,7 @@ class Estimator:
 
     def _check_cases(self, table: Table, profile: Profile) -> None:
         """Refuse rows that have lost the cases which the fit knew among them, since those are inputs."""
-        if not self.uses_labels_ or not (table.timed or table.looks_ahead) or self._predates_fit(table):
+        if not self.uses_labels_ or not table.task.by_time or self._predates_fit(table):
             return
         known, label = self._saved_split.labelled(table), table.schema.label or "label"
         expected = (profile.costly_share or 0) * known.sum()

@@ -12,10 +12,8 @@ import numpy as np
 import scipy  # its optimisers are slow to import, and load at first use
 from scipy.special import expit, log_expit, logit
 
-from dist_cs.data.table import Table
 from dist_cs.decision.calibration import Calibration
 from dist_cs.errors import InputError
-from dist_cs.read.subsets import LATER, TEST, TRAIN, VALID
 
 _GROUPS = 2_000  # of margins that a model keeps, for each of the two kinds of row
 _PRIOR = 0.5  # the precision of a normal prior on log(slope), as in Platt scaling
@@ -82,19 +80,6 @@ class PUCalibration:
     def discount(self, base_rate: float) -> float:
         """Return what a row's margin loses by not being on the list. Bayes' rule multiplies its odds by 1 - c."""
         return float(-np.log1p(-self.coverage(base_rate)) / self.calibration(base_rate).slope)
-
-    def passed_over(self, table: Table, split: np.ndarray | None) -> np.ndarray:
-        """Mark the rows that the list could have held. A row that is new since the fit has not had that chance."""
-        if split is None or table.looks_ahead:
-            return np.zeros(len(table), bool)
-        learnt = np.isin(split, (TRAIN, VALID))
-        if table.timed:  # from the test period on, a score uses nothing that came after its row
-            return learnt
-        if not (learnt & (table.labels == 1)).any():  # without the list, its cases are among the rest again
-            return np.zeros(len(table), bool)
-        if self.tests_apart or table.split is not None:
-            return np.asarray((split != LATER) & (split != TEST))
-        return np.asarray(split != LATER)
 
 
 def check_base_rate(base_rate: float | None, share: float) -> None:

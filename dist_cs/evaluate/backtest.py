@@ -15,9 +15,9 @@ import pyarrow as pa
 from sklearn.base import clone
 
 from dist_cs.data.graph import Graph
-from dist_cs.data.moments import moment_of, outcomes_after
+from dist_cs.data.moments import moment_of
 from dist_cs.data.table import Dataset, Table, held
-from dist_cs.data.task import check_unlabelled, training_set_of
+from dist_cs.data.task import HorizonTask, TimedTask, training_set_of
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.expectations import expectation_warnings
 from dist_cs.decision.leads import Leads
@@ -97,7 +97,7 @@ def run_periods(model: Estimator, data: Table, count: int, parts: Location | Non
     """
     periods = _plan(data, count, model.seed)
     model.policy().row_costs(data)
-    busy, clock = [period for period in periods if _has_rows(data, period)], _timeline(data).clock
+    busy, clock = [period for period in periods if _has_rows(data, period)], data.line.clock
     run = {"workers": 1, "restarts": 0}
     scored: dict[_Period, _PeriodScores] = {}
     with closing(
@@ -161,9 +161,9 @@ def _in_turn(
 
 def _plan(data: Table, count: int, seed: int) -> list[_Period]:
     """Return the periods in order, or refuse a backtest that could not be finished."""
-    line = _timeline(data)
     _check(data, count)
-    check_unlabelled(data)
+    data.task.check(data)
+    line = data.line
     assert line.horizon is not None
     periods: list[_Period] = []
     for back in range(count):
@@ -187,7 +187,9 @@ def _plan(data: Table, count: int, seed: int) -> list[_Period]:
 
 
 def _check(data: Table, count: int) -> None:
-    line = _timeline(data)
+    if not isinstance(data, Table) or data.event_times is None:
+        raise InputError("A backtest needs times. Name their column with --time.")
+    line = data.line
     if line.horizon is None:
         raise InputError("A backtest needs the length of a period. Give it as --horizon.")
     if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
@@ -196,7 +198,6 @@ def _check(data: Table, count: int) -> None:
         raise InputError("In a backtest the periods make the split. Leave out --split and --splits.")
     if line.start is not None:
         raise InputError("In a backtest each period ranks its own rows. Leave out --from, and choose with --periods.")
-    assert data.event_times is not None
     span, words = line.now - float(data.event_times.min()), line.clock.span_words
     if line.horizon >= span:
         raise InputError(
@@ -210,20 +211,19 @@ def _check(data: Table, count: int) -> None:
         )
 
 
+def _task(data: Table) -> TimedTask | HorizonTask:
+    return cast(TimedTask | HorizonTask, data.task)
+
+
 def _has_rows(data: Table, period: _Period) -> bool:
-    return not data.timed or bool(_within(data, period).any())
-
-
-def _within(data: Table, period: _Period) -> np.ndarray:
-    return (data.times >= period.start) & (data.times < period.end)
+    return not data.timed or bool(_task(data).asked_in(data, *period).any())
 
 
 def _to_fit(then: Table) -> Table:
     """Return what `fit --as-of` would read. For timed rows the horizon is only a period's length, so it goes."""
-    line, schema = _timeline(then), then.schema
     if then.timed:
-        line, schema = replace(line, horizon=None), replace(schema, horizon=None)
-    return replace(then, timeline=line, schema=schema, no_test=True, warnings=())
+        then = replace(then, timeline=replace(then.line, horizon=None), schema=replace(then.schema, horizon=None))
+    return replace(then, no_test=True, warnings=())
 
 
 def _score(
@@ -240,12 +240,12 @@ def _score(
         try:
             then = _to_fit(data.as_of(period.start))
             if isinstance(then, TableSample) and then.timed:  # nobody reads the scores of the fit's own rows
-                line = replace(_timeline(then), start=float(then.times.max()))
+                line = replace(then.line, start=float(then.times.max()))
                 then = replace(then, timeline=line, history_until=period.end)
                 ended = data.as_of(period.end)  # on a cluster, drawing it later would stop the fit's workers
             model.fit(then)
         except InputError as error:
-            raise InputError(f"{_cannot_train(_timeline(data), period)} {error}") from None
+            raise InputError(f"{_cannot_train(data.line, period)} {error}") from None
         run, unreachable = dict(model.run_), 0 if data.timed else moment_of(cast(Graph, data), period.start).unreachable
         if data.timed:
             del then
@@ -258,7 +258,7 @@ def _score(
             outcome = outcome_in_parts(tallies, scores, unreachable)
         else:
             leads = model.find_leads(then) if data.timed else model.leads(then, model.scores_)
-            scores = judge(leads, data.among(_within(data, period) if data.timed else data.exists(period.start)))
+            scores = judge(leads, data.among(_task(data).asked_in(data, *period)))
             outcome = outcome_of(scores, unreachable, policy)
     notes = [str(one.message) for one in caught if issubclass(one.category, DistCSWarning)]
     return _PeriodScores(scores, outcome, notes, run)
@@ -267,19 +267,15 @@ def _score(
 def _rows_of(period: _Period, model: Estimator, ended: Table) -> Table:
     """Return a period's rows as they came in, given the data as of its end."""
     then = ended.as_given()  # a pause in it is no missing export
-    line = replace(_timeline(then), start=period.start, horizon=None, unlabelled=model.schema_.unlabelled)
+    line = replace(then.line, start=period.start, horizon=None, unlabelled=model.schema_.unlabelled)
     # Earlier labels arrive through the timeline. A row's own comes after its review, so it makes no row known.
     return replace(then, timeline=line).without_labels()
 
 
 def _with_outcomes(period: _Period, leads: Leads, later: Table) -> pa.Table:
     """Return a period's scores as test rows, with the labels that the same rows have `later`."""
-    line, scores = _timeline(later), leads.scores
-    if later.timed:  # under --positives-only, a review of a row that was never confirmed counts as a miss
-        labels = np.maximum(later.labels, 0) if later.schema.positives_only else later.labels
-        labels, asked = np.where(line.mature(line.now), labels, -1), np.ones(len(later), bool)
-    else:
-        asked = (labels := outcomes_after(later, period.start)) >= 0
+    line, scores = later.line, leads.scores
+    labels, asked = _task(later).outcomes(later, period.start)
     if leads.rows.review.allowed is not None:  # a row that may not be queued is neither a catch nor a miss
         asked &= leads.rows.review.allowed
     columns = {"label": pa.array(labels, pa.int8(), mask=labels < 0), "split": pa.repeat("test", len(scores))}
@@ -305,9 +301,3 @@ def _once_each(by_period: dict[str, list[str]]) -> list[str]:
 
 def _cannot_train(line: Timeline, period: _Period) -> str:
     return f"No model can be fitted for the period from {line.clock.words(period.start)}."
-
-
-def _timeline(data: Table) -> Timeline:
-    if not isinstance(data, Table) or data.timeline is None or not (data.timed or data.timeline.on_edges):
-        raise InputError("A backtest needs times. Name their column with --time.")
-    return data.timeline

@@ -23,7 +23,7 @@ def related_events(plan: HistoryPlan, graph: Graph) -> tuple[Events, dict[str, E
     keys = {name: database.keys[found] for name in links[ROWS] if (found := match(name, database.keys)) is not None}
     if len(keys) < len(links[ROWS]):
         raise InputError("The rows lack a link that they had at the fit. Read them with like=, and the same links.")
-    tables = table_events(plan, database, at_the_end=not (graph.timed or graph.looks_ahead))
+    tables = table_events(plan, database, at_the_end=not graph.task.by_time)
     return Events(_scored_at(graph, database), keys, graph.features), tables
 
 

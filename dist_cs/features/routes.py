@@ -89,7 +89,7 @@ class _Declaring:
     @cached_property
     def _children(self) -> list[str]:
         """Where time counts, a table that has none would show its later rows, unless it has no such rows."""
-        always = not (self.graph.timed or self.graph.looks_ahead)
+        always = not self.graph.task.by_time
         tables = self.database.tables.items()
         named = [name for name, table in tables if always or table.times is not None or table.schema.timeless]
         return [ROWS, *named] if self.graph.timed else named
@@ -105,7 +105,7 @@ class _Declaring:
         """Say whether a table's rows can have that parent, which one that was always there cannot if it came later."""
         if parent not in self._parents:
             return False
-        return not (self.graph.timed or self.graph.looks_ahead) or self._is_timed(table) or not self._is_timed(parent)
+        return not self.graph.task.by_time or self._is_timed(table) or not self._is_timed(parent)
 
     def _is_timed(self, table: str) -> bool:
         return table == ROWS or self.database.tables[table].times is not None

@@ -33,7 +33,7 @@ def read_baseline(run: Place, inputs: Inputs) -> Baseline:
         with silenced():  # the new fit has warned of the same files
             rows = inputs.read(model)
     except InputError as error:
-        if listed and not model.schema_.positives_only:
+        if listed and not model.task_.positives_only:
             raise InputError(
                 f"The model of --against {run} was fitted without --positives-only, and cannot read these files as it "
                 f"did its own. Leave out --against. It said: {error}"

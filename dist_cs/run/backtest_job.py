@@ -78,8 +78,7 @@ def _metrics(
     run: BacktestRun,
     warned: list[str],
 ) -> BacktestMetrics:
-    line, cost = table.timeline, model.policy().cost
-    assert line is not None
+    line, cost = table.line, model.policy().cost
     assert line.horizon is not None
     other, costly = table.classes or (0, 1)
     facts: dict[str, Any] = {

@@ -72,7 +72,7 @@ def run_metrics(
         "review_cost": policy.review_cost,
         "budget": model.budget,
         "base_rate": model.base_rate,
-        "positives_only": model.schema_.positives_only,
+        "positives_only": model.task_.positives_only,
         "sample_rows": model.decider_.rows,
         "sample_rate": model.decider_.share,
         "threshold": model.threshold_,

@@ -57,7 +57,7 @@ class Evidence:
             source = f"The rank, the queue and the case are those of the run: {self.run.metrics['command_line']}."
             warnings = list(dict.fromkeys([*warnings, *self.run.metrics["warnings"]]))
         amounts = list(choose_amounts(table)) if isinstance(table, Graph) and table.timed else []
-        clock = table.timeline.clock if table.timeline and table.timed else None
+        clock = table.line.clock if table.timed else None
         page = RowPage(subject, source, view.class_words, warnings, clock, amounts, self.model.review_cost)
         with writing(file):
             file.parent.make_folder()

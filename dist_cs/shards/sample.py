@@ -162,15 +162,9 @@ class TableSample(Table):
 
     def as_of(self, moment: Any) -> Self:
         """Draw a new sample, on which nothing later has any bearing."""
-        if self.timeline is None:
-            return super().as_of(moment)  # which refuses
-        if not isinstance(moment, float):
-            moment = self.timeline.clock.moment(moment, "--as-of", self.schema)
-        drawn = draw(self.maker.at(moment, self.scanner), self.scanner)
+        drawn = draw(self.maker.at(moment := self._moment(moment), self.scanner), self.scanner)
         if not len(drawn.positions):
-            raise InputError(
-                f"Nothing in the data is from before {self.timeline.clock.words(moment)}. Give a later one."
-            )
+            raise InputError(f"Nothing in the data is from before {self.line.clock.words(moment)}. Give a later one.")
         return self.redrawn(drawn, replace(self.scanner, prepared=drawn.maker.prepared).fetch(drawn.positions))
 
     def before(self, moment: float) -> Self:

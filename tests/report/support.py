@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from dist_cs import Table
 from dist_cs.cases.case import Case
+from dist_cs.data.task import StaticTask
 from dist_cs.decision.calibration import Calibration
 from dist_cs.decision.cutoffs import Cutoff
 from dist_cs.decision.decider import Decider
@@ -52,6 +53,8 @@ STAGES = [
 
 class Model(Estimator, SimpleNamespace):
     """A model whose margins are given."""
+
+    task_ = StaticTask(positives_only=False)
 
 
 def run_of(margins, labels, split, *, text="amount", ids=None, stages=STAGES, by=None, cases=(), **policy):

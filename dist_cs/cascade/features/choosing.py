@@ -7,7 +7,6 @@ from itertools import groupby
 
 import numpy as np
 
-from dist_cs.data.digests import hashes_of
 from dist_cs.data.graph import Graph
 from dist_cs.errors import warn
 from dist_cs.features.calendar import with_calendar
@@ -71,7 +70,7 @@ def _sample(graph: Graph, split: Array, seed: int) -> Array:
     asked = np.zeros(len(graph), bool)
     for label, most in enumerate((_OTHERS, _COSTLY)):
         rows = np.flatnonzero((split == TRAIN) & (graph.labels == label))
-        asked[rows[np.argsort(uniform(hashes_of(graph, rows), seed, 2), kind="stable")[:most]]] = True
+        asked[rows[np.argsort(uniform(graph.task.hashes(graph, rows), seed, 2), kind="stable")[:most]]] = True
     return asked
 
 
