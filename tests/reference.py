@@ -12,7 +12,7 @@ import dist_cs
 from dist_cs.decision.estimator import Estimator
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "python.md"
-_METHODS = ("fit", "queue", "score_table", "predict", "predict_proba", "margins", "explain", "save")
+_METHODS = ("fit", "queue", "score_table", "predict", "predict_proba", "margins", "explain", "write_scores", "save")
 _SECTION = re.compile(r"^(Args|Attributes|Keyword Args|Example):\n", re.MULTILINE)
 _INTRODUCTION = """# Python reference
 
@@ -56,8 +56,8 @@ def page():
         groups[_group(name, one)].append(_entry(name, one))
     groups["Data"].append(_shared("Keywords of the readers", dist_cs.Graph.read, _READERS))
     groups["Estimators"].append(_shared("Keywords of every estimator", dist_cs.CIHL, _ESTIMATORS))
-    for title, owner, more in (("graph", dist_cs.CascadeGNN, ["write_scores"]), ("table", dist_cs.CIHL, [])):
-        methods = {name: getattr(owner, name) for name in (*_METHODS, *more)}
+    for title, owner in (("graph", dist_cs.CascadeGNN), ("table", dist_cs.CIHL)):
+        methods = {name: getattr(owner, name) for name in _METHODS}
         rows = [(_call(name, method), inspect.getdoc(method)) for name, method in methods.items()]
         groups["Estimators"].append(f"### Methods of the {title} estimators\n\n{_table('Method', rows)}")
     attributes = described(sections(Estimator)["Attributes"])

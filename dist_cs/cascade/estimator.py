@@ -1,7 +1,7 @@
 """The cascade as a scikit-learn style estimator of graphs."""
 
 from dataclasses import asdict, replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,8 +32,6 @@ from dist_cs.features.links import FitHistory
 from dist_cs.gnn.network import Array
 from dist_cs.memory import release_freed_memory
 from dist_cs.read.subsets import NONE, TRAIN, VALID
-from dist_cs.shards.sample import GraphSample
-from dist_cs.shards.scores import Deciding, Ranked
 from dist_cs.store.location import Place
 
 
@@ -198,16 +196,14 @@ class CascadeGNN(FittedCascade, BaseEstimator):
         if training.moments is not None:
             clock = graph.line.clock
             learnt = with_weights(
-                self._scores(training.rows, self.margins_, training.subsets), _weights(training.rows, graph)
+                self.scoring(training.rows).decided(self.margins_, training.subsets), _weights(training.rows, graph)
             )
             periods = [learnt.append_column("period", clock.column(training.moments)).filter(training.subsets != NONE)]
             if training.test is not None:
                 then = training.test.graph
-                margins, placing = self._later_margins(then), None
-                if self.budget is not None and then.unheld:
-                    how = Deciding(self.decider_, self.policy(), self._rehearsal(then), False)
-                    _, placing = self._ranking(cast(GraphSample, then), Ranked.placed, fitted=True, how=how)
-                scores = with_weights(self._scores(then, margins, None, placing), _weights(then, graph))
+                margins, scoring = self._later_margins(then), replace(self.scoring(then), in_fit=True)
+                placing = None if self.budget is None else scoring.placing()
+                scores = with_weights(scoring.decided(margins, None, placing), _weights(then, graph))
                 tested = training.test.judged(scores)
                 periods.append(tested.append_column("period", clock.column(np.full(len(tested), then.now))))
             self.past_scores_ = pa.concat_tables(periods)

@@ -30,6 +30,7 @@ from dist_cs.data.saved_split import MatchedSplit
 from dist_cs.data.table import Dataset, Table, held
 from dist_cs.decision.blend import mix
 from dist_cs.decision.costs import optional_cost
+from dist_cs.decision.drift import check_rows
 from dist_cs.decision.explainer import Explainer
 from dist_cs.decision.reasons import check_top, feature_table, find_rows, reason_table
 from dist_cs.decision.scores import known_rows
@@ -43,7 +44,7 @@ from dist_cs.read.names import match
 from dist_cs.read.options import Label
 from dist_cs.shards import drawing
 from dist_cs.shards.estimator import BlockEstimator
-from dist_cs.shards.sample import GraphSample, TableSample
+from dist_cs.shards.sample import TableSample
 from dist_cs.shards.scores import MARGINS
 from dist_cs.store.records import from_state
 
@@ -61,7 +62,7 @@ class FittedCascade(BlockEstimator):
 
     def predict_proba(self, graph: Graph | Dataset) -> Array:
         """A row per node and a column per class of `classes_`. The second column is the costly class."""
-        costly = self._probabilities(graph)
+        costly = self.scoring(graph).probabilities()
         return np.column_stack([1 - costly, costly])
 
     def predict(self, graph: Graph | Dataset) -> Array:
@@ -74,8 +75,8 @@ class FittedCascade(BlockEstimator):
         The columns are id, kind, name, effect, words and code. An effect is what the node's log odds lose when that
         input and those like it take their usual values, or when that neighbour goes.
         """
-        graph = self._table(graph).including(ids)
-        matched, model, decider = self._match_split(graph), self._model, self.decider_
+        graph = check_graph(self.scoring(graph).rows.including(ids))
+        matched, model, decider = self._saved_split.match(graph), self._model, self.decider_
         check_top(top)
         model_input, nodes = self._model_input(graph), find_rows(graph, ids)
         named = named_inputs(model, descriptions(model_input), decider.profile)
@@ -96,9 +97,9 @@ class FittedCascade(BlockEstimator):
         reasons = GraphReasons(view, decider.calibration.slope, decider.share, probability, explainer.wording.own)
         return reason_table(graph.ids.take(nodes), list(reasons.of(model_input.numbers(nodes), found)))
 
-    def _feature_table(self, table: Table) -> pa.Table:
+    def held_features(self, table: Table) -> pa.Table:
         graph = check_graph(table)
-        matched, model_input = self._match_split(graph), self._model_input(graph)
+        matched, model_input = self._saved_split.match(graph), self._model_input(graph)
         named, words = named_inputs(self._model, descriptions(model_input), self.decider_.profile), class_words(graph)
         derived, _ = self._on_workers(model_input, matched, lambda scorer: list(derived_columns(scorer, named, words)))
         return feature_table(graph, [one.key for one in named.read if one.own], derived)
@@ -142,18 +143,14 @@ class FittedCascade(BlockEstimator):
 
     def _table(self, rows: Any) -> Graph:
         self._check_fitted()
-        graph = check_graph(rows)
-        return replace(graph, saved_split=self._saved_split) if isinstance(graph, GraphSample) else graph
+        return check_graph(rows)
 
-    def _match_split(self, graph: Graph) -> MatchedSplit:
-        return self._saved_split.match(graph)
-
-    def _held_margins(self, table: Table) -> Array:
+    def held_margins(self, table: Table) -> Array:
         graph = check_graph(table)
-        margins = self._score(graph, self._match_split(graph), Scorer.stage_margins)
+        margins = self._score(graph, self._saved_split.match(graph), Scorer.stage_margins)
         return mix(margins, self._model.weights)[: len(graph)]
 
-    def _with_margins(self, sample: TableSample, matched: MatchedSplit, work: Callable[[Group], T], fitted: bool) -> T:
+    def with_margins(self, sample: TableSample, matched: MatchedSplit, work: Callable[[Group], T], in_fit: bool) -> T:
         def scored(scorer: Scorer) -> T:
             scorer.stage_margins()
             scorer.runner.release()
@@ -163,7 +160,7 @@ class FittedCascade(BlockEstimator):
         graph = check_graph(sample)
         return (
             self._in_fit(self._model.model_input(graph), matched, scored)
-            if fitted
+            if in_fit
             else self._score(graph, matched, scored)
         )
 
@@ -176,7 +173,7 @@ class FittedCascade(BlockEstimator):
     def _score(self, graph: Graph, matched: MatchedSplit, work: Callable[[Scorer], T]) -> T:
         """Return what `work` makes of the graph, with a warning for each way in which it is unlike the fitted one."""
         model_input = self._model_input(graph)
-        notes = self._model.spec.warnings(graph) + self._drift(graph)
+        notes = self._model.spec.warnings(graph) + check_rows(self, graph)
         if self._model.relations and graph.undirected and not self._model.undirected:
             notes.append("The model was fitted on a directed graph, but this one is undirected, so scores may be off.")
         by_split = self.uses_labels_ and self._model.settings.label_inputs

@@ -203,6 +203,17 @@ class Graph(Table):
         """Return these rows with the values of their links, which a graph in memory always has."""
         return self
 
+    def first_seen(self, start: float) -> tuple[Times, dict[str, Times]]:
+        """Return the times of the rows from a moment on and, for each link, when their values were first held.
+
+        A value counts in any role, and a blank has NaN.
+        """
+        first, rows = dict[str, Times](), self.times >= start
+        for link in self.links:
+            np.minimum.at(first.setdefault(link.kind, np.full(len(link.values) + 1, np.inf)), link.codes, self.times)
+        seen = {link.name: np.where(link.codes < 0, np.nan, first[link.kind][link.codes])[rows] for link in self.links}
+        return self.times[rows], seen
+
     def _contents(self) -> list[pa.Array | pa.ChunkedArray]:
         return [*(pa.array(link.codes) for link in self.links), *super()._contents()]
 

@@ -205,6 +205,10 @@ class Table:
         """Return these rows with those of some ids too, if they are a sample that lacks them."""
         return self
 
+    def places(self) -> NDArray[np.intp]:
+        """Return the place of each of these rows among all that they stand for, in input order."""
+        return np.arange(len(self))
+
     def held_as(self, other: Table) -> Self:
         """Return these rows or, if they are a sample, the same ones as another sample of their folder."""
         return self

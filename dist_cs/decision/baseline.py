@@ -100,7 +100,7 @@ class Baseline:
     def _on_test_rows(self, new: Estimator, table: Table) -> tuple[pa.Table, pa.Table]:
         leads, ranked = new.leads(table, new.scores_), ranked_rows(table)
         rows = self.rows.held_as(table).with_split(new.split_, new.saved_split_.rule)  # both read the same labels
-        margins, placing = self.model.placed(rows, new.policy(), rehearsal=leads.rehearsal is not None)
+        margins, placing = self.model.scoring(rows).placed(new.policy(), rehearsal=leads.rehearsal is not None)
         theirs = self.model.decider_.decide(
             replace(leads.rows, review=Review()),
             margins[ranked],
@@ -112,9 +112,8 @@ class Baseline:
         tested = (new.split_[ranked] == TEST) & table.task.has_outcome(leads.rows)
         ours = leads.judged(new.budget)
         if placing is not None and new.budget is not None and leads.rows.review.allowed is not None:
-            own, placing = new.placed(
-                table.with_split(new.split_, new.saved_split_.rule), new.policy(), rehearsal=leads.rehearsal is not None
-            )
+            scoring = new.scoring(table.with_split(new.split_, new.saved_split_.rule))
+            own, placing = scoring.placed(new.policy(), rehearsal=leads.rehearsal is not None)
             ours = new.decider_.decide(leads.rows, own[ranked], new.split_[ranked], new.policy(), placing=placing)
         return with_weights(ours, leads.rows.weights_of()).filter(tested), theirs.filter(tested)
 
@@ -122,7 +121,9 @@ class Baseline:
         assert new.past_scores_ is not None
         start = _test_moment(table)
         moment = moment_of(cast(Graph, replace(table, review=Review())), start)
-        margins, placing = self.model.placed(self.rows.held_as(table).before(start), new.policy(), rehearsal=False)
+        margins, placing = self.model.scoring(self.rows.held_as(table).before(start)).placed(
+            new.policy(), rehearsal=False
+        )
         theirs = moment.judged(self.model.decider_.decide(moment.graph, margins, None, new.policy(), placing=placing))
         return new.past_scores_.filter(pc.field("split") == "test"), theirs
 

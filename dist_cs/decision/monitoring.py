@@ -1,7 +1,8 @@
 """Whether new rows are like the latest ones of the fit: in their flags, their links' values, columns and labels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
-from dist_cs.decision.leads import Leads, ranked_rows
+from dist_cs.decision.leads import Leads
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.profile import Profile
 from dist_cs.decision.weighting import evenly
@@ -70,15 +71,16 @@ class Usual:
         curve = probabilities[-counts], counts / len(probabilities)
         flagged, last_lead = float(np.mean(scores["flag"])), last[0] if last and policy.budget else None
         found = flagged, policy.base_rate, *curve, policy.budget, last_lead
-        if (times := table.event_times) is None or table.unheld:
+        if (times := table.event_times) is None:
             return cls(*found)
+        times = times[evenly(table.weights_of(), len(times))] if table.timed else times
         middle, arrivals = float(np.median(times)), _arrivals(table)
         pause = (
             None
             if arrivals is None
             else float(np.diff(arrivals[arrivals > middle], prepend=middle, append=table.now).max())
         )
-        return cls(*found, _usually_unseen(table), middle, pause)
+        return cls(*found, _usually_unseen(table, times), middle, pause)
 
     def above_cutoff(self, threshold: float, base_rate: float | None) -> float | None:
         """Return the share of the fit's latest rows above a probability."""
@@ -91,10 +93,32 @@ class Usual:
         return self.last_lead if (policy.budget, policy.base_rate) == (self.budget, self.base_rate) else None
 
 
+class NewCounts(NamedTuple):
+    """The new rows among some that were scored."""
+
+    rows: int
+    flagged: int
+    start: float
+
+    @classmethod
+    def counter(cls, table: Table, profile: Profile, threshold: float | None) -> Callable[[Leads], Self]:
+        """Return a function that counts them in any part of a table."""
+        last = profile.span.last if profile.span else -np.inf
+        return partial(cls._of, last if table.timed and table.times.max() > last else -np.inf, threshold)
+
+    @classmethod
+    def _of(cls, after: float, threshold: float | None, leads: Leads) -> Self:
+        scores, times = leads.scores, leads.rows.times if leads.rows.timed else np.full(len(leads.rows), np.inf)
+        flags = scores["flag"].to_numpy() if threshold is None else scores["probability"].to_numpy() > threshold
+        new = times > after
+        return cls(int(new.sum()), int(flags[new].sum()), float(times[new].min(initial=np.inf)))
+
+
 class NewRows(NamedTuple):
     """What there is to compare of the rows that were scored."""
 
-    flags: np.ndarray
+    rows: int
+    flagged: int
     threshold: float | None
     """Above which they were flagged, if there is one such probability."""
     features: pa.Table
@@ -106,23 +130,21 @@ class NewRows(NamedTuple):
     """The time since a label last became known, if labels are inputs."""
 
     @classmethod
-    def of(cls, table: Table, new: np.ndarray, scores: pa.Table, threshold: float | None, reads_labels: bool) -> Self:
-        """Take the `new` ones among a table's scored rows."""
-        ranked = ranked_rows(table)
-        flags = scores["flag"].to_numpy() if threshold is None else scores["probability"].to_numpy() > threshold
-        found = cls(
-            flags[new[ranked]],
-            threshold,
-            table.features.filter(new) if table.features.num_columns else table.features,
-            table.timeline.clock if table.timeline else None,
-        )
+    def of(cls, table: Table, parts: Sequence[NewCounts], threshold: float | None, reads_labels: bool) -> Self:
+        """Describe a table's new rows, given the counts of all its parts."""
+        rows, flagged, starts = zip(*parts, strict=True)
+        start, clock = min(starts), table.timeline.clock if table.timeline else None
+        new = np.flatnonzero(table.times >= start) if table.timed else np.arange(len(table))
+        if (weights := table.weights_of(new)) is not None:  # the rows that are kept all count alike
+            new = new[np.diff(np.cumsum(weights / weights.max()) // 1, prepend=0) > 0]
+        features = table.features.take(new) if table.features.num_columns else table.features
+        found = cls(sum(rows), sum(flagged), threshold, features, clock, start)
         if reads_labels and (arrivals := _arrivals(table)) is not None and len(arrivals):
             found = found._replace(label_age=float(table.now - arrivals[-1]))
-        if not table.timed:
+        if not (table.timed and isinstance(table, Graph) and table.links):
             return found
-        start = float(table.times[new].min())
-        unseen = {name: share_from(first[new], start) for name, first in _first_seen(table).items()}
-        return found._replace(start=start, unseen=unseen)
+        _, first_seen = table.first_seen(start)
+        return found._replace(unseen={name: share_from(first, start) for name, first in first_seen.items()})
 
 
 def later_than_fit(times: Times, profile: Profile, scored: np.ndarray) -> np.ndarray:
@@ -137,7 +159,7 @@ def share_from(first_seen: Times, start: float | Times) -> float:
 
 def compare(rows: NewRows, usual: Usual | None, profile: Profile, policy: Policy) -> tuple[list[Check], list[str]]:
     """Return every comparison, and a warning for each that raises the alarm. Drift has a warning of its own."""
-    if not len(rows.flags):
+    if not rows.rows:
         return [], []
     found = [_flagged(rows, usual, policy), *_unseen(rows, usual), *_label_age(rows, usual, profile)]
     checks = [check for check, _ in found]
@@ -148,7 +170,7 @@ def compare(rows: NewRows, usual: Usual | None, profile: Profile, policy: Policy
 
 
 def _flagged(rows: NewRows, usual: Usual | None, policy: Policy) -> tuple[Check, str]:
-    count, share, then = len(rows.flags), float(rows.flags.mean()), None
+    count, share, then = rows.rows, rows.flagged / rows.rows, None
     if usual is not None and rows.threshold is not None:
         then = usual.above_cutoff(rows.threshold, policy.base_rate)
     elif usual is not None and policy.budget is usual.budget is None:
@@ -168,7 +190,7 @@ def _flagged(rows: NewRows, usual: Usual | None, policy: Policy) -> tuple[Check,
 
 
 def _unseen(rows: NewRows, usual: Usual | None) -> Iterator[tuple[Check, str]]:
-    count = len(rows.flags)
+    count = rows.rows
     for link, share in rows.unseen.items():
         then = None
         if usual is not None and (curve := usual.unseen.get(link)) and rows.start >= usual.settled:
@@ -214,19 +236,14 @@ def _arrivals(table: Table) -> Times | None:
     return table.timeline.verdicts.before(table.now).times
 
 
-def _first_seen(table: Table) -> dict[str, Times]:
-    """Return, for each link of timed rows, when each row's value was first held in any role."""
-    links, first = table.links if isinstance(table, Graph) and table.timed else (), dict[str, Times]()
-    for link in links:
-        np.minimum.at(first.setdefault(link.kind, np.full(len(link.values) + 1, np.inf)), link.codes, table.times)
-    return {link.name: np.where(link.codes < 0, np.nan, first[link.kind][link.codes]) for link in links}
-
-
-def _usually_unseen(table: Table) -> dict[str, list[float]]:
-    if not (first_seen := _first_seen(table)):
+def _usually_unseen(table: Table, even_times: Times) -> dict[str, list[float]]:
+    if not (table.timed and isinstance(table, Graph) and table.links):
         return {}
-    latest = np.argsort(table.times, kind="stable")[-min((len(table) + 1) // 2, _MOST_ROWS) :]
-    places, times = np.arange(len(latest)), table.times[latest]
+    total = table.counts()[0].sum()
+    count = min((total + 1) // 2, _MOST_ROWS)
+    times, first_seen = table.first_seen(float(np.quantile(even_times, 1 - count / total, method="lower")))
+    latest = np.argsort(times, kind="stable")[-count:]
+    places, times = np.arange(len(latest)), times[latest]
     sizes = _WINDOWS ** np.arange(1 + int(np.emath.logn(_WINDOWS, len(latest))))
     starts = [times[places - places % size] for size in sizes]
     return {name: [share_from(first[latest], start) for start in starts] for name, first in first_seen.items()}

@@ -17,10 +17,11 @@ from sklearn.base import clone
 from dist_cs.data.graph import Graph
 from dist_cs.data.moments import moment_of
 from dist_cs.data.table import Dataset, Table, held
-from dist_cs.data.task import HorizonTask, TimedTask, training_set_of
+from dist_cs.data.task import HorizonTask, Rows, TimedTask, training_set_of
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.expectations import expectation_warnings
 from dist_cs.decision.leads import Leads
+from dist_cs.decision.scoring import Judging
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.engine.runtime import local_cores, on_cluster, ray_session
 from dist_cs.engine.tasks import fan_out, in_task, worker_count
@@ -30,7 +31,6 @@ from dist_cs.evaluate.backtest_outcome import Outcome, PeriodMetrics
 from dist_cs.messages import counted
 from dist_cs.read.timeline import Timeline
 from dist_cs.shards.sample import TableSample
-from dist_cs.shards.scores import Judging
 from dist_cs.store.location import Location
 from dist_cs.wording import worded
 
@@ -110,7 +110,7 @@ def run_periods(model: Estimator, data: Table, count: int, parts: Location | Non
             log.info("Scored the period from %s (%d of %d)", clock.words(busy[at].start), len(scored), len(busy))
 
     scores = pa.concat_tables(scored[period].scores for period in busy)
-    nothing = outcome_of(scores.slice(0, 0), 0, model.policy())
+    nothing = outcome_of(scores.slice(0, 0), model.policy())
     figures: list[PeriodMetrics] = [
         {
             "start": clock.words(period.start),
@@ -139,7 +139,9 @@ def _side_by_side(model: Estimator, data: Table, periods: list[_Period], run: di
 
     log.info("Fitting a model for each of %s, on %s", counted(len(periods), "period"), counted(workers, "worker"))
     shared = clone(model).set_params(workers=1, address=None), data
-    yield from fan_out(_score, shared, periods, workers=workers, address=settings["address"], on_retry=count_restart)
+    yield from fan_out(
+        _score_alone, shared, periods, workers=workers, address=settings["address"], on_retry=count_restart
+    )
 
 
 def _in_turn(
@@ -154,7 +156,7 @@ def _in_turn(
     cpus = (settings["workers"] or 1) * (settings.get("threads") or 1)
     with ray_session(settings["address"], cpus=max(cpus, local_cores())) if on_ray else nullcontext(), keep_workers():
         for at, period in enumerate(periods):
-            result = _score((model, data), period, parts, at)
+            result = _score_on_workers(model, data, period, parts, at)
             run["workers"], run["restarts"] = result.run["workers"], run["restarts"] + result.run["restarts"]
             yield at, result
 
@@ -219,47 +221,60 @@ def _has_rows(data: Table, period: _Period) -> bool:
     return not data.timed or bool(_task(data).asked_in(data, *period).any())
 
 
-def _to_fit(then: Table) -> Table:
+def _to_fit(then: Rows) -> Rows:
     """Return what `fit --as-of` would read. For timed rows the horizon is only a period's length, so it goes."""
     if then.timed:
         then = replace(then, timeline=replace(then.line, horizon=None), schema=replace(then.schema, horizon=None))
     return replace(then, no_test=True, warnings=())
 
 
-def _score(
-    shared: tuple[Estimator, Table], period: _Period, parts: Location | None = None, place: int = 0
+def _score_alone(shared: tuple[Estimator, Table], period: _Period) -> _PeriodScores:
+    model, data = shared
+    return _score(model, period, _to_fit(data.as_of(period.start)), None, data)
+
+
+def _score_on_workers(
+    model: Estimator, data: TableSample, period: _Period, parts: Location | None, place: int
 ) -> _PeriodScores:
-    """Fit and score one period, which has this `place` among those that write `parts`."""
-    model, data = clone(shared[0]), shared[1]
+    then, ended = _to_fit(data.as_of(period.start)), None
+    if then.timed:  # nobody reads the scores of the fit's own rows
+        line = replace(then.line, start=float(then.times.max()))
+        then = replace(then, timeline=line, history_until=period.end)
+        ended = data.as_of(period.end)  # on a cluster, drawing it later would stop the fit's workers
+    return _score(model, period, then, ended, data, parts, place)
+
+
+def _score(
+    model: Estimator,
+    period: _Period,
+    then: Table,
+    ended: Table | None,
+    data: Table,
+    parts: Location | None = None,
+    place: int = 0,
+) -> _PeriodScores:
+    """Fit on the data as it was `then`, and score a period, which has this `place` among those that write `parts`.
+
+    `ended` is the data at the end of the period, if that is at hand.
+    """
+    model = clone(model)
     if in_task() and "threads" in model.get_params():
         model.set_params(threads=1)
-    judge, policy = partial(_with_outcomes, period), model.policy()
-    ended: Table | None = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DistCSWarning)
         try:
-            then = _to_fit(data.as_of(period.start))
-            if isinstance(then, TableSample) and then.timed:  # nobody reads the scores of the fit's own rows
-                line = replace(then.line, start=float(then.times.max()))
-                then = replace(then, timeline=line, history_until=period.end)
-                ended = data.as_of(period.end)  # on a cluster, drawing it later would stop the fit's workers
             model.fit(then)
         except InputError as error:
             raise InputError(f"{_cannot_train(data.line, period)} {error}") from None
         run, unreachable = dict(model.run_), 0 if data.timed else moment_of(cast(Graph, data), period.start).unreachable
         if data.timed:
             del then
-            then = _rows_of(period, model, data.as_of(period.end) if ended is None else ended)
-        if isinstance(data, TableSample):
-            judging = Judging(
-                data, judge, partial(outcome_of, unreachable=0, policy=policy), place * len(data.prepared.blocks)
-            )
-            scores, tallies = model.judged(then, judging, parts, fitted=not data.timed)
-            outcome = outcome_in_parts(tallies, scores, unreachable)
+            scoring = model.scoring(_rows_of(period, model, data.as_of(period.end) if ended is None else ended))
         else:
-            leads = model.find_leads(then) if data.timed else model.leads(then, model.scores_)
-            scores = judge(leads, data.among(_task(data).asked_in(data, *period)))
-            outcome = outcome_of(scores, unreachable, policy)
+            scoring = model.scoring(then).of_fit()
+        later, tally = data.among(_task(data).asked_in(data, *period)), partial(outcome_of, policy=model.policy())
+        scores, tallies = scoring.judged(Judging(later, partial(_with_outcomes, period), tally, place), parts)
+        outcome = outcome_in_parts(tallies, scores, unreachable)
     notes = [str(one.message) for one in caught if issubclass(one.category, DistCSWarning)]
     return _PeriodScores(scores, outcome, notes, run)
 

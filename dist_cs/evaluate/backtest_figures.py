@@ -21,8 +21,8 @@ _COLUMNS = pa.schema(
 )
 
 
-def outcome_of(scores: pa.Table, unreachable: int, policy: Policy) -> Outcome:
-    """Return the figures of one period's scores."""
+def outcome_of(scores: pa.Table, policy: Policy) -> Outcome:
+    """Return the figures of some of one period's scores."""
     labelled, queue = labelled_in(scores, "test"), scores.filter(scores["flag"])
     probabilities, labels = labelled["probability"].to_numpy(), labelled["label"].to_numpy()
     flags, misses = labelled["flag"].to_numpy().astype(bool), miss_costs(labelled, policy.miss)
@@ -35,7 +35,7 @@ def outcome_of(scores: pa.Table, unreachable: int, policy: Policy) -> Outcome:
         "rows": len(scores),
         "labelled": len(labelled),
         "positives": positives,
-        "unreachable": unreachable,
+        "unreachable": 0,
         "queued": len(queue),
         "queued_labelled": reviews,
         "caught": int(Confusion.of(flags, labels).caught),
@@ -53,12 +53,15 @@ def outcome_of(scores: pa.Table, unreachable: int, policy: Policy) -> Outcome:
 
 def outcome_in_parts(parts: Sequence[Outcome], sample: pa.Table, unreachable: int) -> Outcome:
     """Return the figures of one period from those of its parts. The ranking is judged on a weighted sample."""
-    total, labelled = total_of(parts), labelled_in(sample, "test")
+    total = total_of(parts)
+    total["unreachable"] = unreachable
+    if len(parts) == 1:
+        return total
+    labelled = labelled_in(sample, "test")
     weights = weights_in(labelled)
     ranking = Ranking.of(
         labelled["probability"].to_numpy(), labelled["label"].to_numpy(), 1 if weights is None else weights
     )
-    total["unreachable"] = unreachable
     total["random_catches"] = total["queued_labelled"] * total["positives"] / max(total["labelled"], 1)
     total["auroc"], total["auprc"] = (
         (defined(ranking.auroc), defined(ranking.auprc)) if total["positives"] else (None, None)

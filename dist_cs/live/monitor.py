@@ -22,7 +22,7 @@ def watch(ledger: Ledger, logged: Sequence[LoggedRow]) -> tuple[list[Check], lis
     cells = [model.reader.reread(logged[place].cells) for place in new]
     threshold = model.cutoff.threshold if model.cutoff else None
     flags = [logged[place].flag if threshold is None else logged[place].probability > threshold for place in new]
-    rows = NewRows(np.array(flags, bool), threshold, feature_columns(model.reader, cells), model.reader.clock)
+    rows = NewRows(len(flags), int(sum(flags)), threshold, feature_columns(model.reader, cells), model.reader.clock)
     if history is not None and len(new):
         start, delay = float(times[new].min()), history.delay or 0.0
         first_seen = {link: [history.first_seen(link, one[link]) for one in cells] for link in model.links}

@@ -16,6 +16,7 @@ from dist_cs.data.table import Table
 from dist_cs.decision.leads import ranked_rows
 from dist_cs.decision.profile import drift_warnings
 from dist_cs.decision.pu_calibration import bound_warnings
+from dist_cs.decision.scoring import Scoring
 from dist_cs.errors import InputError, warn
 from dist_cs.live.columns import Label
 from dist_cs.live.files import Files
@@ -112,7 +113,7 @@ def predict_with_state(
             scores = _scores(table, answers, model, keeps_flags)
             about = About("predict", command_line, inputs.subject or file_name(str(state)), described(table))
             explain = None if model.history is None else lambda ids, top: _reasons(ledger, ids, top)
-            return job.finish(about, estimator, table, scores, checks=checks, explain=explain)
+            return job.finish(about, Scoring(estimator, table, scores), checks=checks, explain=explain)
 
 
 def _take_labels(ledger: Ledger, files: Files, inputs: Inputs) -> dict[int, list[Label]]:
@@ -265,7 +266,7 @@ def _scores(table: Table, answers: _Answers, model: RowModel, keeps_flags: bool)
     """The margins of two models cannot be ranked together, but their probabilities can."""
     models, margins, probabilities, flags = answers.numbers
     margins = logit(probabilities.clip(1e-300, 1 - 1e-16)) if np.ptp(models) else margins
-    scores = model.estimator.scores_with(table, margins, probabilities)
+    scores = Scoring(model.estimator, table).with_probabilities(margins, probabilities)
     if not keeps_flags:
         return scores
     return scores.set_column(scores.column_names.index("flag"), "flag", pa.array(flags[ranked_rows(table)] > 0))

@@ -26,7 +26,8 @@ from dist_cs.run.folder import OutputFolder
 from dist_cs.run.inputs import Inputs
 from dist_cs.run.models import build
 from dist_cs.run.notices import gathering
-from dist_cs.run.results import METRICS_VERSION, About, write_parquet
+from dist_cs.run.results import METRICS_VERSION, About
+from dist_cs.store.commit import write_parquet
 from dist_cs.store.location import Place
 
 log = logging.getLogger(__name__)

@@ -27,19 +27,19 @@ _SAME = 1e-4  # probabilities that differ by less are one, worked out twice
 class FinishedRun:
     metrics: dict[str, Any]
     scores: pa.Table
+    """Of the rows that were asked about, in their order."""
     queue: pa.Table
     """The id, the rank and the case of each of its rows."""
 
     @classmethod
     def of(cls, folder: Place, table: Table) -> Self | None:
-        """Return the results in a folder, if it has any and they rank just these rows."""
-        place = Location.of(folder)
+        """Return the results in a folder, if it has any and they rank all these rows."""
+        place, ids = Location.of(folder), table.ids.filter(ranked_rows(table))
         with reading(place):
             names = results_in(place) if place.is_folder() else []
-            if FLAGGED not in names or (place / SCORES).is_folder():
+            if FLAGGED not in names:
                 return None
             try:
-                scores = pq.read_table(pa.BufferReader((place / SCORES).read()))
                 listed = pyarrow.csv.read_csv(
                     pa.BufferReader((place / FLAGGED).read()),
                     parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
@@ -47,12 +47,14 @@ class FinishedRun:
                         include_columns=["rank", "case"], column_types={"rank": pa.int64(), "case": pa.int64()}
                     ),
                 )
-            except (FileNotFoundError, pa.ArrowInvalid, pa.ArrowKeyError):  # a reviewer has moved or rewritten one
+                scores = _scores_of(place / SCORES, ids, listed["rank"].combine_chunks())
+            except (FileNotFoundError, KeyError, ValueError):  # a reviewer has moved or rewritten one
                 return None
             metrics = json.loads((place / METRICS).read())
         queue = scores.select(["id", "rank"]).join(listed.drop_null(), "rank", join_type="inner").sort_by("rank")
-        same_rows = scores["id"].combine_chunks().equals(table.ids.filter(ranked_rows(table)))
-        return cls(metrics, scores, queue) if same_rows and len(queue) == metrics["queued"] else None
+        if scores["id"].type != ids.type or (rows := pc.index_in(ids, scores["id"].combine_chunks())).null_count:
+            return None
+        return cls(metrics, scores.take(rows), queue) if len(queue) == metrics["queued"] else None
 
     def decided_as(self, model: Estimator, settings: Mapping[str, Any]) -> bool:
         """Say whether the flags that `settings` has, if any, ask for the decisions which the run made."""
@@ -65,7 +67,7 @@ class FinishedRun:
 
     def with_labels(self, table: Table, inputs: Inputs) -> Table:
         """Return the rows with the labels that the run knew, unless they come with labels or a split of their own."""
-        given = inputs.options.keys() & {"labels", "splits", "split"}
+        given = inputs.prepared or inputs.options.keys() & {"labels", "splits", "split"}
         if (
             given
             or table.verdicts is not None
@@ -77,8 +79,20 @@ class FinishedRun:
 
     def agrees_with(self, leads: Leads) -> bool:
         """Say whether these are the run's own data, as scored again."""
-        ours, theirs, allowed = self.scores, leads.scores, leads.rows.review.allowed
-        if allowed is not None and not allowed[np.isin(ours["rank"], self.queue["rank"])].all():
+        ours, rows = self.scores, pc.index_in(self.scores["id"], leads.scores["id"].combine_chunks())
+        if leads.counts().rows != self.metrics["rows"] or rows.null_count:
+            return False
+        theirs, allowed = leads.scores.take(rows), leads.rows.review.allowed
+        if allowed is not None and not allowed[np.asarray(rows)][np.isin(ours["rank"], self.queue["rank"])].all():
             return False
         alike = all(ours[name].equals(theirs[name]) for name in ("label", "known"))
         return alike and np.allclose(ours["probability"], theirs["probability"], rtol=0, atol=_SAME)
+
+
+def _scores_of(place: Location, ids: pa.Array, ranks: pa.Array) -> pa.Table:
+    """Return the scores with these ids or ranks. They may be in parts, which are read one at a time."""
+    found, names = [], ids.cast(pa.large_string())
+    for file in [place / name for name in place.names()] if place.is_folder() else [place]:
+        part = pq.read_table(pa.BufferReader(file.read()))
+        found.append(part.filter(pc.or_(pc.is_in(part["id"].cast(names.type), names), pc.is_in(part["rank"], ranks))))
+    return pa.concat_tables(found)

@@ -3,10 +3,11 @@
 import logging
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, cast
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,8 +15,9 @@ import pyarrow.compute as pc
 from dist_cs.data.table import Table
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.leads import Leads
-from dist_cs.decision.monitoring import Check, NewRows, compare
+from dist_cs.decision.monitoring import Check, NewCounts, NewRows, compare
 from dist_cs.decision.reasons import find_rows
+from dist_cs.decision.scoring import Scoring
 from dist_cs.engine.keeping import keep_workers
 from dist_cs.errors import InputError
 from dist_cs.report.record import Metrics, RunFacts
@@ -28,14 +30,10 @@ from dist_cs.run.inputs import Inputs
 from dist_cs.run.models import build, deciding, load_with_kind
 from dist_cs.run.notices import Notices, gathering
 from dist_cs.run.queue import Explain, reasoned_queue
-from dist_cs.run.results import About, run_metrics, write_parquet, write_results
+from dist_cs.run.results import About, run_metrics, write_results
 from dist_cs.run.resuming import checkpointing, claim_for_fit, fingerprint_of, is_done, result_names
 from dist_cs.run.row_page import Evidence, claim_page
-from dist_cs.store.commit import part_name
 from dist_cs.store.location import Location, Place
-
-if TYPE_CHECKING:
-    from dist_cs.shards.estimator import BlockEstimator
 
 log = logging.getLogger(__name__)
 
@@ -51,52 +49,44 @@ class Job:
     start: float = field(default_factory=time.monotonic)
 
     def finish(
-        self,
-        about: About,
-        model: Estimator,
-        table: Table,
-        scores: pa.Table | None,
-        *,
-        checks: Sequence[Check] = (),
-        explain: Explain | None = None,
+        self, about: About, scoring: Scoring, *, checks: Sequence[Check] | None = None, explain: Explain | None = None
     ) -> Metrics:
-        """Write the results. Where there are no `scores`, the workers of a prepared graph write them.
+        """Write the results.
 
-        `checks` compare the rows with the fit's. `explain` gives the reasons, if these rows alone do not.
+        `checks` compare the rows with the fit's, if that has been done. `explain` gives the reasons, if these rows
+        alone do not.
         """
-        run = dict(model.run_)  # scoring again refreshes it
+        model = scoring.model
         with ExitStack() as stack:
-            if scores is None:
-                staging = stack.enter_context(self.folder.staging())
-                leads = cast("BlockEstimator", model).write_scores(table, staging / SCORES)
-                table, run = leads.rows, model.run_ | run
+            staging = cache(lambda: stack.enter_context(self.folder.staging()))
+            if checks is None:
+                leads, checks = self._write_monitored(scoring, lambda: staging() / SCORES)
             else:
-                leads = model.leads(table, scores)
+                leads, _ = scoring.write(lambda: staging() / SCORES)
+            table, run = scoring.rows_behind(leads), dict(model.run_)  # finding the reasons refreshes it
             queue, reasons = reasoned_queue(model, table, leads.table(), self.reasons, explain)
             queue, cases = with_cases(model, view_of(table, leads.scores), queue, reasons)
             run["restarts"] = max(run["restarts"], model.run_["restarts"])
             run["seconds"] = round(time.monotonic() - self.start, 2)
             metrics = run_metrics(about, model, leads, cast(RunFacts, run), self.notices.messages, checks)
-            if scores is not None:
-                staging = stack.enter_context(self.folder.staging())
-                write_parquet(staging / SCORES, scores)
             if self.features:
                 metrics["features"] = True
-                _write_features(staging / FEATURES, cast("BlockEstimator", model), table)
+                model.scoring(table).write_features(staging() / FEATURES)
             if MODEL in self.folder.names:
-                model.save(staging / MODEL)
-            write_results(staging, leads, queue, metrics, model.past_scores_, cases, shlex.join(self.explain_command))
+                model.save(staging() / MODEL)
+            write_results(staging(), leads, queue, metrics, model.past_scores_, cases, shlex.join(self.explain_command))
         return metrics
 
-
-def _write_features(place: Location, model: "BlockEstimator", table: Table) -> None:
-    """Write one file or, as with the scores of a prepared folder, a folder of parts."""
-    if not table.unheld:
-        write_parquet(place, model.feature_table(table))
-        return
-    place.make_folder()
-    for number, (part, _) in enumerate(model.feature_parts(table)):
-        write_parquet(place / part_name(number), part)
+    def _write_monitored(self, scoring: Scoring, place: Callable[[], Location]) -> tuple[Leads, list[Check]]:
+        """Write the scores, and compare the new rows with those of the fit."""
+        model, table = scoring.model, scoring.rows
+        decider, cutoff = model.decider_, model.decider_.row_cutoff(model.policy())
+        threshold = cutoff.threshold if cutoff else None
+        leads, counts = scoring.write(place, NewCounts.counter(table, decider.profile, threshold))
+        rows = NewRows.of(table, counts, threshold, model.uses_labels_)
+        checks, warnings = compare(rows, decider.usual, decider.profile, model.policy())
+        self.notices.add(warnings)
+        return leads, checks
 
 
 def prepare_job(inputs: Inputs, out: Place, *, resume: bool, overwrite: bool) -> str:
@@ -153,9 +143,7 @@ def fit_job(
         if baseline is not None:
             log.info("Scoring the test rows with the earlier model")
             model.against_ = baseline.compared(model, table)
-        if inputs.prepared:
-            return job.finish(about, model, model.fitted_rows(table), None)
-        return job.finish(about, model, table, model.scores_)
+        return job.finish(about, model.scoring(table).of_fit(), checks=())
 
 
 def predict_job(
@@ -178,16 +166,7 @@ def predict_job(
         model, table = _load_and_read(saved, inputs, settings)
         folder.check_model(saved)
         about = About("predict", command_line, inputs.subject, described(table))
-        if inputs.prepared:
-            return job.finish(about, model, table, None)
-        scores, decider, policy = model.score_table(table), model.decider_, model.policy()
-        cutoff = decider.row_cutoff(policy)
-        rows = NewRows.of(
-            table, model.new_rows(table), scores, cutoff.threshold if cutoff else None, model.uses_labels_
-        )
-        checks, warnings = compare(rows, decider.usual, decider.profile, policy)
-        notices.add(warnings)
-        return job.finish(about, model, table, scores, checks=checks)
+        return job.finish(about, model.scoring(table))
 
 
 def explain_job(
@@ -206,8 +185,8 @@ def explain_job(
         model, table = _load_and_read(saved, inputs, settings)
         table = table.including(ids)
         wanted = table.ids.take(list(dict.fromkeys(find_rows(table, ids).tolist())))
-        table, leads, run = _as_in_the_run(saved, model, table, inputs, settings)
-        table, scores = leads.rows if inputs.prepared else table, run.scores if run else leads.scores
+        scoring, leads, run = _as_in_the_run(saved, model.scoring(table), inputs, settings)
+        table, scores = scoring.rows_behind(leads), run.scores if run else leads.scores
         rows = pc.index_in(wanted, scores["id"].combine_chunks())
         if rows.null_count:
             raise InputError(f"The row {wanted.filter(rows.is_null())[0]} is from before --from, so it has no rank.")
@@ -222,16 +201,16 @@ def explain_job(
 
 
 def _as_in_the_run(
-    saved: Place, model: Estimator, table: Table, inputs: Inputs, settings: Mapping[str, Any]
-) -> tuple[Table, Leads, FinishedRun | None]:
+    saved: Place, scoring: Scoring, inputs: Inputs, settings: Mapping[str, Any]
+) -> tuple[Scoring, Leads, FinishedRun | None]:
     """Score the rows. If they are those of a run in `saved`, do so with the labels that it knew, and return it too."""
-    run = None if inputs.prepared else FinishedRun.of(saved, table)
-    if run is None or not run.decided_as(model, settings):
-        return table, model.find_leads(table), None
-    labelled = run.with_labels(table, inputs)
-    if run.agrees_with(leads := model.find_leads(labelled)):
+    run = FinishedRun.of(saved, scoring.rows)
+    if run is None or not run.decided_as(scoring.model, settings):
+        return scoring, scoring.leads(), None
+    labelled = replace(scoring, rows=run.with_labels(scoring.rows, inputs))
+    if run.agrees_with(leads := labelled.leads()):
         return labelled, leads, run
-    return table, leads if labelled is table else model.find_leads(table), None
+    return scoring, leads if labelled.rows is scoring.rows else scoring.leads(), None
 
 
 def _explaining(model: Place, input_words: Sequence[str]) -> list[str]:

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
 from dist_cs import __version__
 from dist_cs.cases.case import Case
@@ -28,6 +27,7 @@ from dist_cs.report.page import render
 from dist_cs.report.record import Metrics, RunFacts, Since, StageMetrics
 from dist_cs.report.verdict import verdict_of
 from dist_cs.run.contents import FLAGGED, METRICS, PAST, REPORT
+from dist_cs.store.commit import write_parquet
 from dist_cs.store.location import Location
 
 METRICS_VERSION = 1
@@ -122,12 +122,6 @@ def write_results(
     )
     (folder / REPORT).write(page.encode(errors="replace"))
     (folder / METRICS).write((json.dumps(metrics, indent=2, allow_nan=False) + "\n").encode())
-
-
-def write_parquet(file: Location, table: pa.Table) -> None:
-    content = pa.BufferOutputStream()
-    pq.write_table(table, content)
-    file.write(content.getvalue())
 
 
 def _shown(leads: Leads, metrics: Metrics, past: pa.Table | None) -> pa.Table:

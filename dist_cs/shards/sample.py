@@ -26,6 +26,7 @@ from dist_cs.messages import listed, shown
 from dist_cs.read.clock import Times
 from dist_cs.read.database import OWN, Database
 from dist_cs.read.edge_sets import EdgeSet
+from dist_cs.read.hashing import uniform
 from dist_cs.read.links import Link, read_links
 from dist_cs.read.raw_table import RawTable
 from dist_cs.read.subsets import NONE
@@ -53,6 +54,8 @@ from dist_cs.shards.scanning import Scanner
 Array = NDArray[Any]
 
 _EDGE_BLOCKS = 8  # whose edges show the weights, and the categories of the edge columns
+_MOST_RECENT = 250_000  # rows whose values are looked for among the earlier rows
+_DRAW = 9  # keeps their draw apart from the others that use a row's number
 _OF_THE_ROWS = ("ids", "features", "labels", "split", "dates", "dropped", "aside", "reviewed", "other_kind")
 
 
@@ -143,6 +146,11 @@ class TableSample(Table):
         return self.holding(
             scanner.fetch(np.union1d(self.positions, found[POSITION].to_numpy()[self.source.exist(found)]))
         )
+
+    def places(self) -> NDArray[np.intp]:
+        runs = (self.prepared.rows_of(run, ()) for run in self.prepared.runs(self.prepared.blocks))
+        every = np.concatenate([rows["row"].to_numpy()[self.source.exist(rows)] for rows in runs])
+        return np.sort(every).searchsorted(self.prepared.at("ids", self.positions)["row"].to_numpy())
 
     def held_as(self, other: Table) -> Self:
         if (
@@ -240,6 +248,25 @@ class GraphSample(TableSample, Graph):
         links = read_links(RawTable(str(self.prepared.folder), columns, range(len(self))), self.prepared.schema.link)
         return replace(self, links=links)
 
+    def first_seen(self, start: float) -> tuple[Times, dict[str, Times]]:
+        """Look through the whole folder. Of very many rows, an even sample is described."""
+        whole, chance, found = self.prepared.whole, _MOST_RECENT / max(self.count(self.times >= start), 1), []
+        for run in whole.runs(whole.blocks):
+            rows = whole.rows_of(run, ["values"]).drop_columns("id")
+            times, draws = rows[TIME].to_numpy(), uniform(rows["row"].to_numpy().astype(np.uint64), _DRAW)
+            found.append(rows.filter((start <= times) & (times < self.now) & (draws < chance)))
+        recent, columns = pa.concat_tables(found).sort_by("row"), {link: VALUE + link.name for link in whole.links}
+        values = pa.concat_arrays([recent[name].combine_chunks() for name in columns.values()]).unique().drop_null()
+        first = {link.kind: np.full(len(values) + 1, np.inf) for link in columns}
+        for run in whole.runs(whole.blocks):
+            rows = whole.rows_of(run, ["values"])
+            for link, name in columns.items():
+                np.minimum.at(first[link.kind], _codes(rows[name], values), rows[TIME].to_numpy())
+        for times in first.values():
+            times[-1] = np.nan
+        seen = {link.name: first[link.kind][_codes(recent[name], values)] for link, name in columns.items()}
+        return recent[TIME].to_numpy(), seen
+
     def exists(self, moment: float) -> NDArray[np.bool_]:
         if self.timeline is None or not self.timeline.on_edges:
             return Table.exists(self, moment)
@@ -328,6 +355,11 @@ class GraphSample(TableSample, Graph):
         if self.database is not None:  # the keys that match no parent were counted in the sample alone
             lines.append(next(self.database.describe()))
         return "\n".join(lines)
+
+
+def _codes(column: pa.ChunkedArray, values: pa.Array) -> Array:
+    """Return the place of each cell among some values, or else -1."""
+    return np.asarray(pc.index_in(column, values).fill_null(-1))
 
 
 def _no_arcs(nodes: int) -> csr_array:

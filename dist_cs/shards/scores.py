@@ -2,23 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from dist_cs.data.saved_split import SavedSplit, labels_lost
 from dist_cs.data.table import Table
 from dist_cs.decision import weighting
 from dist_cs.decision.decider import Decider
-from dist_cs.decision.estimator import warn_of_forgotten
 from dist_cs.decision.figures import SEGMENT
 from dist_cs.decision.leads import Leads, Rehearsal, Totals, ranked_rows
 from dist_cs.decision.policy import Policy
 from dist_cs.decision.scores import Placing, candidates
+from dist_cs.decision.scoring import JudgedScores, Judging, warn_of_forgotten
 from dist_cs.decision.weighting import with_weights
 from dist_cs.engine.group import Group, Selection
 from dist_cs.engine.worker import Block, PartitionWorker
@@ -29,7 +28,7 @@ from dist_cs.shards.folder import Prepared
 from dist_cs.shards.plan import check_reach
 from dist_cs.shards.rows import RowMaker
 from dist_cs.shards.sample import TableSample
-from dist_cs.store.commit import part_name
+from dist_cs.store.commit import part_name, write_parquet
 from dist_cs.store.location import Location, writing
 
 Array = NDArray[Any]
@@ -57,23 +56,6 @@ class Deciding:
         return Leads(table, scores, self.rehearsal)
 
 
-class Judging(NamedTuple):
-    """Sets the scores of some rows beside what later came of them."""
-
-    later: TableSample
-    judge: Callable[[Leads, Table], pa.Table]
-    """Gives the scores to keep, from the leads and the same rows as they are `later`."""
-    tally: Callable[[pa.Table], Any]
-    first_part: int
-
-
-class JudgedScores(NamedTuple):
-    scores: pa.Table
-    """All of them, or if they were written to a folder a weighted sample."""
-    tallies: list[Any]
-    """One for each block."""
-
-
 class Ranked:
     """Workers that hold every row's margin, and from now on its rank too."""
 
@@ -97,7 +79,7 @@ class Ranked:
         return pa.concat_tables(blocks).sort_by("row").drop_columns("row")
 
     def placed(self) -> tuple[Array, Placing]:
-        """Return what `Estimator.placed` does."""
+        """Return what `Scoring.placed` does."""
         at = self._group.at(self._sample.positions)
         margins, ranks = (self._group.read(name, at)[:, 0] for name in (MARGINS, ranking.RANKS))
         return margins, Placing(ranks[ranked_rows(self._sample)], self._last_of("candidates", self._how.policy.budget))
@@ -148,6 +130,10 @@ class Ranked:
             sample = pa.concat_tables(scores).sort_by("row").drop_columns("row")
         return JudgedScores(sample, list(tallies))
 
+    def each_block(self, tally: Callable[[Leads], Any]) -> list[Any]:
+        """Return a tally of the leads of each block."""
+        return self._group.per_block(self._group.submit(_tallies, self._makers, self._how, self._last, tally))
+
     def _written(
         self, folder: Location | None, judging: Judging | None, *, sampling: bool
     ) -> tuple[list[Any], pa.Table | None]:
@@ -156,7 +142,7 @@ class Ranked:
         if folder is not None:
             with writing(folder):
                 folder.make_folder()
-        later = judging and judging.later.maker.per_worker(group)
+        later = judging and cast(TableSample, judging.later).maker.per_worker(group)
         found = group.per_block(group.submit(_write, *how, folder, judging and judging[1:], later, sampling))
         if not sampling:
             return found, None
@@ -285,6 +271,12 @@ def _scores(worker: PartitionWorker, maker: RowMaker, how: Deciding, last: int) 
     return worker.each_block(work)
 
 
+def _tallies(
+    worker: PartitionWorker, maker: RowMaker, how: Deciding, last: int, tally: Callable[[Leads], Any]
+) -> list[Any]:
+    return worker.each_block(lambda block: tally(_scored(worker, block, maker, how, last).leads))
+
+
 def _write(
     worker: PartitionWorker,
     maker: RowMaker,
@@ -311,15 +303,16 @@ def _write(
         if judging is None or later is None:
             results.append(leads.counts())
         else:
-            judge, tally, first_part = judging
-            scores, part = judge(replace(leads, scores=scores), later.table(found)), first_part + part
+            judge, tally, place = judging
+            scores, part = (
+                judge(replace(leads, scores=scores), later.table(found)),
+                place * len(maker.prepared.blocks) + part,
+            )
             results.append((tally(scores), scores if folder is None else None))
         scores, numbers = scores.drop_columns("row"), scores["row"].to_numpy()
         if folder is not None and len(scores):
-            content = pa.BufferOutputStream()
-            pq.write_table(scores.drop_columns(list(segments)), content)
             with writing(folder):
-                (folder / part_name(part)).write(content.getvalue())
+                write_parquet(folder / part_name(part), scores.drop_columns(list(segments)))
         if sampling:
             _enter(candidates, scores, numbers)
     worker.memory["candidates"] = candidates

@@ -14,6 +14,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from dist_cs.errors import InputError, RunError
 from dist_cs.store.archive import is_archive, move_archive
 from dist_cs.store.location import PARTIAL, PARTIAL_NAME, Location, reason
@@ -51,6 +54,12 @@ def commit(folder: Location, staging: str, names: Sequence[str]) -> None:
         except BaseException:
             _finish(folder, staging, names, gone)
             raise
+
+
+def write_parquet(file: Location, table: pa.Table) -> None:
+    content = pa.BufferOutputStream()
+    pq.write_table(table, content)
+    file.write(content.getvalue())
 
 
 def settle(folder: Location) -> None:

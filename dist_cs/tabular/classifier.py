@@ -19,6 +19,7 @@ from dist_cs.data.table import Table, held
 from dist_cs.data.task import TrainingSet
 from dist_cs.decision.costs import Cost, CostLike
 from dist_cs.decision.decider import Decider
+from dist_cs.decision.drift import check_rows
 from dist_cs.decision.estimator import Estimator, new_run
 from dist_cs.decision.explainer import Explainer
 from dist_cs.decision.named_inputs import own_inputs
@@ -163,8 +164,6 @@ class TableClassifier(BlockEstimator, ClassifierMixin, BaseEstimator):
                 raise InputError("A horizon is a question for the graph methods. Use CascadeGNN.")
             if y is not None:
                 raise InputError("A Table carries its own labels. Leave out y.")
-            if sample_weight is not None and X.unheld:
-                raise InputError("sample_weight needs every row in memory. Read the files with Table.read.")
             table, classes = X, np.array(sorted(X.classes or (0, 1)))
         else:
             table, classes = labelled_table(X, y, self.positive)
@@ -183,9 +182,11 @@ class TableClassifier(BlockEstimator, ClassifierMixin, BaseEstimator):
         learnt, subsets = training.rows, training.subsets
         if weights is not None:
             notes += order_warnings({"X": X, "sample_weight": sample_weight})
-            learnt, subsets, weights = weighted_rows(training, weights[table.exists(learnt.now)], self.seed)
-        elif training.rule is not None and training.rule.learns:
-            learnt, subsets, weights = weighted_rows(training, cast(Floats, learnt.stands_for), self.seed)
+            weights = weights[table.exists(learnt.now)]
+        if training.rule is not None and training.rule.learns:
+            weights = cast(Floats, learnt.stands_for) * (1 if weights is None else weights)
+        if weights is not None:
+            learnt, subsets, weights = weighted_rows(training, weights, self.seed)
         if trained_cost is not None and self.cost is None:
             notes.append(f"{self.method} as published trains on a cost and was given none, so a miss costs 1.")
         self._warn(*notes)
@@ -257,7 +258,7 @@ class TableClassifier(BlockEstimator, ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
-        costly = self._probabilities(X)
+        costly = self.scoring(X).probabilities()
         return np.column_stack([costly if name == self.costly_class_ else 1 - costly for name in self.classes_])
 
     def predict(self, X: Any) -> np.ndarray:
@@ -277,7 +278,7 @@ class TableClassifier(BlockEstimator, ClassifierMixin, BaseEstimator):
         with one_thread():
             return table_reasons(self._model.margins, self.encoder_, explainer, table, ids, top, raising)
 
-    def _feature_table(self, table: Table) -> pa.Table:
+    def held_features(self, table: Table) -> pa.Table:
         self.encoder_.check(table.features)
         return feature_table(replace(table, features=with_calendar(table)), self.encoder_.is_text)
 
@@ -288,25 +289,25 @@ class TableClassifier(BlockEstimator, ClassifierMixin, BaseEstimator):
         by_name = has_names(X) and self._model.named
         return unlabelled_table(X, None if by_name else self._model.columns, self)
 
-    def _held_margins(self, table: Table) -> Floats:
+    def held_margins(self, table: Table) -> Floats:
         self._check_rows(table)
         return self._model.margins_of(table)
 
-    def _with_margins(
-        self, sample: TableSample, matched: MatchedSplit, work: Callable[[Group], Result], fitted: bool
+    def with_margins(
+        self, sample: TableSample, matched: MatchedSplit, work: Callable[[Group], Result], in_fit: bool
     ) -> Result:
-        if not fitted:
+        if not in_fit:
             self._check_rows(sample)
         result, run = with_row_margins(
             sample, self._model.margins_of, Resources(self.workers, None, self.address), work
         )
-        self.run_ = run | {"restarts": run["restarts"] + self.run_["restarts"] * fitted}
+        self.run_ = run | {"restarts": run["restarts"] + self.run_["restarts"] * in_fit}
         return result
 
     def _check_rows(self, table: Table) -> None:
         self.policy()
         self.encoder_.check(with_calendar(table))
-        for message in self._drift(table):
+        for message in check_rows(self, table):
             warn(message)
 
     def policy(self) -> Policy:

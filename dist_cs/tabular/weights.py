@@ -20,22 +20,23 @@ _LEAST = 1e-12  # of the largest weight. Sums would lose a smaller one, so it co
 
 
 def checked_weights(sample_weight: Any, table: Table) -> Floats:
-    """Return a weight for each row of the table, or refuse them."""
+    """Return a weight for each row of the table, or refuse them. A sample is given those of all the rows."""
+    rows = int(table.counts()[0].sum())
     try:
         weights = np.asarray(sample_weight, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"sample_weight is not all numbers ({error}). Give a number for each row.") from None
     if weights.ndim == 0:
-        weights = np.full(len(table), weights)
-    if weights.shape != (len(table),):
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
         raise InputError(
-            f"sample_weight has the shape {weights.shape}, but there are {len(table):,} rows. Give one weight for each."
+            f"sample_weight has the shape {weights.shape}, but there are {rows:,} rows. Give one weight for each."
         )
     if len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
         raise InputError(
             f"sample_weight is {weights[wrong[0]]:g} at position {wrong[0]:,}. Give a finite number, 0 or more."
         )
-    weights = np.where(weights > _LEAST * weights.max(), weights, 0.0)
+    weights = np.where(weights > _LEAST * weights.max(), weights, 0.0)[table.places()]
     for label, name in enumerate(table.classes or (0, 1)):
         if (own := table.labels == label).any() and not weights[own].any():
             raise InputError(f"sample_weight is zero for every row of class {name!r}. Fitting needs both classes.")

@@ -121,7 +121,7 @@ def test_the_share_of_flags_is_unusual_only_if_far_from_the_fits_and_beyond_chan
     """The cut-off is one above which a twentieth of the fit's latest rows lay."""
     decider, policy = started[1].decider_, started[1].policy()
     threshold = np.quantile(batch(started[1], ROWS[FITTED])[-FITTED.sum() // 5 :], 0.95)
-    new = NewRows(np.arange(rows) < flagged, threshold, pa.table({}))
+    new = NewRows(rows, flagged, threshold, pa.table({}))
     (check,), warnings = compare(new, decider.usual, decider.profile, policy)
     assert (check["value"], check["alarm"], len(warnings)) == (flagged / rows, alarm, alarm)
     assert check["usual"] == pytest.approx(0.05, abs=0.015)

@@ -17,6 +17,7 @@ from dist_cs.decision.calibration import Calibration
 from dist_cs.decision.cutoffs import Cutoff
 from dist_cs.decision.decider import Decider
 from dist_cs.decision.estimator import Estimator
+from dist_cs.decision.scoring import Scoring
 from dist_cs.read.review import Review
 from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
 from dist_cs.report.marks import label_file
@@ -70,8 +71,9 @@ def run_of(margins, labels, split, *, text="amount", ids=None, stages=STAGES, by
     model = Model(**undecided | policy, decider_=decider, classes_=table.classes, costly_class_=text)
     model.method, model.preset, model.seed, model.stages_ = "cascade", "default", 0, stages
     model.schema_ = table.schema
-    scores = model._scores(table, np.array(margins, float), np.array(split, np.int8))
-    leads, about = model.leads(table, scores), About("fit", shlex.join(["dist-cs", "fit", text]), text, text)
+    scoring = Scoring(model, table)
+    scores = scoring.decided(np.array(margins, float), np.array(split, np.int8))
+    leads, about = scoring.leads_of(scores), About("fit", shlex.join(["dist-cs", "fit", text]), text, text)
     metrics = json.loads(json.dumps(run_metrics(about, model, leads, {"seconds": 1.0}, [text]), allow_nan=False))
     queue = leads.table()
     queue = queue.append_column("reasons", pa.repeat(f"{text} 9 (usual 1) (+1.00); {text} (+0.50)", len(queue)))

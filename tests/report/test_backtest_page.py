@@ -64,7 +64,7 @@ def period(start, caught, missed, false_alarms, cost, unlabelled=0):
     labels, flags = np.repeat([1, 0, 1, 0, -1], counts), np.repeat([True, True, False, False, False], counts)
     scores = {"probability": 0.1 + 0.5 * flags, "flag": flags, "label": pa.array(labels, mask=labels < 0)}
     scores = pa.table(scores | {"split": ["test"] * len(labels)})
-    return {"start": start, **outcome_of(scores, 0, Policy(cost=optional_cost(cost)))}
+    return {"start": start, **outcome_of(scores, Policy(cost=optional_cost(cost)))}
 
 
 def verdict(*periods):

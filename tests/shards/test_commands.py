@@ -102,6 +102,13 @@ def test_a_row_that_the_driver_does_not_hold_is_explained_as_in_memory(here, mon
     assert node[1] in (here / "case.html").read_text()
 
 
+def test_a_row_is_explained_with_the_queue_that_the_run_gave_it(here, monkeypatch):
+    monkeypatch.setattr(drawing, "SAMPLE", 10)
+    succeed("fit", "prepared", "--stages", 0, "--budget", 7, "--reasons", 0, "--out", "short")
+    succeed("explain", "short", "prepared", "--node", read_queue(here / "short")["id"][3], "--out", "case.html")
+    assert "are those of the run" in (here / "case.html").read_text()
+
+
 def test_a_long_queue_is_cut_with_a_warning_and_counted_whole(here, monkeypatch):
     monkeypatch.setattr(scores, "MOST_QUEUED", 12)
     result = succeed("predict", "run", "prepared", "--reasons", 0, "--out", "short")

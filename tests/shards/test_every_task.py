@@ -156,7 +156,7 @@ def test_the_number_of_workers_changes_no_bit_when_labels_stay_with_them(task, o
     for workers in (1, 3):
         monkeypatch.setattr(Workers, "_plan", (workers, 1, False))
         model = estimator(whole).fit(prepared)
-        found.append((model.score_table(prepared), model.find_leads(prepared.sample).judged(None)))
+        found.append((model.score_table(prepared), model.scoring(prepared).leads().judged(None)))
     assert found[0] == found[1]
 
 
@@ -245,3 +245,51 @@ def test_two_models_are_compared_on_rows_that_neither_learnt_from(task, opened, 
     old = estimator(whole).fit(prepared)
     new = estimator(whole, seed=1).fit(prepared, against=old)
     assert 0 < new.against_["n"] <= np.count_nonzero(old.split_ == new.split_)
+
+
+@pytest.mark.parametrize("task", tasks("nodes", "timed rows", "timed table", "horizon", quick=["timed rows"]))
+def test_predict_compares_a_folder_with_the_fit_as_it_does_the_files(task, opened, sample, tmp_path):
+    whole, prepared = opened(task)
+    blocks = prepared.sample.prepared.folder
+    files = [blocks.parent / "rows", *["--edges", sample / "edges"] * TASKS[task][1]]
+    usual = []
+    for rows in opened(task, as_of=300) if whole.timed else (whole, prepared):
+        model = estimator(whole).set_params(budget=None, cost=4).fit(rows)
+        usual.append(model.decider_.usual)
+    assert (usual[0].unseen, bool(usual[0].unseen)) == (usual[1].unseen, task == "timed rows")
+    assert usual[0].label_pause == usual[1].label_pause or not whole.timed
+    model.save(tmp_path / "model")
+    for name, source in (("whole", files), ("parts", [blocks])):
+        labels = ["--labels", files[0]] * (task == "nodes")
+        succeed("predict", tmp_path / "model", *source, *labels, "--reasons", 0, "--out", tmp_path / name)
+    checks = [read_metrics(tmp_path / name)["monitoring"] for name in ("whole", "parts")]
+    assert checks[0] == checks[1]
+
+
+def test_the_first_times_of_values_come_from_rows_that_the_driver_does_not_hold(opened, few_held):
+    whole, prepared = opened("timed rows as of")
+    np.testing.assert_equal(prepared.sample.first_seen(200), whole.first_seen(200))
+
+
+@pytest.mark.parametrize("task", ["table", "timed table"])
+def test_sample_weights_follow_their_rows_in_a_folder(task, opened):
+    whole, prepared = opened(task, **{"as_of": 300} if task == "timed table" else {})
+    weights = np.random.default_rng(0).integers(4, size=len(whole))
+    one, other = (estimator(whole).fit(rows, sample_weight=weights).margins(whole) for rows in (whole, prepared))
+    np.testing.assert_array_equal(one, other)
+
+
+def test_a_sample_takes_the_weights_of_its_own_rows(opened, few_held):
+    whole, prepared = opened("timed table", as_of=300)
+    assert whole.ids.take(prepared.sample.places()).equals(prepared.sample.ids)
+    weights = np.where(whole.labels == 1, 5, 1)
+    plain, weighted = (estimator(whole).fit(prepared, sample_weight=some) for some in (None, weights))
+    assert weighted.predict_proba(whole)[:, 1].mean() > 1.3 * plain.predict_proba(whole)[:, 1].mean()
+
+
+def test_written_scores_are_those_of_the_score_table(opened, tmp_path):
+    whole, prepared = opened("table")
+    model = estimator(whole).fit(whole)
+    for name, rows in (("whole", whole), ("parts", prepared)):
+        model.write_scores(rows, tmp_path / name)
+        assert pq.read_table(tmp_path / name).sort_by("rank").equals(model.score_table(rows).sort_by("rank"))
