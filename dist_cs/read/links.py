@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,8 @@ from dist_cs.read.ids import id_column
 from dist_cs.read.names import match
 from dist_cs.read.raw_table import RawTable
 from dist_cs.read.values import GAPS
+
+Array = NDArray[Any]
 
 RECENT = 4  # earlier rows of each link from which a timed row gets messages
 
@@ -74,6 +77,13 @@ class LinkFacts:
     shared: bool  # whether any of those is held again, in any role
     example: str | int | None
 
+    @classmethod
+    def of(cls, name: str, kind: str, held: Array, holders: Array, values: pa.Array) -> LinkFacts:
+        """`held` has the code of each cell that is not blank, and `holders` counts each code in all the roles."""
+        own = np.flatnonzero(np.bincount(held))
+        example = values[own[0]].as_py() if len(own) else None
+        return cls(name, kind, len(held), len(own), bool((holders[own] > 1).any()), example)
+
     def check(self, rows: int) -> None:
         """Refuse a link from which a fit could learn nothing."""
         if not self.given:
@@ -89,11 +99,30 @@ class LinkFacts:
 
 def check_links(links: Sequence[Link]) -> None:
     for link in links:
-        own = link.codes[link.codes >= 0]
-        alike = np.concatenate([other.codes[other.codes >= 0] for other in links if other.kind == link.kind])
-        values, shared = int(np.count_nonzero(np.bincount(own))), bool((np.bincount(alike)[own] > 1).any())
-        example = link.values[own[0]].as_py() if len(own) else None
-        LinkFacts(link.name, link.kind, len(own), values, shared, example).check(len(link.codes))
+        held, holders = link.codes[link.codes >= 0], holder_counts(links, link.kind)
+        LinkFacts.of(link.name, link.kind, held, holders, link.values).check(len(link.codes))
+
+
+def holder_counts(links: Sequence[Link], kind: str) -> Array:
+    """Count the rows that hold each value of a kind, once for each role."""
+    alike = [link for link in links if link.kind == kind]
+    return np.sum([np.bincount(link.codes[link.codes >= 0], minlength=len(link.values)) for link in alike], axis=0)
+
+
+def recent_holders(value: Array, row: Array, times: Array) -> tuple[Array, Array]:
+    """Pair each entry with the last few different rows that held its value earlier. Return those, and its place.
+
+    The entries are in order of time, and those of one row are together.
+    """
+    order = np.argsort(value, kind="stable")
+    value, row, times = value[order], row[order], times[order]
+    new_value = np.diff(value, prepend=-1) != 0
+    new_time, new_row = (new_value | (np.diff(column, prepend=column[:1]) != 0) for column in (times, row))
+    holders, place = row[new_row], np.cumsum(new_row) - 1
+    first, end = (np.maximum.accumulate(np.where(new, place, 0)) for new in (new_value, new_time))
+    steps = [(back, np.flatnonzero(end - back >= first)) for back in range(1, RECENT + 1)]
+    earlier = np.concatenate([holders[end[some] - back] for back, some in steps])
+    return earlier, np.concatenate([order[some] for _, some in steps])
 
 
 def _values(raw: RawTable, name: str) -> pa.ChunkedArray:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dist_cs.engine.spill import batch, gather, partition_by, whole
-from dist_cs.read.links import RECENT, Link, LinkFacts
+from dist_cs.read.links import Link, LinkFacts, recent_holders
 from dist_cs.shards.folder import INCOMING, NODE, OTHER, TIME, TYPE, VALUE, prefixed
 from dist_cs.shards.plan import Plan, by_hash
 
@@ -55,37 +55,24 @@ def link_bucket(shared: tuple[Plan, Mapping[str, str], Mapping[int, int]], bucke
     codes = pc.index_in(holders["key"], keys).to_numpy().astype(np.int64) * len(kinds)
     codes += np.array([kinds.index(kind) for kind in kinds])[link]
     codes, value, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    is_shared, facts = counts > 1, []
-    for place, (name, kind) in enumerate(links.items()):
-        own = np.unique(value[link == place])
-        example = keys[codes[own[0]] // len(kinds)].as_py() if len(own) else None
-        given = int(np.count_nonzero(link == place))
-        facts.append(vars(LinkFacts(name, kind, given, len(own), bool(is_shared[own].any()), example)))
+    is_shared, texts = counts > 1, keys.take(codes // len(kinds))
+    facts = [
+        vars(LinkFacts.of(*named, value[link == place], counts, texts)) for place, named in enumerate(links.items())
+    ]
 
     linked = is_shared[value]
     row, link, node = row[linked], link[linked], (np.cumsum(is_shared, dtype=np.int32) - 1)[value[linked]]
     link_edges = {NODE: row, OTHER: node, TYPE: link}
     if TIME in holders.column_names:
         times = link_edges[TIME] = holders[TIME].to_numpy()[linked]
-        earlier, later = recent_holders(node, row, times)
+        order = np.lexsort((row, times))
+        earlier, later = recent_holders(node[order], row[order], times[order])
+        later = order[later]
         recent = {NODE: earlier, OTHER: row[later], TYPE: link[later] + np.int8(len(links)), TIME: times[later]}
         link_edges = {name: np.append(link_edges[name], recent[name]) for name in link_edges}
-    plan.spill.put(f"shared/{bucket}", [batch(text=keys.take(codes[is_shared] // len(kinds)))])
+    plan.spill.put(f"shared/{bucket}", [batch(text=texts.filter(is_shared))])
     plan.spill.put(f"ties/{bucket}", [batch(**link_edges)])
     return {"shared": int(is_shared.sum()), "link_edges": len(link_edges[NODE]), "links": facts}
-
-
-def recent_holders(value: Array, row: Array, times: Array) -> tuple[Array, Array]:
-    """Pair each entry with the last few different rows that held its value earlier. Return those, and its place."""
-    order = np.lexsort((row, times, value))
-    value, row, times = value[order], row[order], times[order]
-    new_value = np.diff(value, prepend=-1) != 0
-    new_time, new_row = (new_value | (np.diff(column, prepend=column[:1]) != 0) for column in (times, row))
-    holders, place = row[new_row], np.cumsum(new_row) - 1
-    first, end = (np.maximum.accumulate(np.where(new, place, 0)) for new in (new_value, new_time))
-    steps = [(back, np.flatnonzero(end - back >= first)) for back in range(1, RECENT + 1)]
-    earlier = np.concatenate([holders[end[some] - back] for back, some in steps])
-    return earlier, np.concatenate([order[some] for _, some in steps])
 
 
 def partition_link_edges(shared: tuple[Plan, int, Array, Array], bucket: int) -> None:

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from dist_cs.engine import blocks, propagation
-from dist_cs.read.links import RECENT
+from dist_cs.read.links import RECENT, recent_holders
 from dist_cs.shards.folder import Prepared
-from dist_cs.shards.links import recent_holders
 
 QUICK = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 
@@ -29,6 +28,7 @@ def test_numbers_put_rows_before_values_and_positions_undo_them(sizes):
 @QUICK
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 11)), max_size=30))
 def test_an_entry_is_paired_with_the_last_different_rows_that_held_its_value_earlier(entries):
+    entries = sorted(entries, key=lambda entry: (entry[1] * 7 % 5, entry[1]))
     value, row = np.array(entries, np.int32).reshape(-1, 2).T
     times = (row * 7 % 5).astype(float)
     earlier, later = recent_holders(value, row, times)

@@ -1,4 +1,7 @@
-"""Links between rows that have no time. Each shared value becomes a node, so the cost is linear in the rows."""
+"""The arcs that links make, at a cost that is linear in the rows, and the columns of links without time.
+
+Between rows that have no time, each shared value becomes a node. A timed row has arcs from the last few earlier ones.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -10,7 +13,7 @@ from scipy.sparse import csr_array
 from dist_cs.features.descriptions import Derived
 from dist_cs.gnn.network import Array
 from dist_cs.read.edge_sets import to_arcs
-from dist_cs.read.links import Link
+from dist_cs.read.links import Link, holder_counts, recent_holders
 
 
 def entity_arcs(links: Sequence[Link], rows: int) -> tuple[int, dict[str, csr_array]]:
@@ -21,16 +24,33 @@ def entity_arcs(links: Sequence[Link], rows: int) -> tuple[int, dict[str, csr_ar
     nodes = rows
     entities: dict[str, Array] = {}
     for kind in dict.fromkeys(link.kind for link in links):
-        alike = [link for link in links if link.kind == kind]
-        shared = sum(_counts(link.codes, len(link.values)) for link in alike) > 1
+        shared = holder_counts(links, kind) > 1
         node_of = np.append(np.where(shared, nodes + np.cumsum(shared) - 1, -1), -1)
-        entities |= {link.name: node_of[link.codes] for link in alike}
+        entities |= {link.name: node_of[link.codes] for link in links if link.kind == kind}
         nodes += int(np.count_nonzero(shared))
     arcs = {}
     for link in links:
         linked = np.flatnonzero(entities[link.name] >= 0)
         arcs[link.name] = to_arcs(nodes, linked, entities[link.name][linked], None, undirected=True)
     return nodes, arcs
+
+
+def recent_arcs(links: Sequence[Link], times: Array, order: Array) -> dict[str, csr_array]:
+    """Return, for each link, arcs into each row from the last few earlier rows that held its value in any role.
+
+    `order` lists the rows by time, and so settles which of those of one time count as the later.
+    """
+    arcs = {}
+    for kind in dict.fromkeys(link.kind for link in links):
+        alike = [link for link in links if link.kind == kind]
+        codes = np.column_stack([link.codes[order] for link in alike])
+        turn, role = np.nonzero(codes >= 0)
+        rows = order[turn].astype(np.int32)
+        earlier, later = recent_holders(codes[turn, role], rows, times[rows])
+        for place, link in enumerate(alike):
+            own = role[later] == place
+            arcs[link.name] = to_arcs(len(order), earlier[own], rows[later[own]], None, undirected=False)
+    return {link.name: arcs[link.name] for link in links}
 
 
 def link_columns(links: Sequence[Link]) -> Iterator[Derived]:
@@ -70,11 +90,7 @@ def _pair_codes(one: Array, other: Array, *, turned: bool) -> tuple[Array, Array
     return codes[0], codes[1] if turned else None
 
 
-def _counts(codes: Array, size: int) -> Array:
-    return np.bincount(codes[codes >= 0], minlength=size)
-
-
 def _sharing(held: Array, asked: Array) -> Array:
     """Return how often each of the asked codes is held, and 0 for a blank."""
-    counts = _counts(held, int(asked.max(initial=0)) + 1)
+    counts = np.bincount(held[held >= 0], minlength=int(asked.max(initial=0)) + 1)
     return np.append(counts, 0)[asked].astype(np.float32)

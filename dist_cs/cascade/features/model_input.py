@@ -16,9 +16,8 @@ from scipy.sparse import csr_array
 
 from dist_cs.cascade.features.choosing import chosen_history
 from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
-from dist_cs.cascade.features.entities import entity_arcs, link_columns
+from dist_cs.cascade.features.entities import entity_arcs, link_columns, recent_arcs
 from dist_cs.cascade.features.neighbourhood import Noted
-from dist_cs.cascade.features.recent import recent_arcs
 from dist_cs.cascade.features.triangles import triangle_columns, triangles
 from dist_cs.cascade.labels import Marking
 from dist_cs.cascade.settings import Settings
@@ -222,7 +221,8 @@ class FeatureSpec:
         links, typed = self._links_in(graph), self._types_in(graph)
         nodes, by_link = len(graph), {}
         if self.history and settings.stages:
-            by_link = {link.name: recent_arcs(graph, link, links, self.history) for link in links}
+            order = graph.order if self.history.order_of_ties == "id" else np.argsort(graph.times, kind="stable")
+            by_link = recent_arcs(links, graph.times, order)
         elif self.history:  # only networks pass messages between timed rows
             by_link = dict.fromkeys(self.links, csr_array((nodes, nodes), dtype=np.float32))
         elif links:
