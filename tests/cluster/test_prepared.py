@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from dist_cs.cascade.prepared import derived
+from dist_cs.cascade.prepared import holders
 from dist_cs.engine.runtime import ray_session
 from dist_cs.gnn import backward
 from dist_cs.shards import links, preparing, scores
@@ -39,7 +39,7 @@ def test_kills_in_prepare_in_the_fit_and_in_the_writing_change_nothing(tmp_path,
     succeed("fit", "one", *FIT, "--workers", 1, "--out", "alone")
 
     monkeypatch.setattr(preparing, "_BUCKET_BYTES", 40_000)
-    steps = {"link_bucket": links, "_describe_values": derived, "gradient": backward, "_write": scores}
+    steps = {"link_bucket": links, "_describe_holders": holders, "gradient": backward, "_write": scores}
     for name, module in steps.items():
         monkeypatch.setattr(module, name, dying_once(getattr(module, name), tmp_path / f"killed-{name}"))
     with ray_session(cpus=2):

@@ -1,6 +1,6 @@
 """What is known of a node before any stage has run: its scaled features and its degrees."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -50,18 +50,22 @@ class Features:
         return replace(self, derived=derived, kept=outputs.searchsorted(self.kept[stays])), stays
 
     def of(self, model_input: ModelInput, nodes: Array) -> Array:
-        """Return a row for each of these nodes. One that stands for a link's value has zeros."""
-        if not len(self):
-            return np.zeros((len(nodes), 0), np.float32)
-        is_row = nodes < len(model_input.graph)
-        rows = nodes[is_row]
-        own = model_input.graph.features.take(rows) if self.encoder.names else model_input.graph.features
-        encoded = self.encode(own, {name: model_input.derived[name].values[rows] for name in self.derived.is_text})
-        if len(rows) == len(nodes):
-            return encoded
-        padded = np.zeros((len(nodes), len(self)), np.float32)
-        padded[is_row] = encoded
-        return padded
+        """Return a row for each of these nodes."""
+
+        def encoded(rows: Array) -> Array:
+            own = model_input.graph.features.take(rows) if self.encoder.names else model_input.graph.features
+            return self.encode(own, {name: model_input.derived[name].values[rows] for name in self.derived.is_text})
+
+        return self.padded(nodes, nodes < len(model_input.graph), encoded)
+
+    def padded(self, nodes: Array, is_row: Array, encoded: Callable[[Array], Array]) -> Array:
+        """Return the `encoded` inputs of the nodes that are rows. One that stands for a link's value has zeros."""
+        if len(self) and len(nodes) and is_row.all():
+            return encoded(nodes)
+        inputs = np.zeros((len(nodes), len(self)), np.float32)
+        if len(self) and is_row.any():
+            inputs[is_row] = encoded(nodes[is_row])
+        return inputs
 
     def encode(self, own: pa.Table, derived: dict[str, Array]) -> Array:
         """Return the inputs of some rows, from the user's columns and the derived ones."""

@@ -16,6 +16,15 @@ from scipy.sparse import csr_array
 
 from dist_cs.cascade.features.edge_columns import case_columns
 from dist_cs.cascade.features.model_input import FeatureSpec
+from dist_cs.cascade.prepared.holders import (
+    PREFIX,
+    Columns,
+    Gathering,
+    Holders,
+    forget_holders,
+    keep_holders,
+    put_columns,
+)
 from dist_cs.cascade.prepared.related import Relating, of_links_alone
 from dist_cs.cascade.prepared.triangles import count_triangles
 from dist_cs.data.graph import Graph
@@ -27,27 +36,20 @@ from dist_cs.features.declarations import Feature
 from dist_cs.features.links import replay_graph
 from dist_cs.features.plan import HistoryPlan
 from dist_cs.gnn.network import Array
-from dist_cs.memory import release_freed_memory
 from dist_cs.read.clock import Clock
 from dist_cs.read.database import Database
 from dist_cs.read.links import Link
 from dist_cs.read.names import match
-from dist_cs.read.timeline import Timeline, Verdicts
+from dist_cs.read.timeline import Timeline
 from dist_cs.shards.arcs import Ends, link_codes
-from dist_cs.shards.folder import EDGES, FEATURE, LINK_EDGES, POSITION, TIME, Prepared, prefixed
-from dist_cs.shards.labels import Labelling, verdicts_among
+from dist_cs.shards.folder import EDGES, FEATURE, LINK_EDGES, TIME, Prepared, prefixed
+from dist_cs.shards.labels import Labelling
 from dist_cs.shards.rows import RowMaker
 from dist_cs.store.records import to_state
-
-PREFIX = KEPT + "derived/"
-"""Starts the name of the workers' table of each column."""
 
 _CODES = KEPT + "link codes"
 _SETTLED = "/settled/"
 _ROWS = 2**18  # that a worker describes at a time, unless one value has more
-
-_Reply = tuple[Array, dict[str, Array]]  # some positions, and their columns
-_Holders = tuple[pa.Table, pa.Table]  # some rows, and the verdicts about them
 
 
 class _Made(NamedTuple):
@@ -81,11 +83,11 @@ def derive(
     if made is not None and made.serves(wanted):
         group.submit(_drop_columns, [name for name in made.history if name not in wanted.history])
     else:
-        bounds, makers = group.blocks.starts[group.blocks.runs(group.size)], maker.per_worker(group)
-        how = Deriving(maker.within(0, 0), replace(spec, history=history and of_links_alone(history)), places, bounds)
+        makers = maker.per_worker(group)
+        how = Deriving(maker.within(0, 0), replace(spec, history=history and of_links_alone(history)), places)
         how.run(group, makers, dtypes)
         if tables is not None and history is not None and how.line is not None:
-            Relating(history, how.line, maker.labelling.has_labels, bounds, PREFIX).run(group, makers, tables)
+            Relating(history, how.line, maker.labelling.has_labels).run(group, makers, tables)
     group.memo[PREFIX] = wanted
 
 
@@ -96,8 +98,6 @@ class Deriving:
     spec: FeatureSpec
     places: list[int]
     """Of each of the feature spec's links among the graph's."""
-    bounds: Array
-    """The first position of each worker, then the node count."""
     settled: Mapping[str, Feature] = field(default_factory=dict)
     """The columns that an earlier round has made, and that travel with the rows."""
 
@@ -120,7 +120,7 @@ class Deriving:
         if spec.links:
             group.submit(_read_holders, self, makers)
             replace(self, settled=self._settle_counterparts(group))._describe_links(group)
-            group.submit(_forget_holders)
+            group.submit(forget_holders)
         group.drop(PREFIX + _SETTLED)
 
     def _settle_counterparts(self, group: Group) -> dict[str, Feature]:
@@ -144,11 +144,7 @@ class Deriving:
                     continue
                 how = replace(self, spec=replace(self.spec, history=history.among(own)))
             turns = 1 + len(roles) * self.maker.prepared.rows // (group.size * _ROWS)
-            group.submit(_address_holders, roles, group.size * turns)
-            for turn in range(turns):
-                group.shuffle(_send_holders, _describe_values, how, roles, turn, turns)
-                group.shuffle(_send_replies, _take_replies, self.maker.prepared.starts)
-                group.collect(group.submit(_release))  # so that the messages of only one turn are held at a time
+            Gathering(partial(_codes, roles), partial(_columns, how, roles), turns, list(self.settled)).run(group)
 
 
 def _drop_columns(worker: PartitionWorker, names: list[str]) -> None:
@@ -158,8 +154,8 @@ def _drop_columns(worker: PartitionWorker, names: list[str]) -> None:
 
 def _mark_cases(worker: PartitionWorker, maker: RowMaker) -> None:
     for rows, table in maker.tables(worker):
-        for column in case_columns(_bare_graph(len(table), timeline=table.timeline, schema=table.schema)):
-            worker.tables[PREFIX + column.key][rows, 0] = column.values
+        columns = case_columns(_bare_graph(len(table), timeline=table.timeline, schema=table.schema))
+        put_columns(worker, rows, {column.key: column.values for column in columns})
 
 
 def _allocate(worker: PartitionWorker, dtypes: dict[str, Any]) -> None:
@@ -169,8 +165,8 @@ def _allocate(worker: PartitionWorker, dtypes: dict[str, Any]) -> None:
 
 def _read_calendar(worker: PartitionWorker, graph: Prepared, clock: Clock) -> None:
     for block in worker.blocks:
-        for name, values in calendar(graph.read(f"{block.number}.ids")[TIME].to_numpy(), clock).items():
-            worker.tables[PREFIX + name][block.rows][: len(values), 0] = values
+        times = graph.read(f"{block.number}.ids")[TIME].to_numpy()
+        put_columns(worker, slice(block.low, block.low + len(times)), calendar(times, clock))
 
 
 def _bare_graph(rows: int, **fields: Any) -> Graph:
@@ -198,7 +194,7 @@ def _read_holders(worker: PartitionWorker, how: Deriving, maker: RowMaker) -> No
     small = graph.nodes + graph.rows * len(graph.links) < 2**31
     all_codes = worker.table(_CODES, len(graph.links), np.int32 if small else np.int64)
 
-    def work(block: Block) -> _Holders:
+    def work(block: Block) -> Holders:
         found = graph.rows_of(range(block.number, block.number + 1), (*maker.kinds, *["features"] * bool(compared)))
         codes, there = all_codes[block.low : block.low + len(found)], maker.exist(found)
         if not kept:
@@ -206,112 +202,29 @@ def _read_holders(worker: PartitionWorker, how: Deriving, maker: RowMaker) -> No
             codes[:] = link_codes(linked, link_edges, linked.of_block("values", block.number))
         codes, found = codes[there], found.filter(there)
         features = prefixed(found, FEATURE)
-        columns = {name: found[name].cast(pa.int32()) for name in (POSITION, "row")}
-        columns |= {str(link): codes[:, place] for link, place in enumerate(how.places)}
+        columns = {str(link): codes[:, place] for link, place in enumerate(how.places)}
         columns |= {FEATURE + name: features[match(name, features.column_names)] for name in compared}
-        if how.spec.history is None:
-            return pa.table(columns), pa.table({})
-        line = maker.table(found).timeline
-        given = (line and line.verdicts) or Verdicts(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int8))
-        verdicts = {POSITION: columns[POSITION].take(given.rows), TIME: given.times, "code": given.codes}
-        return pa.table({**columns, TIME: found[TIME]}), pa.table(verdicts)
+        return Holders.of(maker, found, columns)
 
-    found = zip(*worker.each_block(work), strict=True)
-    worker.memory["holders"] = [pa.concat_tables(tables).combine_chunks() for tables in found]
-    del found
-    _release(worker)
+    keep_holders(worker, work)
 
 
-def _forget_holders(worker: PartitionWorker) -> None:
-    del worker.memory["holders"]
-    worker.memory.pop("addressed", None)
-    _release(worker)
+def _codes(roles: Sequence[int], worker: PartitionWorker, rows: pa.Table) -> list[Array]:
+    return [rows[str(link)].to_numpy() for link in roles]
 
 
-def _release(worker: PartitionWorker) -> None:
-    pa.default_memory_pool().release_unused()
-    release_freed_memory()
-
-
-def _addresses(rows: pa.Table, roles: list[int], count: int) -> Array:
-    """Return a column for each of these links, of numbers below `count`. All the holders of one value get the same."""
-    positions = rows[POSITION].to_numpy()
-    codes = (rows[str(link)].to_numpy() for link in roles)
-    return np.column_stack([np.where(own < 0, positions, own) % count for own in codes]).astype(np.int32)
-
-
-def _address_holders(worker: PartitionWorker, roles: list[int], count: int) -> None:
-    """Note which of the holders, and which of their verdicts, go to each of so many addresses."""
-    rows, verdicts = worker.memory["holders"]
-    addresses = [_addresses(rows, roles, count)]
-    if verdicts.num_columns:
-        addresses.append(addresses[0][rows[POSITION].to_numpy().searchsorted(verdicts[POSITION].to_numpy())])
-    worker.memory["addressed"] = [
-        csr_array(
-            (np.ones(own.size, bool), (own.ravel(), np.arange(len(own), dtype=np.int32).repeat(len(roles)))),
-            shape=(count, len(own)),
-        )
-        for own in addresses
-    ]
-
-
-def _send_holders(worker: PartitionWorker, how: Deriving, roles: list[int], turn: int, turns: int) -> list[_Holders]:
-    (rows, verdicts), workers = worker.memory["holders"], len(how.bounds) - 1
-    first, messages = how.maker.prepared.starts[worker.partition.first_block], []
-    for address in range(turn * workers, (turn + 1) * workers):
-        sent, *judged = (one.indices[slice(*one.indptr[address : address + 2])] for one in worker.memory["addressed"])
-        theirs = rows.take(sent)
-        for name in how.settled:
-            theirs = theirs.append_column(
-                FEATURE + name, [worker.tables[PREFIX + name][theirs[POSITION].to_numpy() - first, 0]]
-            )
-        messages.append((theirs, verdicts.take(judged[0]) if judged else verdicts))
-    return messages
-
-
-def _describe_values(
-    worker: PartitionWorker, messages: Sequence[_Holders], how: Deriving, roles: list[int], turn: int, turns: int
-) -> None:
-    rows, verdicts = (pa.concat_tables(tables) for tables in zip(*messages, strict=True))
-    rows, workers = rows.sort_by("row"), len(how.bounds) - 1
-    rank = how.bounds.searchsorted(how.maker.prepared.starts[worker.partition.first_block])
-    mine = dict(zip(roles, (_addresses(rows, roles, workers * turns) == turn * workers + rank).T, strict=True))
-    replies: list[list[_Reply]] = [[] for _ in range(workers)]
-    positions = rows[POSITION].to_numpy()
-    owners = how.bounds.searchsorted(positions, "right") - 1
-    for link, columns in _columns(how, rows, verdicts, roles).items() if len(rows) else ():
-        for owner in range(workers):
-            theirs = np.flatnonzero(mine[link] & (owners == owner))
-            replies[owner].append((positions[theirs], {name: values[theirs] for name, values in columns.items()}))
-    worker.memory["replies"] = replies
-
-
-def _columns(how: Deriving, rows: pa.Table, verdicts: pa.Table, roles: list[int]) -> dict[int, dict[str, Array]]:
+def _columns(how: Deriving, roles: list[int], worker: PartitionWorker, holders: Holders) -> Mapping[int, Columns]:
     """Return the columns of each of these links. They are right for the values whose holders are all among the rows."""
-    spec, line = how.spec, how.line if how.spec.history else None
-    codes = np.column_stack([rows[str(link)].to_numpy() for link in range(len(spec.links))])
+    spec, rows = how.spec, holders.rows
+    codes = np.column_stack(_codes(range(len(spec.links)), worker, rows))
     values, inverse = np.unique(codes, return_inverse=True)
     places = np.where(codes < 0, -1, inverse.reshape(codes.shape)).astype(np.int32)
     links = [Link(*link, places[:, at].copy(), pa.nulls(len(values))) for at, link in enumerate(spec.links.items())]
-    if line is not None:
-        given = verdicts_among(rows[POSITION].to_numpy(), *(column.to_numpy() for column in verdicts.columns))
-        line = replace(line, times=rows[TIME].to_numpy(), verdicts=given if how.maker.labelling.has_labels else None)
+    line = holders.timeline(how.line, how.maker.labelling.has_labels) if spec.history and how.line else None
     small = _bare_graph(len(rows), features=prefixed(rows, FEATURE), timeline=line)
     replayed = partial(replay_graph, graph=small, links=links, supplied=how.settled)
-    by_link: dict[int, dict[str, Array]] = {link: {} for link in roles}
+    by_role: dict[int, dict[str, Array]] = {place: {} for place in range(len(roles))}
     for key, about, column in spec.of_links(small, links, replayed):
-        if (link := list(spec.links).index(about.links[0])) in by_link:
-            by_link[link][key] = column
-    return by_link
-
-
-def _send_replies(worker: PartitionWorker, starts: Array) -> Any:
-    return worker.memory.pop("replies")
-
-
-def _take_replies(worker: PartitionWorker, messages: Sequence[list[_Reply]], starts: Array) -> None:
-    first = starts[worker.partition.first_block]
-    for message in messages:
-        for positions, columns in message:
-            for name, values in columns.items():
-                worker.tables[PREFIX + name][positions - first, 0] = values
+        if (link := list(spec.links).index(about.links[0])) in roles:
+            by_role[roles.index(link)][key] = column
+    return by_role

@@ -11,7 +11,8 @@ from dist_cs.cascade.features.inputs import Degrees, Features
 from dist_cs.cascade.features.model_input import ModelInput, blank_inputs
 from dist_cs.cascade.features.neighbourhood import Noted
 from dist_cs.cascade.labels import HASHES, MARKS, SUBSET, FitMarking, Marking
-from dist_cs.cascade.prepared.derived import PREFIX, derive
+from dist_cs.cascade.prepared.derived import derive
+from dist_cs.cascade.prepared.holders import PREFIX
 from dist_cs.cascade.prepared.related import check_preparable
 from dist_cs.cascade.settings import Settings
 from dist_cs.cases.graph_view import GraphView
@@ -217,20 +218,14 @@ class _Encoding:
     features: Features
 
     def of(self, worker: PartitionWorker, rows: Array) -> Array:
-        """Return the features of some of a worker's nodes, which are sorted. Values of links have zeros."""
+        """Return the features of some of a worker's nodes, which are sorted."""
         prepared, features, first = self.prepared, self.features, self.prepared.starts[worker.partition.first_block]
-        inputs, is_row = (
-            np.zeros((len(rows), len(features)), np.float32),
-            prepared.numbers(first + rows) < prepared.rows,
-        )
-        if not len(features) or not len(rows := rows[is_row]):
-            return inputs
-        derived = {name: worker.tables[PREFIX + name][rows, 0] for name in features.derived.is_text}
-        encoded = features.encode(prepared.at("features", first + rows), derived)
-        if is_row.all():
-            return encoded
-        inputs[is_row] = encoded
-        return inputs
+
+        def encoded(own: Array) -> Array:
+            derived = {name: worker.tables[PREFIX + name][own, 0] for name in features.derived.is_text}
+            return features.encode(prepared.at("features", first + own), derived)
+
+        return features.padded(rows, prepared.numbers(first + rows) < prepared.rows, encoded)
 
 
 @dataclass(frozen=True)
