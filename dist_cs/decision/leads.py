@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dist_cs.data.table import Table
 from dist_cs.decision.figures import added_tallies, tally
-from dist_cs.decision.scores import candidates, last_lead, within_budget
+from dist_cs.decision.scores import candidates, last_lead, may_queue, within_budget
 
 # Why labelled rows are queued as though they had no label.
 Rehearsal = Literal["named test rows", "every row labelled"]
@@ -50,10 +50,9 @@ class Leads:
     @property
     def queued(self) -> np.ndarray:
         """Mark the rows of the queue."""
-        queued = self.scores["flag"].to_numpy() & self._candidates()
-        if self.last_listed is not None:
-            queued &= self.scores["rank"].to_numpy() <= self.last_listed
-        return np.asarray(queued if self.rows.review.allowed is None else queued & self.rows.review.allowed)
+        known, flags = (self.scores[name].to_numpy() for name in ("known", "flag"))
+        queued: np.ndarray = flags & may_queue(self.rows, known, rehearsal=self.rehearsal is not None)
+        return queued if self.last_listed is None else queued & (self.scores["rank"].to_numpy() <= self.last_listed)
 
     def table(self) -> pa.Table:
         """Return the queued rows, best first: their scores, `change` if there is an earlier queue, and kept columns."""
@@ -80,13 +79,11 @@ class Leads:
         """Return the scores as the test figures see them: a budget is spent without regard to --only and --exclude."""
         scores = self.scores if self.figured is None else self.figured
         if budget is not None and self.rows.review.allowed is not None:
-            last = last_lead(self.scores["rank"].to_numpy()[self._candidates()], budget)
+            rows = candidates(self.rows, self.scores["known"].to_numpy(), rehearsal=self.rehearsal is not None)
+            last = last_lead(self.scores["rank"].to_numpy()[rows], budget)
             flags = within_budget(scores["rank"].to_numpy(), scores["known"].to_numpy(), last)
             scores = scores.set_column(scores.column_names.index("flag"), "flag", pa.array(flags))
         return scores
-
-    def _candidates(self) -> np.ndarray:
-        return candidates(self.rows, self.scores["known"].to_numpy(), rehearsal=self.rehearsal is not None)
 
 
 def kept_columns(table: Table) -> dict[str, pa.ChunkedArray]:

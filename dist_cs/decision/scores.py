@@ -31,9 +31,15 @@ def candidates(table: Table, known: np.ndarray, *, rehearsal: bool) -> np.ndarra
     return ~known if rehearsal else ~table.has_verdict
 
 
-def last_lead(rank: np.ndarray, budget: int) -> int:
+def may_queue(table: Table, known: np.ndarray, *, rehearsal: bool) -> np.ndarray:
+    """Mark those of the `candidates` that --only and --exclude allow."""
+    rows = candidates(table, known, rehearsal=rehearsal)
+    return rows if table.review.allowed is None else rows & table.review.allowed
+
+
+def last_lead(rank: np.ndarray, budget: int | None) -> int:
     """Return the rank at which a budget runs out, given those of the rows that may be queued, or 0 if none may."""
-    return int(np.sort(rank)[:budget].max(initial=0))
+    return 0 if budget is None else int(np.sort(rank)[:budget].max(initial=0))
 
 
 def within_budget(rank: np.ndarray, known: np.ndarray, last: int) -> np.ndarray:
@@ -83,20 +89,14 @@ def score_table(
         own = {"cost": middle, "expected_saving": expected_savings(probabilities, middle, policy.unit)}
     if placing is None:
         rank = ranks(margins, own.get("expected_saving"), table.order if table.timed else None)
-    else:
-        rank = placing.rank
-    if policy.budget is not None and placing is not None:
-        flags = within_budget(rank, known, placing.last)
-    elif policy.budget is not None:
-        open_rows = candidates(table, known, rehearsal=rehearsal)
-        if table.review.allowed is not None:
-            open_rows &= table.review.allowed
-        flags = within_budget(rank, known, last_lead(rank[open_rows], policy.budget))
+        placing = Placing(rank, last_lead(rank[may_queue(table, known, rehearsal=rehearsal)], policy.budget))
+    if policy.budget is not None:
+        flags = within_budget(placing.rank, known, placing.last)
     else:
         flags = probabilities > (policy.unit / (policy.unit + own["cost"]) if threshold is None else threshold)
     columns = {
         "id": table.ids,
-        "rank": rank,
+        "rank": placing.rank,
         "probability": pa.array(probabilities, pa.float64()),
         "flag": flags,
         "known": known,

@@ -16,7 +16,7 @@ from dist_cs.decision.decider import Decider
 from dist_cs.decision.figures import SEGMENT
 from dist_cs.decision.leads import Leads, Rehearsal, Totals, ranked_rows
 from dist_cs.decision.policy import Policy
-from dist_cs.decision.scores import Placing, candidates
+from dist_cs.decision.scores import Placing, candidates, may_queue
 from dist_cs.decision.scoring import JudgedScores, Judging, warn_of_forgotten
 from dist_cs.decision.weighting import with_weights
 from dist_cs.engine.group import Group, Selection
@@ -255,9 +255,9 @@ def _make_keys(worker: PartitionWorker, maker: RowMaker, how: Deciding) -> None:
             keys["time"] = leads.rows.times
         if "expected_saving" in leads.scores.column_names:
             keys["saving"] = -leads.scores["expected_saving"].to_numpy()
-        known, review = leads.scores["known"].to_numpy(), leads.rows.review
-        may_be[rows] = candidates(leads.rows, known, rehearsal=how.rehearsal is not None)
-        allowed[rows] = may_be[rows] if review.allowed is None else may_be[rows] & review.allowed
+        known, rehearsal = leads.scores["known"].to_numpy(), how.rehearsal is not None
+        may_be[rows] = candidates(leads.rows, known, rehearsal=rehearsal)
+        allowed[rows] = may_queue(leads.rows, known, rehearsal=rehearsal)
         return rows, keys
 
     ranking.hold_keys(worker, *map(np.concatenate, zip(*worker.each_block(work), strict=True)))
