@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -77,43 +77,33 @@ class ReviewReader:
                 "rows keep their places. Name a column of ids with --id."
             )
         if read_options.exclude is not None:
-            others = ~self._excluded(read_options.exclude)
-            review = replace(review, allowed=others if review.allowed is None else review.allowed & others)
+            review = review.narrowed(~self._excluded(read_options.exclude))
         if read_options.since is not None:
             queued = self._listed_ids(_queue_files(read_options.since))
             review = replace(review, earlier=self._marked(queued)[0], earlier_count=len(queued))
         return review
 
-    def named_ids(self, read_options: ReadOptions) -> list[pa.Array]:
-        """Return the ids of --exclude and those of --since, as text and as they are in the rows."""
-        lists = []
-        for source in (read_options.exclude, read_options.since and _queue_files(read_options.since)):
-            named = pa.chunked_array([], pa.string()) if source is None else self._listed_ids(source).cast(pa.string())
-            lists.append(unescaped(named).combine_chunks())
-        return lists
+    def excluded_ids(self, source: Source) -> pa.Array:
+        """Return the ids of --exclude, as text and as they are in the rows."""
+        return unescaped(self._listed_ids(source).cast(pa.string())).combine_chunks()
 
     def _kept(self) -> dict[str, pa.ChunkedArray]:
-        kept = {}
-        for name in filter(None, self.schema.keep):
-            if self.saved is not None and name in self.saved.keep and self.raw.find(name) is None:
-                self.warnings.append(f'{self.raw.name} has no column "{name}", so the queue cannot show it.')
-                continue
-            found = self.raw.require(name, "Check --keep.")
-            self._as_text(found, "--keep")
-            column = self.raw.columns[found]
-            kept[found] = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-        return kept
+        return {name: decoded(self.raw.columns[name]) for name, _ in self._columns("keep", "the queue cannot show it")}
 
     def _segments(self) -> dict[str, pa.ChunkedArray]:
-        segments = {}
-        for name in filter(None, self.schema.by):
-            if self.saved is not None and name in self.saved.by and self.raw.find(name) is None:
-                self.warnings.append(f'{self.raw.name} has no column "{name}", so there are no figures by it.')
-                continue
-            found = self.raw.require(name, "Check --by.")
-            text = pc.utf8_trim_whitespace(self._as_text(found, "--by"))
-            segments[found] = pc.if_else(blank(decoded(self.raw.columns[found])), None, text)
-        return segments
+        return {
+            name: pc.if_else(blank(decoded(self.raw.columns[name])), None, pc.utf8_trim_whitespace(text))
+            for name, text in self._columns("by", "there are no figures by it")
+        }
+
+    def _columns(self, option: str, loss: str) -> Iterator[tuple[str, pa.ChunkedArray]]:
+        """Yield the name and the text of each column of an option. One that only the model asks for may be absent."""
+        for name in filter(None, getattr(self.schema, option)):
+            if name in getattr(self.saved, option, ()) and self.raw.find(name) is None:
+                self.warnings.append(f'{self.raw.name} has no column "{name}", so {loss}.')
+            else:
+                found = self.raw.require(name, f"Check --{option}.")
+                yield found, self._as_text(found, f"--{option}")
 
     def _only(self) -> Mask | None:
         """Return the rows that have, in each column that --only names, one of the values given for it."""

@@ -68,7 +68,9 @@ def open_rows(scanner: Scanner, options: Mapping[str, Any], like: Fitted | None)
     read_options = reader.read_options = _with_raw_tables(prepared, reader)
     annotated = [_ids(raw, schema) for raw in (read_options.labels, read_options.splits) if raw is not None]
     lists = ReviewReader(RawTable("", {}, range(0)), pa.array([], pa.string()), schema, schema, [])
-    excluded = keys_of(lists.named_ids(read_options)[0])
+    exclude = (
+        None if read_options.exclude is None else pa.table({"id": keys_of(lists.excluded_ids(read_options.exclude))})
+    )
     found = scanner.find(annotated, others=True) if annotated else _some_rows(prepared)
     texts, codes, classes = None, np.empty(0, np.int8), None
     if read_options.labels is None and prepared.has(CLASSES) and schema.label is not None:
@@ -77,7 +79,6 @@ def open_rows(scanner: Scanner, options: Mapping[str, Any], like: Fitted | None)
     table, moment = _named(prepared, found, reader)
     labelling = _labelling(found, table, texts, codes, read_options.labels is not None)
     line = table.timeline and replace(table.timeline, times=None, verdicts=None)
-    exclude = None if read_options.exclude is None else pa.table({"id": excluded})
     maker = RowMaker(prepared, table.schema, labelling, prepared.content, read_options.split, exclude, line)
     warnings = [*prepared.warnings, *table.warnings]
     if table.timeline is not None and table.timeline.on_edges and moment is None:

@@ -164,9 +164,8 @@ class RowMaker:
         # Most of the listed ids are those of other rows, which is nothing to warn of.
         listed = replace(reader, schema=replace(schema, only=(), keep=(), by=()), warnings=[])
         lists = listed.read(ReadOptions(exclude=self.exclude, since=since), numbered=False)
-        allowed = [one for one in (review.allowed, lists.allowed) if one is not None]
-        lists = replace(lists, kept=review.kept, segments=review.segments)
-        return replace(lists, allowed=np.logical_and.reduce(allowed) if allowed else None)
+        review = replace(review, earlier=lists.earlier, earlier_count=lists.earlier_count)
+        return review if lists.allowed is None else review.narrowed(lists.allowed)
 
 
 def _labelled_in_run(prepared: Prepared, blocks: range, labelling: Labelling) -> Array:
