@@ -8,6 +8,11 @@ def is_text(column: pa.Array | pa.ChunkedArray) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
+def holds_words(column: pa.ChunkedArray) -> bool | None:
+    """Say whether a typed column is text, or return None if it has no values."""
+    return None if column.null_count == len(column) else is_text(column)
+
+
 def blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if not is_text(column):
         return column.is_null(nan_is_null=True)

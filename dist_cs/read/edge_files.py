@@ -18,8 +18,9 @@ from scipy import sparse
 from dist_cs.errors import InputError
 from dist_cs.messages import listed
 from dist_cs.read import limits
+from dist_cs.read.agreement import check_alike, holds
 from dist_cs.read.clock import Clock, Times, blank_from
-from dist_cs.read.columns import blank, first_true, is_text
+from dist_cs.read.columns import blank, first_true, holds_words
 from dist_cs.read.edge_sets import EdgeSet, Roles, roles_of, to_arcs
 from dist_cs.read.edges import EdgeList
 from dist_cs.read.formats.parts import Part
@@ -32,9 +33,10 @@ from dist_cs.read.sources import DatabaseTable, as_source
 from dist_cs.read.time_columns import read_times
 from dist_cs.read.timing import Timed
 from dist_cs.read.values import TypeInference
-from dist_cs.read.zoning import Style, check_alike
+from dist_cs.read.zoning import Style
 from dist_cs.store.location import Location
 
+ADD_THE_NODES = "Add those nodes, or delete their edges, as --unknown-ids skip does."
 _TYPED = re.compile(r"([^=/\\:]+)=(.+)")
 
 
@@ -201,8 +203,7 @@ class EdgeFiles:
         for one in lists:
             one.raw.require(schema.time, "Name the column of times with --time. Every file of edges needs it.")
         times, clocks = zip(*(read_times(one.raw, schema, as_of) for one in lists), strict=True)
-        if len(set(clocks)) > 1:
-            raise InputError(f'Of {self.name}, some have dates in "{schema.time}" and some numbers. Write them alike.')
+        holds("dates", schema.time, [(one.raw.name, clock.dated) for one, clock in zip(lists, clocks, strict=True)])
         self.styles = [(one.raw.name, {schema.time: clock.style}) for one, clock in zip(lists, clocks, strict=True)]
         check_alike(self.styles)
         self.outlines = [Outline.of(some, clocks[0].given(as_of, "--as-of", schema)) for some in times]
@@ -224,11 +225,9 @@ class EdgeFiles:
         tables: list[dict[str, Any]] = [{} for _ in lists]
         for name in wanted.values():
             typed = [self._typed(one, name) for one in lists]
-            kinds = {is_text(column) for column in typed if column.null_count < len(column)}
-            if len(kinds) > 1:
-                raise InputError(f'Of {self.name}, some have numbers in "{name}" and some words. Write them alike.')
+            words = holds("words", name, zip([one.raw.name for one in lists], map(holds_words, typed), strict=True))
             for table, column in zip(tables, typed, strict=True):
-                table[name] = column.cast(pa.string() if True in kinds else pa.float64(), safe=False)
+                table[name] = column.cast(pa.string() if words else pa.float64(), safe=False)
         return [pa.table(table) for table in tables]
 
     def _typed(self, edges: EdgeList, name: str) -> pa.ChunkedArray:
@@ -262,6 +261,13 @@ def _types(edges: EdgeList, schema: Schema) -> tuple[list[str], np.ndarray]:
     if len(names) > limits.EDGE_TYPES or len(places) < len(written):
         raise too_many_types(raw.name, written.to_pylist())
     return names.tolist(), places[pc.index_in(column, written).to_numpy()]
+
+
+def beside_timed_rows(time: str | None, nodes: str) -> InputError:
+    return InputError(
+        f'--time names column "{time}" of {nodes}, and timed rows cannot have --edges. Connect the rows with --link '
+        "instead. If it is the edges that are timed, give them that column, and rename the one of the nodes."
+    )
 
 
 def too_many_types(file: str, names: list[str]) -> InputError:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from dist_cs.errors import InputError
-from dist_cs.read.edge_files import EdgeFiles
+from dist_cs.read.edge_files import ADD_THE_NODES, EdgeFiles, beside_timed_rows
 from dist_cs.read.implied import without_node_file
 from dist_cs.read.memory_check import check_memory
 from dist_cs.read.nodes import NodeReader
@@ -22,8 +22,6 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
     if edges is None:
         return _linked_rows(reader, nodes)
     if nodes is None:
-        if reader.schema.link:
-            raise InputError("--link names a column of the node file, but there is none. Give it as NODES.")
         raw, files = without_node_file(reader, edges)
         reader.check_formats(raw)
         reader.checks_ids = False
@@ -39,11 +37,8 @@ def graph_fields(reader: NodeReader, nodes: Source | None, edges: Source | None)
                 f'Both {raw.name} and {files.name} have a column "{time}", so --time could mean either. Rename the '
                 "one of the nodes, which then is a feature."
             )
-        raise InputError(
-            f'--time names column "{time}" of {raw.name}, and timed rows cannot have --edges, which carry no time. '
-            "Connect the rows with --link instead, or give the edges their times."
-        )
-    remedy = "Add those nodes, or delete their edges, as --unknown-ids skip does."
+        raise beside_timed_rows(time, raw.name)
+    remedy = ADD_THE_NODES
     if not fields["features"].num_columns:
         remedy += " If that file only holds labels, give it as --labels and leave out the node file."
     arcs, sets, reader.timed, roles = files.edges(fields["ids"], raw.name, remedy, reader.read_options.as_of)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed, shown
 from dist_cs.read import limits
-from dist_cs.read.columns import blank, first_true, is_text
+from dist_cs.read.columns import blank, decoded, first_true, is_text
 from dist_cs.read.raw_table import RawTable
 
 ROW_NUMBER = "dist_cs_row"  # the column by which the report's marks name rows that have no ids, counting from 0
@@ -27,17 +27,22 @@ def read_ids(raw: RawTable, name: str) -> pa.Array:
     """Return the ids of a node file or a table, which must be present in every row and all different."""
     ids = present_ids(raw, name)
     if pc.count_distinct(ids).as_py() < len(ids):
-        first_seen = pc.index_in(ids, ids).to_numpy()
-        repeats = np.flatnonzero(first_seen != np.arange(len(ids)))
-        value = ids[repeats[0]].as_py()
-        remedy = "Keep one row for each id, or name another column with --id."
-        if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", str(value)):
-            remedy = "A spreadsheet has rounded these ids: export them again, as text."
-        raise InputError(
-            f"{raw.at(repeats[0])}: the id {shown(value)} is repeated from {raw.beside(first_seen[repeats[0]])} "
-            f"({counted(len(repeats), 'repeated id')} in all). {remedy}"
-        )
+        check_distinct(ids, raw.at, raw.beside, whole=True)
     return ids
+
+
+def check_distinct(ids: pa.Array, at: Callable[[int], str], beside: Callable[[int], str], *, whole: bool) -> None:
+    """Refuse a repeated id, whose rows `at` and `beside` name. The repeats are counted if these are the `whole`."""
+    first_seen = pc.index_in(ids, ids).to_numpy()
+    if not len(repeats := np.flatnonzero(first_seen != np.arange(len(ids)))):
+        return
+    value, count = ids[repeats[0]].as_py(), f" ({counted(len(repeats), 'repeated id')} in all)" if whole else ""
+    remedy = "Keep one row for each id, or name another column with --id."
+    if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", str(value)):
+        remedy = "A spreadsheet has rounded these ids: export them again, as text."
+    raise InputError(
+        f"{at(repeats[0])}: the id {shown(value)} is repeated from {beside(first_seen[repeats[0]])}{count}. {remedy}"
+    )
 
 
 def present_ids(raw: RawTable, name: str) -> pa.Array:
@@ -170,9 +175,7 @@ def one_spelling(ids: pa.Array) -> pa.Array:
 
 def id_column(raw: RawTable, name: str) -> pa.ChunkedArray:
     """Return a column as integers or text."""
-    column = raw.columns[name]
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = decoded(raw.columns[name])
     if pa.types.is_integer(column.type) or is_text(column):
         return column
     if pa.types.is_floating(column.type):  # what pandas makes of integers with a gap

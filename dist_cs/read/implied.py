@@ -28,6 +28,7 @@ _TWINS, _FEW_TWINS = 0.02, 4  # the share, and the number, of ids that may have 
 
 def without_node_file(reader: NodeReader, edges: Source) -> tuple[RawTable, EdgeFiles]:
     """Return a raw table of the ids that the edges and the labels name, and the edges."""
+    refuse_links(reader.schema)
     labelled = None
     if reader.read_options.labels is not None:
         labels, name = reader.open_beside(reader.read_options.labels, "the label table", reader.schema.label)
@@ -61,6 +62,11 @@ def without_node_file(reader: NodeReader, edges: Source) -> tuple[RawTable, Edge
         # Shorter ids come first, so that numbers keep their order even if some later id is a word.
         ids = ids.take(pc.sort_indices(pc.utf8_length(ids)))
     return RawTable(files.name, {reader.schema.id or "id": pa.chunked_array([ids])}, range(len(ids))), files
+
+
+def refuse_links(schema: Schema) -> None:
+    if schema.link:
+        raise InputError("--link names a column of the node file, but there is none. Give it as NODES.")
 
 
 def check_ids(file: str, ids: pa.Array, schema: Schema) -> list[str]:

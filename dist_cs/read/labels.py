@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed, shown
+from dist_cs.read.columns import decoded
 from dist_cs.read.names import fold
 from dist_cs.read.options import Classes, Label, Schema
 from dist_cs.read.raw_table import RawTable
@@ -230,9 +231,7 @@ def _unwritten_class(spellings: dict[str, Any], schema: Schema) -> dict[str, Any
 
 def _distinct(raw: RawTable, name: str, wanted: str, remedy: str) -> tuple[list[Any], NDArray[np.int32]]:
     """Return a column's different values, and which of them each row holds."""
-    column = raw.columns[name]
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = decoded(raw.columns[name])
     if pa.types.is_nested(column.type):
         raise InputError(f'{raw.name}: column "{name}" holds {column.type}, not {wanted}. {remedy}')
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type)):

@@ -6,7 +6,6 @@ says which: the name of the zone in which the moments are shown, or `NO_ZONE`. M
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -126,27 +125,3 @@ class Zoning:
     def _cell(self, row: int | np.integer) -> str:
         cell = self.raw.columns[self.name][int(row)]
         return f'{self.raw.at(int(row))}: in column "{self.name}", {shown(cell)}'
-
-
-def check_alike(files: Sequence[tuple[str, Mapping[str, Sequence[str]]]]) -> None:
-    """Refuse files of one table that were read apart, if they write a column's dates in ways that cannot be mixed.
-
-    Each file comes with the `Style` of each column of dates.
-    """
-    orders: dict[str, dict[str, str]] = {}
-    bases: dict[str, dict[bool, str]] = {}
-    for file, styles in files:
-        for name, (order, basis) in styles.items():
-            by_order, by_zone = orders.setdefault(name, {}), bases.setdefault(name, {})
-            by_order.setdefault(order[:1], file)
-            by_zone.setdefault(basis != NO_ZONE, file)
-            if len(by_zone) > 1:
-                raise InputError(
-                    f'The times in column "{name}" have a time zone in {by_zone[True]}, and none in {by_zone[False]}. '
-                    f"{NAME_THE_ZONE}"
-                )
-            if {"d", "m"} <= by_order.keys():
-                raise InputError(
-                    f'The dates in column "{name}" have the day first in {by_order["d"]}, and the month first in '
-                    f"{by_order['m']}. Write them alike."
-                )

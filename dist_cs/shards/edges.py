@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from dist_cs.engine.spill import batch, gather, whole
 from dist_cs.errors import InputError
-from dist_cs.messages import shown
 from dist_cs.read import limits
-from dist_cs.read.columns import is_text
-from dist_cs.read.edge_files import EdgeFiles, too_many_types
+from dist_cs.read.agreement import holds
+from dist_cs.read.columns import holds_words, is_text
+from dist_cs.read.edge_files import ADD_THE_NODES, EdgeFiles, too_many_types
 from dist_cs.read.edge_sets import EdgeSet
 from dist_cs.read.formats.parts import Part
-from dist_cs.read.ids import distinct_ids
+from dist_cs.read.ids import check_distinct, distinct_ids
 from dist_cs.read.options import Schema
 from dist_cs.read.zoning import Style
 from dist_cs.shards.folder import COLUMN, NODE, OTHER, TIME, TYPE, WEIGHT, EdgeFacts, TimeFacts
@@ -84,7 +84,7 @@ def read_part(plan: Plan, item: tuple[int, str, Part]) -> EdgePart:
             columns[TIME], found["span"] = edges.times, [float(edges.times.min()), float(edges.times.max())]
         for column, values in zip(edges.columns.column_names, edges.columns.columns, strict=True):
             columns[COLUMN + column] = values
-            found["text"][column] = None if values.null_count == len(values) else is_text(values)
+            found["text"][column] = holds_words(values)
         plan.spill.put(f"edges/{index}", [whole(pa.table(columns))])
     return found
 
@@ -95,13 +95,11 @@ def join_bucket(shared: tuple[Plan, Sequence[NodePart], int], bucket: int) -> No
     pieces = [plan.spill.get(f"ids/{index}", bucket) for index in range(len(parts))]
     nodes = pa.Table.from_batches(pieces)
     keys, owners = nodes["key"].combine_chunks(), np.repeat(np.arange(len(parts)), list(map(len, pieces)))
-    first = pc.index_in(keys, keys).to_numpy()
-    if len(repeats := np.flatnonzero(first != np.arange(len(keys)))):
-        second, first = (f"{parts[owners[at]]['name']} row {nodes[LINE][at]}" for at in (repeats[0], first[repeats[0]]))
-        raise InputError(
-            f"{second}: the id {shown(keys[repeats[0]].as_py())} is repeated from {first}. Keep one row for each id, "
-            "or name another column with --id."
-        )
+
+    def at(place: int) -> str:
+        return f"{parts[owners[place]]['name']} row {nodes[LINE][place]}"
+
+    check_distinct(keys, at, at, whole=plan.buckets == 1)
     if not queries:
         return
     numbers = np.cumsum([0, *(part["rows"] for part in parts)])[owners] + nodes["row"].to_numpy()
@@ -146,13 +144,8 @@ def edge_facts(parts: Sequence[EdgePart], schema: Schema) -> EdgeFacts:
     if len(types) > limits.EDGE_TYPES:
         raise too_many_types(parts[0]["name"], types)
     for name in parts[0]["text"]:
-        kinds = {part["text"][name]: part["name"] for part in parts if part["text"][name] is not None}
-        if not kinds:
+        if holds("words", name, [(part["name"], part["text"][name]) for part in parts]) is None:
             raise InputError(f'No edge has a value in column "{name}". Check --edge-features.')
-        if len(kinds) > 1:
-            raise InputError(
-                f'Column "{name}" holds words in {kinds[True]} and numbers in {kinds[False]}. Write them alike.'
-            )
     weighted = any(part["weighted"] for part in parts)
     if schema.weight is not None and not weighted:
         raise InputError(f'{parts[0]["name"]} has no column "{schema.weight}". Check --weight.')
@@ -183,5 +176,5 @@ def refuse_unknown(plan: Plan, index: int, kind: str, part: Part, home: str) -> 
     known = _asked(plan, index).filter(_answers(plan, index) >= 0)
     if not len(known):  # the message shows what known ids look like
         known = keys_of(plan.spill.get("names/0")["id"][:2])
-    _files(plan, kind, part).sets(known, home, "Add those nodes, or delete their edges, as --unknown-ids skip does.")
+    _files(plan, kind, part).sets(known, home, ADD_THE_NODES)
     raise InputError(f"{part.file} changed while it was being read. Prepare the graph again, with --overwrite.")

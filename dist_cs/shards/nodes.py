@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dist_cs.engine.spill import batch, gather, partition_by, whole
 from dist_cs.errors import InputError
-from dist_cs.messages import listed
+from dist_cs.read.agreement import check_same_columns
 from dist_cs.read.columns import blank, decoded, is_text
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import INTEGER
@@ -91,15 +91,7 @@ def feature_types(parts: Sequence[NodePart]) -> dict[str, pa.DataType]:
 
 def _mixed_columns(parts: Sequence[NodePart]) -> list[str]:
     """Return the columns that are categories, though not in every part. Other differences are refused."""
-    for part in parts:
-        differing = part["kinds"].keys() ^ parts[0]["kinds"].keys()
-        if part["numbered"] != parts[0]["numbered"]:
-            differing.add("id")
-        if differing:
-            raise InputError(
-                f"{part['name']} and {parts[0]['name']} differ in the column {listed(sorted(differing))}. Make them "
-                "agree, and keep other files out of the folder."
-            )
+    check_same_columns([(part["name"], [*part["kinds"], *([] if part["numbered"] else ["id"])]) for part in parts])
     mixed = []
     for name in parts[0]["kinds"]:
         by_kind: dict[str, list[NodePart]] = {}

@@ -14,13 +14,14 @@ import numpy as np
 from dist_cs.engine.propagation import shard_bounds
 from dist_cs.errors import InputError
 from dist_cs.messages import counted, listed
+from dist_cs.read.agreement import check_alike, holds
 from dist_cs.read.clock import Clock
+from dist_cs.read.edge_files import beside_timed_rows
 from dist_cs.read.features import with_dates
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.names import fold
 from dist_cs.read.options import Schema
 from dist_cs.read.outlier_times import Outline, check_times
-from dist_cs.read.zoning import check_alike
 from dist_cs.shards import cutting, edges, links, nodes
 from dist_cs.shards.annotations import Annotations
 from dist_cs.shards.edges import EdgePart, Partitioned
@@ -125,10 +126,7 @@ class Preparation:
                 "reading-the-nodes", lambda: nodes.read_nodes(phases, plan, sources.nodes, self.annotations.columns)
             )
             if sources.edges and any(part["dated"] is not None for part in node_parts):
-                raise InputError(
-                    f'--time names column "{plan.schema.time}" of {sources.home}, and timed rows cannot have --edges. '
-                    "Connect the rows with --link, or if the edges are timed, rename the column of the nodes."
-                )
+                raise beside_timed_rows(plan.schema.time, sources.home)
             self.annotations.collect(plan.spill, node_parts)
         edge_parts = phases.once("reading-the-edges", self._read_edges) if sources.edges else []
         return node_parts or phases.once("listing-the-nodes", lambda: self._implied_nodes(edge_parts)), edge_parts
@@ -189,14 +187,11 @@ def _time_facts(parts: Sequence[NodePart] | Sequence[EdgePart], schema: Schema, 
     if schema.time is None:
         return None
     filled = [part for part in parts if part.get("edges") or part.get("rows")]
-    clocks = {part["dated"]: part["name"] for part in filled}
-    if None in clocks:
-        raise InputError(f'{clocks[None]} has no column "{schema.time}". Name the column of times with --time.')
-    if len(clocks) > 1:
-        raise InputError(
-            f'Column "{schema.time}" holds dates in {clocks[True]} and numbers in {clocks[False]}. Write them alike.'
-        )
-    dated, spans = bool(filled[0]["dated"]), [time for part in filled for time in part["span"]]
+    for part in filled:
+        if part["dated"] is None:
+            raise InputError(f'{part["name"]} has no column "{schema.time}". Name the column of times with --time.')
+    dated = bool(holds("dates", schema.time, [(part["name"], part["dated"]) for part in filled]))
+    spans = [time for part in filled for time in part["span"]]
     clock = Clock.of(dated, schema.time_order, schema.clock_zone)
     check_times([(Outline(*part["outline"]), partial(_row_of, part["name"])) for part in filled], schema, clock)
     as_of = clock.given(as_of, "--as-of", schema)

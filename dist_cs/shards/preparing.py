@@ -11,6 +11,7 @@ from dist_cs.engine.tasks import worker_count
 from dist_cs.errors import InputError
 from dist_cs.read.edge_files import check_sources, edge_sources
 from dist_cs.read.formats.parts import parts_of
+from dist_cs.read.implied import refuse_links
 from dist_cs.read.job_file import with_job
 from dist_cs.read.options import ReadOptions, Schema, divide, flag, takes_options
 from dist_cs.read.sources import DatabaseTable
@@ -104,8 +105,8 @@ def _stamp(sources: Sources, annotations: Annotations, as_of: object) -> str:
 def _check_options(schema: Schema, read_options: ReadOptions, nodes: Any, edges: Any) -> None:
     if nodes is None and edges is None and not schema.link:
         raise InputError("Give a file of rows as NODES. Only a graph without features needs none.")
-    if nodes is None and schema.link:
-        raise InputError("--link names a column of the node file, but there is none. Give it as NODES.")
+    if nodes is None:
+        refuse_links(schema)
     for name, value in vars(read_options).items():
         if value is not None and value is not False and name not in ("labels", "splits", "split", "as_of", "tables"):
             raise InputError(f"{flag(name)} is about one fit or one queue, so `dist-cs prepare` does not take it.")

@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from pyarrow import fs
 
 from dist_cs.errors import InputError
-from dist_cs.messages import listed
 from dist_cs.read import limits
+from dist_cs.read.agreement import check_same_columns
 from dist_cs.read.dates import is_dated
 from dist_cs.read.formats.spark import committed
 from dist_cs.read.ids import INTEGER
@@ -96,12 +96,7 @@ def _refuse_logged_table(folder: Location, paths: list[str]) -> None:
 
 def _joined(folder: Location, parts: list[RawTable]) -> RawTable:
     first = parts[0]
-    for part in parts:  # PyArrow would fill the difference with gaps
-        if differing := part.columns.keys() ^ first.columns.keys():
-            raise InputError(
-                f"{part.name} and {first.name} differ in the column {listed(sorted(differing))}. Make them agree, and "
-                "keep other files out of the folder."
-            )
+    check_same_columns([(part.name, part.columns) for part in parts])  # PyArrow would fill a difference with gaps
     for name in first.columns:
         kinds = {part.columns[name].type for part in parts} - {pa.null()}
         if len({(pa.types.is_timestamp(kind), getattr(kind, "tz", None)) for kind in kinds}) > 1:
