@@ -35,7 +35,7 @@ from dist_cs.read.timing import DatedLabels, Timed, timeline_of, unix_warnings
 
 TOTALS = ("total", "totals", "sum", "grand total")
 _NAME_THE_IDS = "Name the column of ids with --id."
-_UNKNOWN = "Delete those rows, or add the ids there. --unknown-ids skip leaves them out."
+ADD_THE_IDS = "Delete those rows, or add the ids there. --unknown-ids skip leaves them out."
 
 
 class Fitted(Protocol):
@@ -276,6 +276,7 @@ class NodeReader:
             raw.columns[label] = pa.chunked_array([pa.repeat(costly, len(raw))])
         column = raw.require(label, f"{remedy}, or for a list of confirmed cases give --positives-only.")
         codes, classes = self._coded(raw, column, classes, len(ids))
+        (rows,) = locate(raw, [name], ids, nodes.name, ADD_THE_IDS)
         if self.schema.label_time is None:
             if self.schema.time is not None:
                 self.warnings += ignored_dates(raw, {name, column}, "--label-time")
@@ -284,8 +285,7 @@ class NodeReader:
                     f'{raw.name}: the times in column "{dates}" were ignored. With --label-time "{dates}", an id may '
                     "have several labels, of which the latest wins."
                 )
-            return _spread(raw, name, codes, -1, ids, nodes.name, "label"), classes, own
-        (rows,) = locate(raw, [name], ids, nodes.name, _UNKNOWN)
+            return spread(raw, rows, codes, -1, ids, "label"), classes, own
         self._date_labels(raw, rows, codes)
         return np.full(len(ids), -1, np.int8), classes, own  # the timeline says which label holds
 
@@ -330,7 +330,9 @@ class NodeReader:
         self._skip_unknown(raw, name, ids, nodes.name)
         others = [other for other in raw.columns if other != name]
         column = raw.require(self.read_options.split or (others[0] if len(others) == 1 else "split"), f"{remedy}.")
-        return _spread(raw, name, read_subsets(raw, column), NONE, ids, nodes.name, "split"), nodes.find(column)
+        codes = read_subsets(raw, column)
+        (rows,) = locate(raw, [name], ids, nodes.name, ADD_THE_IDS)
+        return spread(raw, rows, codes, NONE, ids, "split"), nodes.find(column)
 
     def _features(self, raw: RawTable, taken: set[str | None]) -> dict[str, Any]:
         dropped = self._named(raw, self.schema.drop, "--drop")
@@ -370,15 +372,14 @@ def _unescape(raw: RawTable, id: str, label: str | None, ids: pa.Array | None) -
             raw.columns[name] = pc.if_else(exists, column, unescaped(column))
 
 
-def _spread(
-    raw: RawTable, name: str, codes: NDArray[np.int8], none: int, ids: pa.Array, home: str, what: str
+def spread(
+    raw: RawTable, rows: NDArray[np.int32], codes: NDArray[np.int8], none: int, ids: pa.Array, what: str
 ) -> NDArray[np.int8]:
-    """Put the codes of a second file in the order of the nodes. An id may be repeated if its rows agree."""
-    (rows,) = locate(raw, [name], ids, home, _UNKNOWN)
+    """Put the codes of a second file at their `rows` among the nodes. An id may be repeated if its codes agree."""
     given = np.flatnonzero(codes != none)
-    spread = np.full(len(ids), none, np.int8)
-    spread[rows[given]] = codes[given]
-    clashes = given[spread[rows[given]] != codes[given]]
+    by_node = np.full(len(ids), none, np.int8)
+    by_node[rows[given]] = codes[given]
+    clashes = given[by_node[rows[given]] != codes[given]]
     if len(clashes):
         remedy = ", or name their dates with --label-time, so that the latest wins" if what == "label" else ""
         other = given[rows[given] == rows[clashes[0]]][-1]
@@ -386,7 +387,7 @@ def _spread(
             f"{raw.at(clashes[0])}: the id {shown(ids[rows[other]].as_py())} has another {what} in "
             f"{raw.beside(other)}. Keep one of the two{remedy}."
         )
-    return spread
+    return by_node
 
 
 def _refuse_totals(raw: RawTable) -> None:

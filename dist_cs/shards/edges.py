@@ -21,7 +21,7 @@ from dist_cs.read.options import Schema
 from dist_cs.read.zoning import Style
 from dist_cs.shards.folder import COLUMN, NODE, OTHER, TIME, TYPE, WEIGHT, EdgeFacts, TimeFacts
 from dist_cs.shards.links import partition_ends
-from dist_cs.shards.nodes import LINE, NodePart, numbered_outline
+from dist_cs.shards.nodes import LINE, NodePart, nodes_in_bucket, numbered_outline
 from dist_cs.shards.plan import Plan, keys_of
 
 Ints = NDArray[np.integer]
@@ -92,17 +92,15 @@ def read_part(plan: Plan, item: tuple[int, str, Part]) -> EdgePart:
 def join_bucket(shared: tuple[Plan, Sequence[NodePart], int], bucket: int) -> None:
     """Answer each edge part with the number of each of its ids in this bucket, or -1. A node's number is its row."""
     plan, parts, queries = shared
-    pieces = [plan.spill.get(f"ids/{index}", bucket) for index in range(len(parts))]
-    nodes = pa.Table.from_batches(pieces)
-    keys, owners = nodes["key"].combine_chunks(), np.repeat(np.arange(len(parts)), list(map(len, pieces)))
+    nodes = nodes_in_bucket(plan, parts, bucket)
+    keys, numbers = nodes["key"].combine_chunks(), nodes["number"].to_numpy()
 
     def at(place: int) -> str:
-        return f"{parts[owners[place]]['name']} row {nodes[LINE][place]}"
+        return f"{parts[nodes['part'][place].as_py()]['name']} row {nodes[LINE][place]}"
 
     check_distinct(keys, at, at, whole=plan.buckets == 1)
     if not queries:
         return
-    numbers = np.cumsum([0, *(part["rows"] for part in parts)])[owners] + nodes["row"].to_numpy()
     asked = [plan.spill.get(f"queries/{index}", bucket)["key"] for index in range(queries)]
     found = pc.index_in(pa.chunked_array(asked), keys).fill_null(len(keys)).to_numpy()
     answers = np.split(np.append(numbers, -1).astype(np.int32)[found], np.cumsum(list(map(len, asked)))[:-1])

@@ -7,12 +7,13 @@ subfolder that the index names:
     N.ids       each row of block N: its `id`, its `row` in the input, its numbers of arcs, and any `time`
     N.features  those rows' typed feature columns
     N.values    their value of each link, as text
-    N.labels    their label as text, if the labels were a column of the rows and had no dates
+    N.labels    their label as text, if the labels had no dates and were a column of the rows or a large file
+    N.splits    the code of their subset, if the split was such a column or file
     N.shared    the values that several rows hold. In the block, these nodes follow the rows.
     N.edges     every edge at the block's nodes, once for each of its ends that is among them
     N.ties      the same for the arcs that links make
     classes     each different label in the blocks, as it was written and as `text`, and how many `rows` have it
-    labels, splits  any others, as they were written, by id
+    labels, splits  any others, as they were written, by id. Beside N.splits, `splits` only names the column.
     relatedN    each related table, as it was written
 
 All are Parquet, and a kind of file that would be empty in every block is left out.
@@ -57,13 +58,13 @@ POSITION = "position"  # of a row that has been read
 ROLES = "roles"  # for each type of edge, a bit if the row is a source and then one if it is a target
 FEATURE = "feature/"  # keeps a feature's name apart from ours where they travel together
 VALUE = "value/"  # does the same for a link's
-LABEL = "label/"  # and for the labels
+LABEL, SPLIT = "label/", "split/"  # and for the labels and the subsets
 COLUMN = "column/"  # starts the name of each of the user's edge columns
 
 #: The two kinds of file that hold arcs. A link edge's type is its link's place if it leads from a row to its value.
 #: If it leads to a timed row from one of the last that held the value, the number of links is added.
 EDGES, LINK_EDGES = "edges", "ties"
-_PREFIXES = {"features": FEATURE, "values": VALUE, "labels": LABEL}
+_PREFIXES = {"features": FEATURE, "values": VALUE, LABELS: LABEL, SPLITS: SPLIT}
 
 Ints = NDArray[np.int64]
 
@@ -154,8 +155,10 @@ class Prepared:
 
     @property
     def content(self) -> str:
-        """A digest of the rows and the edges, without the labels."""
-        ours = [one for name, one in self.checksums.items() if name[0].isdigit() and not name.endswith(LABELS)]
+        """A digest of the rows and the edges, without the labels and the split."""
+        ours = [
+            one for name, one in self.checksums.items() if name[0].isdigit() and not name.endswith((LABELS, SPLITS))
+        ]
         ours += [one for name, one in self.checksums.items() if name.startswith(RELATED)]
         return digest([pa.array(ours)])
 

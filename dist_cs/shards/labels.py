@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dist_cs.data.digests import digest
 from dist_cs.read.subsets import NONE
 from dist_cs.read.timeline import Verdicts
-from dist_cs.shards.folder import LABEL, POSITION
+from dist_cs.shards.folder import LABEL, LABELS, POSITION, SPLIT, SPLITS
 
 Array = NDArray[Any]
 
@@ -30,6 +30,12 @@ class Labelling:
     split: Array | None
     dated: tuple[Array, Array, Array] | None
     """The position, the time and the code of each label that has a date, in order of position."""
+    split_in_blocks: bool = False
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The files of a block that `of` needs beside the ids."""
+        return (*[LABELS] * (self.texts is not None), *[SPLITS] * self.split_in_blocks)
 
     @property
     def has_labels(self) -> bool:
@@ -58,8 +64,11 @@ class Labelling:
             places = places_among(near.positions, positions)
             labels = labels if near.labels is None else np.append(near.labels, np.int8(-1))[places]
             split = None if near.split is None else np.append(near.split, np.int8(NONE))[places]
-        if self.texts is not None:
-            labels = self.codes[pc.index_in(rows[LABEL + "text"], self.texts).to_numpy()]
+        if self.texts is not None:  # a row that a file of labels did not list has none of the texts
+            places = pc.index_in(rows[LABEL + "text"], self.texts).fill_null(len(self.texts)).to_numpy()
+            labels = np.append(self.codes, np.int8(-1))[places]
+        if self.split_in_blocks:
+            split = rows[SPLIT + "code"].to_numpy()
         if near.dated is not None:
             verdicts = verdicts_among(positions, *near.dated)
         return labels, split, verdicts

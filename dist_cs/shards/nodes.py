@@ -16,19 +16,19 @@ from dist_cs.read.columns import blank, decoded, is_text
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import INTEGER
 from dist_cs.read.implied import check_ids, plain_ids
-from dist_cs.read.labels import distinct_labels
+from dist_cs.read.labels import distinct_labels, read_subsets
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import ReadOptions, Schema
 from dist_cs.read.outlier_times import Outline
 from dist_cs.read.raw_table import RawTable
 from dist_cs.read.zoning import Style
-from dist_cs.shards.folder import LABEL, TIME, VALUE
+from dist_cs.shards.folder import LABEL, SPLIT, TIME, VALUE
 from dist_cs.shards.links import put_holders, values_of
 from dist_cs.shards.plan import Phases, Plan, keys_of
 from dist_cs.store.records import from_state, to_state
 
 LINE = "line"  # in the files of ids and of marks: a row's number in its part's file
-ANNOTATION = "mark/"  # starts the name of a column of labels, label times or subsets
+ANNOTATION = "mark/"  # starts the name of a column of dated labels, or of their times
 
 
 class AnnotationColumns(NamedTuple):
@@ -38,6 +38,7 @@ class AnnotationColumns(NamedTuple):
     named: list[str]  # those, and the ones that are left out if they are there
     beside: bool  # whether any come in a file of their own, for which the rows need ids
     label: str | None  # the column of labels, if it stays with its rows and so is not among the `required`
+    split: str | None  # the same for the column of subsets
 
 
 class NodePart(TypedDict):
@@ -78,6 +79,14 @@ def read_nodes(phases: Phases, plan: Plan, parts: Sequence[Part], annotations: A
 def first_lines(parts: Sequence[NodePart]) -> list[int]:
     """Return the number that each part's first line has in the whole file, from 0. Rows without ids go by these."""
     return list(accumulate((part["lines"] for part in parts[:-1]), initial=0))
+
+
+def nodes_in_bucket(plan: Plan, parts: Sequence[NodePart], bucket: int) -> pa.Table:
+    """Return the `key` of each node in a bucket, its `part` and its line there, and its `number` among all the rows."""
+    pieces = [plan.spill.get(f"ids/{index}", bucket) for index in range(len(parts))]
+    nodes, owners = pa.Table.from_batches(pieces), np.repeat(np.arange(len(parts)), list(map(len, pieces)))
+    numbers = np.cumsum([0, *(part["rows"] for part in parts)])[owners] + nodes["row"].to_numpy()
+    return nodes.append_column("part", [owners]).append_column("number", [numbers])
 
 
 def feature_types(parts: Sequence[NodePart]) -> dict[str, pa.DataType]:
@@ -123,6 +132,7 @@ def _read_part(shared: tuple[Plan, AnnotationColumns], item: tuple[int, Part]) -
     labels = None if annotations.label is None else decoded(raw.columns[raw.require(annotations.label, remedy)])
     if labels is not None:
         distinct_labels(raw, raw.require(str(annotations.label), remedy))  # refuses what cannot be labels
+    subsets = None if annotations.split is None else read_subsets(raw, raw.require(annotations.split, remedy))
     for name in annotations.named:
         raw.columns.pop(raw.find(name) or "", None)
     reader = NodeReader(
@@ -144,7 +154,9 @@ def _read_part(shared: tuple[Plan, AnnotationColumns], item: tuple[int, Part]) -
         beside[TIME] = timed.times
     if labels is not None:
         beside[LABEL + "text"] = labels.cast(pa.string())
-        plan.spill.put(f"classes/{index}", [whole(_classes(labels.filter(kept), lines[kept]))])
+        plan.spill.put(f"classes/{index}", [whole(classes_of(labels.filter(kept), lines[kept]))])
+    if subsets is not None:
+        beside[SPLIT + "code"] = subsets
     names = pa.table({"id": ids, **beside})
     if not kept.all():
         names, lines = names.filter(kept), lines[kept]
@@ -168,7 +180,7 @@ def _read_part(shared: tuple[Plan, AnnotationColumns], item: tuple[int, Part]) -
     return found
 
 
-def _classes(labels: pa.ChunkedArray, lines: np.ndarray) -> pa.Table:
+def classes_of(labels: pa.ChunkedArray, lines: np.ndarray) -> pa.Table:
     """Return each different label, its text, the first line that has it, and how many do."""
     text = labels.cast(pa.string())
     _, firsts, counts = np.unique(pc.index_in(text, text.unique()), return_index=True, return_counts=True)

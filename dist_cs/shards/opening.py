@@ -65,6 +65,7 @@ def open_rows(scanner: Scanner, options: Mapping[str, Any], like: Fitted | None)
     reader = NodeReader(schema, read_options, None if like is None else _Classes.of(like, schema))
     if like is not None:
         reader.check_against(like, options)
+    split_in_blocks = read_options.splits is None and prepared.has(f"0.{SPLITS}")
     read_options = reader.read_options = _with_raw_tables(prepared, reader)
     annotated = [_ids(raw, schema) for raw in (read_options.labels, read_options.splits) if raw is not None]
     lists = ReviewReader(RawTable("", {}, range(0)), pa.array([], pa.string()), schema, schema, [])
@@ -78,6 +79,7 @@ def open_rows(scanner: Scanner, options: Mapping[str, Any], like: Fitted | None)
         reader.warnings += warnings
     table, moment = _named(prepared, found, reader)
     labelling = _labelling(found, table, texts, codes, read_options.labels is not None)
+    labelling = replace(labelling, split_in_blocks=split_in_blocks)
     line = table.timeline and replace(table.timeline, times=None, verdicts=None)
     maker = RowMaker(prepared, table.schema, labelling, prepared.content, read_options.split, exclude, line)
     warnings = [*prepared.warnings, *table.warnings]

@@ -1,7 +1,7 @@
 """The phases of `prepare`: read the parts, join their ids and values, cut the graph, and write its blocks.
 
-All the work is in tasks. The caller holds each task's summary, the labels, and about 40 bytes for each node while the
-graph is cut.
+All the work is in tasks. The caller holds each task's summary, any labels that are kept by id, and about 40 bytes for
+each node while the graph is cut.
 """
 
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ class Preparation:
     annotations: Annotations
 
     def run(self, folder: Location, files: str) -> Prepared:
-        """Write the blocks into the subfolder `files`, and return an index that still lacks the labels."""
+        """Write the blocks into the subfolder `files`, and return their index."""
         phases, plan = self.phases, self.plan
         node_parts, edge_parts = self._read()
         first, rows = next(part for part in node_parts if part["rows"]), sum(part["rows"] for part in node_parts)
@@ -98,7 +98,7 @@ class Preparation:
         checksums = phases.once("writing-the-blocks", lambda: write_graph(phases, plan, *blocks))
 
         warnings = [*self.annotations.warnings, *_distinct_warnings([*node_parts, *edge_parts])]
-        return Prepared(
+        prepared = Prepared(
             folder=folder,
             files=files,
             annotations=self.annotations.stamp,
@@ -117,10 +117,14 @@ class Preparation:
             time=time,
             warnings=warnings + _skipped(partitioned, self.sources.home),
         )
+        # No phase keeps this, so a run that is resumed with corrected labels reuses all the rest.
+        self.annotations.write(phases, plan, prepared, node_parts, cut["positions"], self.sources.home or first["name"])
+        return prepared
 
     def _read(self) -> tuple[list[NodePart], list[EdgePart]]:
         phases, plan, sources = self.phases, self.plan, self.sources
         node_parts: list[NodePart] = []
+        self.annotations.read_large(phases, plan)
         if sources.nodes:
             node_parts = phases.once(
                 "reading-the-nodes", lambda: nodes.read_nodes(phases, plan, sources.nodes, self.annotations.columns)
@@ -143,9 +147,7 @@ class Preparation:
 
     def _implied_nodes(self, edge_parts: Sequence[EdgePart]) -> list[NodePart]:
         plan, files = self.plan, [f"queries/{index}" for index in range(len(edge_parts))]
-        if (labelled := self.annotations.labelled_ids()) is not None:
-            plan.put_queries("labels", labelled)
-            files.append("queries/labels")
+        files += self.annotations.labelled_ids(plan)
         name = edge_parts[0]["name"]
         parts: list[NodePart] = list(self.phases.tasks(nodes.implied_part, (plan, files, name), range(plan.buckets)))
         if any(part["text_ids"] for part in parts):

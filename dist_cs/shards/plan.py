@@ -36,6 +36,8 @@ class Plan:
     """Of ids. Equal ids meet in one bucket, which one task joins."""
     needs_ids: bool
     as_of: Any
+    implies_nodes: bool = False
+    """Whether there is no node file, so that the nodes are those that the edges and the labels name."""
 
     def bucket_of(self, keys: pa.Array) -> NDArray[np.int64]:
         """Return each id's bucket. A bucket is a range of hashes, so ids in order of hash are in order of bucket."""

@@ -17,7 +17,6 @@ from dist_cs.read.options import ReadOptions, Schema, divide, flag, takes_option
 from dist_cs.read.sources import DatabaseTable
 from dist_cs.shards.annotations import Annotations
 from dist_cs.shards.claim import claimed
-from dist_cs.shards.folder import write_table
 from dist_cs.shards.graph import PreparedGraph, sample_of
 from dist_cs.shards.phases import Preparation, Sources
 from dist_cs.shards.plan import Phases, Plan
@@ -76,10 +75,10 @@ def prepare(
             if (prepared := claim.finished) is None:
                 phases = Phases(claim, workers, address)
                 buckets = min(1 + sources.size // _BUCKET_BYTES, _MOST_BUCKETS)
-                plan = Plan(phases.spill, annotations.schema, buckets, edges is not None, read_options.as_of)
+                plan = Plan(
+                    phases.spill, annotations.schema, buckets, edges is not None, read_options.as_of, nodes is None
+                )
                 prepared = Preparation(phases, plan, sources, annotations).run(folder, claim.files)
-                for name, table in annotations.tables().items():
-                    prepared.checksums.update(write_table(folder / prepared.files, name, table))
             # This checks the labels' ids, and its messages name their own files.
             given = {**annotations.raw_tables, "split": annotations.split, "trust": schema.trust}
             graph = PreparedGraph(sample_of(Scanner(prepared, workers, address), given, None))

@@ -58,7 +58,7 @@ class RowMaker:
     @property
     def kinds(self) -> tuple[str, ...]:
         """The files of a block that `table` needs beside the ids."""
-        return () if self.labelling.texts is None else ("labels",)
+        return self.labelling.kinds
 
     @property
     def now(self) -> float:
@@ -169,5 +169,5 @@ class RowMaker:
 
 
 def _labelled_in_run(prepared: Prepared, blocks: range, labelling: Labelling) -> Array:
-    rows = prepared.rows_of(blocks, ["labels"])
+    rows = prepared.rows_of(blocks, labelling.kinds)
     return np.asarray(rows[POSITION].to_numpy()[labelling.of(rows)[0] >= 0])

@@ -40,6 +40,7 @@ from dist_cs.shards.folder import (
     NODE,
     OTHER,
     POSITION,
+    SPLITS,
     TIME,
     VALUE,
     Prepared,
@@ -111,7 +112,14 @@ class TableSample(Table):
         sample = empty.holding(rows)
         sample = replace(sample, stands_for=drawn.stands_for[drawn.positions.searchsorted(sample.positions)])
         unheld = digest(
-            [pa.array([maker.labelling.digest, *(v for k, v in whole.checksums.items() if k.endswith(LABELS))])]
+            [
+                pa.array(
+                    [
+                        maker.labelling.digest,
+                        *(v for k, v in whole.checksums.items() if k.endswith((LABELS, f".{SPLITS}"))),
+                    ]
+                )
+            ]
         )
         return replace(
             sample, unheld_labels="" if sample.weights_of(sample.labels >= 0) is None else unheld

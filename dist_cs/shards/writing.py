@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +17,13 @@ from dist_cs.shards.folder import (
     FEATURE,
     INCOMING,
     LABEL,
+    LABELS,
     LINK_EDGES,
     NODE,
     OTHER,
     ROLES,
+    SPLIT,
+    SPLITS,
     TYPE,
     VALUE,
     WEIGHT,
@@ -44,6 +47,10 @@ class BlockAssignment:
     starts: Array
     runs: Array
     """The first block of each task that writes blocks, then the block count."""
+
+    @classmethod
+    def in_runs(cls, spill: FolderSpillStore, starts: Array, runs: int) -> Self:
+        return cls(spill, starts, np.arange(runs + 1) * (len(starts) - 1) // runs)
 
     def partition_by(self, name: str, rows: pa.Table) -> None:
         """Spill rows to the task that writes the block of their `node`."""
@@ -85,7 +92,7 @@ def write_graph(
     """Write every block's files, and return their checksums. `ends` names the spilled edges and link edges."""
     starts, positions, types = cut["starts"], cut["positions"], feature_types(parts)
     runs = min(len(starts) - 1, shards + len(positions) * len(types) // _CELLS)
-    assignment = BlockAssignment(plan.spill, starts, np.arange(runs + 1) * (len(starts) - 1) // runs)
+    assignment = BlockAssignment.in_runs(plan.spill, starts, runs)
     id_type = pa.string() if any(part["text_ids"] for part in parts) else pa.int64()
     firsts = np.cumsum([0, *(part["rows"] for part in parts)]).tolist()
     filled = [
@@ -165,7 +172,8 @@ def _files(own: dict[str, pa.Table], low: int, undirected: bool) -> dict[str, pa
         own[LINK_EDGES] = link_edges.sort_by([(name, "ascending") for name in (NODE, TYPE, INCOMING, OTHER)])
         holders = np.bincount(link_edges[NODE].to_numpy(), minlength=len(rows) + len(shared))[len(rows) :]
         own["shared"] = pa.table({"text": shared["text"], "degree": holders})
-    return {"ids": ids, "features": features, "values": values, "labels": prefixed(rows, LABEL), **own}
+    annotations = {LABELS: prefixed(rows, LABEL), SPLITS: prefixed(rows, SPLIT)}
+    return {"ids": ids, "features": features, "values": values, **annotations, **own}
 
 
 def _roles(ends: pa.Table, rows: int) -> Array:
