@@ -21,11 +21,11 @@ class PartitionActor:
     """Fits a `PartitionWorker` to Ray's calling rules: one object per message, in and out."""
 
     def load(self, partition: Loadable, threads: int) -> list[int]:
-        """Take up a partition, and return the worker's peers."""
+        """Take up a partition, and return how many rows the worker sends to each other one."""
         one_thread().__enter__()  # for the life of the actor
         self._worker = PartitionWorker(partition, threads)
         self._peers = self._worker.partition.peers
-        return self._peers
+        return [len(rows) for rows in self._worker.partition.sends]
 
     def execute(self, step: Step, args: tuple[Any, ...], share: tuple[Shared, ...], *messages: Message) -> Any:
         inbox = dict(zip(self._peers, messages, strict=False))
@@ -55,7 +55,9 @@ class ActorGroup(Group):
                 strategy = PlacementGroupSchedulingStrategy(placement.group, placement_group_bundle_index=rank)
                 self._actors.append(remote.options(scheduling_strategy=strategy).remote())
             pairs = zip(self._actors, partitions, strict=True)
-            self._peers = self.collect([actor.load.remote(partition, placement.cpus) for actor, partition in pairs])
+            sent = self.collect([actor.load.remote(partition, placement.cpus) for actor, partition in pairs])
+            self._peers = [[peer for peer, rows in enumerate(counts) if rows] for counts in sent]
+            self._most_sent = max(map(sum, sent))
         except BaseException:
             self.close()
             raise

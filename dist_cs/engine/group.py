@@ -4,20 +4,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from itertools import chain
+from math import ceil
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dist_cs.engine.blocks import Blocks
-from dist_cs.engine.worker import Columns, Loadable, Message, PartitionWorker, Shared
+from dist_cs.engine.worker import Loadable, Message, PartitionWorker, Shared
 
 Step = Callable[..., Any]
 Ticket = list[Any]
 """One entry per worker, to be handed to `Group.collect`."""
 
 _BATCH_ROWS = 32768
-_MESSAGE_COLUMNS = 16
+_MESSAGE_CELLS = 2**21  # that a worker sends in one turn
+_NARROW = 16  # columns, which most shared tables do not exceed
 
 
 class PerWorker(list[Any]):
@@ -59,27 +61,17 @@ class Group(ABC):
         self.memo: dict[str, Any] = {}
         """What the caller wants to remember of the tables that the workers keep between two pieces of work."""
         self._inboxes: list[dict[int, Any]] = [{} for _ in range(size)]
+        self._most_sent = 0
+        """The rows that the worker with the most of them has on its peers' boundaries."""
 
-    def submit(self, step: Step, *args: Any, share: Sequence[Shared] = ()) -> Ticket:
+    def submit(self, step: Step, *args: Any, share: Sequence[str] = ()) -> Ticket:
         """Queue `step(worker, *args)` everywhere. The `share` tables' boundary rows arrive before the next step."""
-        share = tuple(share) if self.size > 1 else ()
-        inboxes, self._inboxes = self._inboxes, [{} for _ in range(self.size)]
-        ticket = []
-        for rank, inbox in enumerate(inboxes):
-            own = tuple(arg[rank] if isinstance(arg, PerWorker) else arg for arg in args)
-            result, outbox = self._execute(rank, step, own, share, inbox)
-            ticket.append(result)
-            for peer, message in outbox.items():
-                self._inboxes[peer][rank] = message
-        return ticket
+        return self._in_turns(step, args, [Shared(table) for table in share], _NARROW * len(share))
 
     def exchange(self, table: str, width: int, relation: int | None = None) -> None:
-        """Share a wide table a few columns at a time. A message in flight takes about three times its size.
-
-        With a `relation`, a worker gets only the rows that its messages come from.
-        """
-        for start in range(0, width, _MESSAGE_COLUMNS) if self.size > 1 else ():
-            self.submit(_nothing, share=[Columns(table, start, start + _MESSAGE_COLUMNS, relation)])
+        """Share a wide table. With a `relation`, a worker gets only the rows that its messages come from."""
+        if self.size > 1:
+            self._in_turns(_nothing, (), [Shared(table, relation)], width)
 
     def shuffle(self, send: Step, receive: Step, *args: Any) -> None:
         """Run `send(worker, *args)`, which gives each worker a message, and `receive(worker, messages, *args)`."""
@@ -121,6 +113,26 @@ class Group(ABC):
         """Free the tables whose names start with `prefix`."""
         self.submit(PartitionWorker.drop, prefix)
 
+    def _in_turns(self, step: Step, args: tuple[Any, ...], share: list[Shared], width: int) -> Ticket:
+        """Send a large boundary a few rows at a time, since a message in flight takes about four times its size."""
+        turns = max(1, ceil(self._most_sent * width / _MESSAGE_CELLS))
+        shares = [tuple(one._replace(turn=turn, turns=turns) for one in share) for turn in range(turns)]
+        ticket = self._everywhere(step, args, shares[0] if self.size > 1 else ())
+        for later in shares[1:]:
+            self._everywhere(_nothing, (), later)
+        return ticket
+
+    def _everywhere(self, step: Step, args: tuple[Any, ...], share: tuple[Shared, ...]) -> Ticket:
+        inboxes, self._inboxes = self._inboxes, [{} for _ in range(self.size)]
+        ticket = []
+        for rank, inbox in enumerate(inboxes):
+            own = tuple(arg[rank] if isinstance(arg, PerWorker) else arg for arg in args)
+            result, outbox = self._execute(rank, step, own, share, inbox)
+            ticket.append(result)
+            for peer, message in outbox.items():
+                self._inboxes[peer][rank] = message
+        return ticket
+
     @abstractmethod
     def _shuffle(self, send: Step, receive: Step, args: tuple[Any, ...]) -> None: ...
 
@@ -145,6 +157,7 @@ class LocalGroup(Group):
     def __init__(self, blocks: Blocks, partitions: Iterable[Loadable], threads: int) -> None:
         self.workers = [PartitionWorker(partition, threads) for partition in partitions]
         super().__init__(blocks, len(self.workers))
+        self._most_sent = max(sum(map(len, worker.partition.sends)) for worker in self.workers)
 
     def _shuffle(self, send: Step, receive: Step, args: tuple[Any, ...]) -> None:
         sent = [send(worker, *args) for worker in self.workers]

@@ -62,7 +62,7 @@ class Partition:
     sends: list[NDArray[np.int32]]
     """For each peer, the own rows that lie on its boundary, in its order."""
     sent_sections: NDArray[np.int64]
-    """For each peer, where each of its sections starts in `sends`, and then their end."""
+    """For each peer, where its second and third sections start in `sends`."""
 
     @property
     def own(self) -> int:
@@ -91,10 +91,9 @@ class Partition:
         """Return the boundary rows that a peer owns: all of them, or those within the reach of a relation."""
         return [slice(*starts[peer : peer + 2]) for starts in self.sections[self._shared(relation)].tolist()]
 
-    def sent_to(self, peer: int, relation: int | None = None) -> NDArray[np.int32]:
+    def sent_to(self, peer: int, relation: int | None = None) -> list[NDArray[np.int32]]:
         """Return the own rows that match the peer's `owned_by`."""
-        reached, starts = self._shared(relation), self.sent_sections[peer]
-        return self.sends[peer][starts[reached.start] : starts[reached.stop]]
+        return np.split(self.sends[peer], self.sent_sections[peer])[self._shared(relation)]
 
     def owners(self, rows: NDArray[np.integer]) -> NDArray[np.int64]:
         """Return the peer that owns each of these boundary rows."""
@@ -164,7 +163,7 @@ def assemble(
         relations=relations,
         sections=np.array([firsts[at * workers : (at + 1) * workers + 1] for at in range(_SECTIONS)]),
         sends=np.split(rows, peers.searchsorted(np.arange(1, workers))),
-        sent_sections=np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0))),
+        sent_sections=counts.cumsum(axis=1)[:, :-1],
     )
 
 

@@ -15,16 +15,16 @@ from dist_cs.engine.wiring import Relation
 T = TypeVar("T")
 
 
-class Columns(NamedTuple):
-    """A stretch of a table's columns. With a `relation`, only the rows that its messages come from are shared."""
+class Shared(NamedTuple):
+    """The rows of a table that cross between workers in one of some turns."""
 
     table: str
-    start: int = 0
-    stop: int | None = None
     relation: int | None = None
+    """If there is one, a worker gets only the rows that its messages come from."""
+    turn: int = 0
+    turns: int = 1
 
 
-Shared = str | Columns
 Message = dict[Shared, NDArray[Any]]
 Loadable = Partition | Callable[[], Partition]
 """A partition, or the way for its worker to load it."""
@@ -120,10 +120,10 @@ class PartitionWorker:
     ) -> tuple[T, list[Message]]:
         """Take in the peers' boundary rows, run `step`, and cut each peer's rows out of the `share` tables."""
         for peer, message in inbox.items():
-            for name, rows in message.items():
-                self._take_in(_as_columns(name), peer, rows)
+            for shared, rows in message.items():
+                self._take_in(shared, peer, rows)
         result, peers = step(self, *args), range(len(self.partition.sends))
-        return result, [{name: self._cut_out(_as_columns(name), peer) for name in share} for peer in peers]
+        return result, [{shared: self._cut_out(shared, peer) for shared in share} for peer in peers]
 
     def close(self) -> None:
         if self._pool is not None:
@@ -131,15 +131,14 @@ class PartitionWorker:
         self.tables.clear()
         self.memory.clear()
 
-    def _take_in(self, columns: Columns, peer: int, rows: NDArray[Any]) -> None:
-        for section in self.partition.owned_by(peer, columns.relation):
-            count = section.stop - section.start
-            self.tables[columns.table][section, columns.start : columns.stop], rows = rows[:count], rows[count:]
+    def _take_in(self, shared: Shared, peer: int, rows: NDArray[Any]) -> None:
+        for section in self.partition.owned_by(peer, shared.relation):
+            due = self.tables[shared.table][section][shared.turn :: shared.turns]
+            due[:], rows = rows[: len(due)], rows[len(due) :]
 
-    def _cut_out(self, columns: Columns, peer: int) -> NDArray[Any]:
-        """`take` is the faster way, but it would first copy the whole of a stretch of columns."""
-        table, rows = self.tables[columns.table], self.partition.sent_to(peer, columns.relation)
-        return table.take(rows, axis=0) if columns.stop is None else table[rows, columns.start : columns.stop]
+    def _cut_out(self, shared: Shared, peer: int) -> NDArray[Any]:
+        sections = [rows[shared.turn :: shared.turns] for rows in self.partition.sent_to(peer, shared.relation)]
+        return self.tables[shared.table].take(np.concatenate(sections), axis=0)
 
     def _spread(self, work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         if self._pool is None:
@@ -156,10 +155,6 @@ class PartitionWorker:
         for helper in helpers:
             helper.result()
         return results
-
-
-def _as_columns(name: Shared) -> Columns:
-    return Columns(name) if isinstance(name, str) else name
 
 
 def _writable(sets: list[Adjacency]) -> list[Adjacency]:

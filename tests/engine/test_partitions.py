@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -33,15 +35,16 @@ def test_blocks_hold_each_node_once_and_none_is_empty(graph):
 
 
 @quick
-@given(graphs(), st.integers(1, 4))
-def test_one_exchange_gives_every_worker_what_a_sparse_product_needs(graph, workers):
+@given(graphs(), st.integers(1, 4), st.sampled_from([2**21, 100]))
+def test_one_exchange_in_any_number_of_turns_gives_every_worker_what_a_sparse_product_needs(graph, workers, cells):
     arcs, undirected = graph
     values = np.random.default_rng(0).normal(size=(arcs.shape[0], 2))
     group = local_group(arcs, undirected, workers)
     group.submit(make_table)
     group.write("values", 0, lambda nodes: values[nodes])
     for direction, matrix in (("outgoing", arcs), ("incoming", arcs.T)):
-        group.submit(make_table, share=["values"])
+        with patch("dist_cs.engine.group._MESSAGE_CELLS", cells):
+            group.submit(make_table, share=["values"])
         product = group.select().join(group.collect(group.submit(multiply, direction)))
         np.testing.assert_allclose(product, matrix @ values, atol=1e-12)  # the order of the terms differs
 
