@@ -33,8 +33,8 @@ class Blocks:
     @classmethod
     def of(cls, block: NDArray[np.integer]) -> "Blocks":
         """Line up the nodes, given the block of each."""
-        positions, sizes = np.empty(len(block), np.int64), np.bincount(block)
-        positions[np.argsort(block, kind="stable")] = np.arange(len(block))
+        sizes, positions = np.bincount(block), np.empty(len(block), np.int64)
+        positions[np.argsort(block, kind="stable")] = np.arange(len(block), dtype=np.int32)
         return cls(np.concatenate([[0], np.cumsum(sizes[sizes > 0])]), positions)
 
     def __len__(self) -> int:
@@ -86,7 +86,7 @@ def cut_shards(level: Level, degrees: NDArray[np.integer], count: int, tasks: Ta
     """Cut a graph whose links are in a spill store, just as `cut_blocks` would cut it."""
     if not is_large(len(degrees), level.links):
         return Blocks.of(_cut_whole(propagation.summary(level), count))
-    return Blocks.of(propagation.cut(level, degrees.astype(np.int64) + _NODE_WORK, count, tasks, _cut_summary))
+    return Blocks.of(propagation.cut(level, np.add(degrees, _NODE_WORK, dtype=np.int32), count, tasks, _cut_summary))
 
 
 def is_large(nodes: int, links: int) -> bool:

@@ -66,13 +66,14 @@ def put_shard(spill: SpillStore, name: str, shard: int, links: csr_array) -> Non
 
 
 def cut(finest: Level, work: Array, count: int, tasks: Tasks, cut_summary: Callable[..., Array]) -> Array:
-    """Return each node's block. `cut_summary(links, work, count)` cuts a graph that is small enough to hold."""
+    """Return each node's block, given its `work` in 32 bits. `cut_summary(links, work, count)` cuts a small graph."""
     share = work.sum() / count
-    level, level_work, cluster_of = finest, work, np.arange(len(work), dtype=np.int32)
+    level, level_work, cluster_of = finest, work, None
     for depth in range(1, _MOST_LEVELS + 1):
         clusters, size = _clusters(level, level_work, share / _CLUSTERS_PER_BLOCK, tasks, depth)
         shrank = size < 0.8 * len(level_work)
-        cluster_of, level_work = clusters[cluster_of], np.bincount(clusters, level_work).astype(np.int64)
+        cluster_of = clusters if cluster_of is None else clusters[cluster_of]
+        level_work = _sizes(clusters, level_work)
         level = _contracted(level, clusters, size, f"level-{depth}", tasks)
         log.info("  %s clusters with %s links between them", f"{size:,}", f"{level.links // 2:,}")
         if not shrank or (level.links <= _SUMMARY_LINKS // 4 and size <= 4 * _CLUSTERS_PER_BLOCK**2 * count):
@@ -92,10 +93,10 @@ def _clusters(level: Level, work: Array, cap: float, tasks: Tasks, seed: int) ->
     labels = np.arange(len(work), dtype=np.int32)
     wished = _propagate(level, labels, work, (0.0, cap), tasks, _ROUNDS, seed)
     # The nodes that are left alone have no links, or hang on a hub whose cluster is full. They join each other.
-    alone = np.flatnonzero(np.bincount(labels)[labels] == 1)
+    alone = np.flatnonzero(_sizes(labels, work)[labels] == work)
     alone = alone[np.argsort(wished[alone], kind="stable")]
     _join_in_turn(alone, wished, labels, work, cap)
-    used = np.bincount(labels) > 0
+    used = _sizes(labels, work) > 0
     return (np.cumsum(used, dtype=np.int32) - 1)[labels], int(used.sum())
 
 
@@ -103,12 +104,12 @@ def _propagate(
     level: Level, labels: Array, work: Array, limits: tuple[float, float], tasks: Tasks, rounds: int, seed: int
 ) -> Array:
     """Move nodes to the labels that they are most linked to, in place. Return the last that each wished for, or -1."""
-    sizes, wished = np.bincount(labels, work), np.full(len(labels), -1, np.int32)
+    sizes, wished = _sizes(labels, work), np.full(len(labels), -1, np.int32)
     for turn in range(2 * rounds):  # were all nodes to move at once, neighbours would swap their labels for ever
         shared = level, labels.copy(), seed * 2**16 + turn // 2, turn % 2
         for nodes, targets in tasks(_proposals, shared, level.shards):
             wished[nodes] = targets
-            _admit(np.array(nodes), np.array(targets), labels, sizes, work.astype(np.int64, copy=False), *limits)
+            _admit(np.array(nodes), np.array(targets), labels, sizes, work, *limits)
     return wished
 
 
@@ -166,6 +167,15 @@ def _favourites(starts: Array, ends: Array, weights: Array, labels: Array, first
         if top_affinity > own_affinity:
             best[row] = top
     return best
+
+
+@compiled(nogil=True)
+def _sizes(labels: Array, work: Array) -> Array:
+    """Return the work of each label. `np.bincount` would first copy both arrays at twice their width."""
+    sizes = np.zeros(labels.max() + 1, np.int32)
+    for node in range(len(labels)):
+        sizes[labels[node]] += work[node]
+    return sizes
 
 
 @compiled(nogil=True)
