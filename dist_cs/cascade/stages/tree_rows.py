@@ -42,7 +42,7 @@ class _Draw(NamedTuple):
     folds: Array
 
 
-class Sample(NamedTuple):
+class TreeSample(NamedTuple):
     """The rows that were drawn, with their inputs. The train rows come first."""
 
     every: "Examples"
@@ -178,7 +178,7 @@ def _make_room(worker: PartitionWorker, draw: _Draw, width: int) -> None:
     from dist_cs.boosting.growing import Examples  # scoring does without XGBoost
 
     every = Examples(np.empty((len(draw.positions), width), np.float32), draw.targets, draw.weights)
-    worker.memory[_SAMPLE] = Sample(every, draw.folds), draw.positions, np.argsort(draw.positions)
+    worker.memory[_SAMPLE] = TreeSample(every, draw.folds), draw.positions, np.argsort(draw.positions)
 
 
 def _set_aside(worker: PartitionWorker, rows: Array, inputs: Array, column: int = 0) -> None:
@@ -210,13 +210,13 @@ def _release(worker: PartitionWorker) -> None:
     release_freed_memory()
 
 
-def _gains(sample: Sample, seed: int) -> Array:
+def _gains(sample: TreeSample, seed: int) -> Array:
     from dist_cs.boosting.growing import gains
 
     return gains(sample.every, seed)
 
 
-def _quick_trees(sample: Sample, width: int, seed: int) -> ShallowTrees:
+def _quick_trees(sample: TreeSample, width: int, seed: int) -> ShallowTrees:
     from dist_cs.boosting.growing import quick_trees
 
     return quick_trees(replace(sample.every, rows=sample.every.rows[:, :width]), seed)

@@ -10,7 +10,7 @@ from dist_cs.boosting.shallow import ShallowTrees
 from dist_cs.cascade.features.neighbourhood import PREFIX, Neighbourhood, Noted
 from dist_cs.cascade.labels import MARKS, TRAINED_IN
 from dist_cs.cascade.stages.boosting import Forest, fold_margins
-from dist_cs.cascade.stages.tree_rows import Sample, TreeRows
+from dist_cs.cascade.stages.tree_rows import TreeRows, TreeSample
 from dist_cs.engine.group import Group
 from dist_cs.engine.worker import PartitionWorker
 from dist_cs.gnn.network import Array
@@ -71,12 +71,12 @@ class TreeStages:
         group.drop(PREFIX)
 
 
-def _grown(sample: Sample, width: int, seed: int, threads: int, by_time: bool) -> Forest:
+def _grown(sample: TreeSample, width: int, seed: int, threads: int, by_time: bool) -> Forest:
     train, valid = (replace(some, rows=some.rows[:, :width]) for some in (sample.train, sample.valid))
     return Forest.fit(train, sample.folds, valid, seed, threads, by_time)
 
 
-def _regrown(sample: Sample, forest: Forest, seed: int, threads: int, by_time: bool) -> Forest:
+def _regrown(sample: TreeSample, forest: Forest, seed: int, threads: int, by_time: bool) -> Forest:
     return forest.refitted(sample.train, sample.every, seed, threads, by_time)
 
 
