@@ -1,20 +1,17 @@
-"""Rows that are given as mappings, typed as the files of their table were. A list is typed a column at a time."""
+"""Rows that are given as mappings, typed a column at a time as the files of their table were."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-import orjson
-
 from dist_cs.errors import InputError
+from dist_cs.live.runs import OTHERS, Columns, Label, Rows, as_json, by_row
 from dist_cs.messages import listed, shown
 from dist_cs.read import single_cells as cells
 from dist_cs.read import spellings
@@ -30,28 +27,6 @@ DEEPEST = 8  # levels of lists and objects in a column that the model does not r
 _FLOAT32 = 2.0**-24
 _FLAT = frozenset((str, int, float, bool, type(None)))
 _FEW = 4  # cells, which are typed faster one by one
-
-
-class Label(NamedTuple):
-    code: int
-    time: float | None = None
-    """With None, one that came with its row counts from the model's delay on."""
-    dated: bool = False
-    """Whether the time was written as a date, and so may stand for a whole day."""
-
-
-@dataclass(slots=True)
-class Row:
-    id: Any
-    """As it was given."""
-    name: str | None
-    """The id as text."""
-    time: float | None
-    cells: dict[str, Any]
-    """The other columns. Those that the model reads are typed, and have the model's names."""
-    labels: Sequence[Label] = ()
-    logged: str = ""
-    """The cells as the log holds them."""
 
 
 class Typing(NamedTuple):
@@ -89,74 +64,62 @@ class ColumnReader:
         ]
         self._needed = {*self.columns, *schema.time_columns, *([self.id] if needs_ids else ())}
         self._known = {*self._needed, self.id, *filter(None, (schema.label, schema.label_time))}
-        self._met_dates, self._usual = False, self._needed  # the last names that needed no matching
+        self._met_dates = False
+        self._usual = sorted(self._needed)  # the last names that needed no matching
 
-    def read(self, given: Any) -> Row:
-        """Type one row. `read_all` gives the same, and its passes over whole columns pay only for a list."""
-        found = self._named(given)
-        id = found.get(self.id) if self.id in self.columns else found.pop(self.id, None)
-        column, value = self.id, id
-        try:
-            name = self._ids.one(id)
-            for column, typing in self.columns.items():
-                found[column] = typing.one(value := found[column])
-        except ValueError as error:
-            raise (error if isinstance(error, InputError) else faulty(column, value, error)) from None
-        time = self._time(tuple(map(found.pop, self._time_columns))) if self._times else None
-        return Row(id, name, time, found, self._read_labels([found])[0], as_logged(found))
-
-    def read_all(self, entries: Sequence[Any]) -> list[Row]:
+    def read(self, entries: Sequence[Any]) -> Rows:
         """Return the typed rows, or refuse them all for one that is at fault."""
-        if len(entries) == 1:
-            return [self.read(entries[0])]
-        found = self._all_named(entries)
-        ids = [row.get(self.id) if self.id in self.columns else row.pop(self.id, None) for row in found]
+        count, found = len(entries), self._usual_columns(entries) or self._any_columns(entries)
+        ids = (found[self.id] if self.id in self.columns else found.pop(self.id, None)) or [None] * count
         names = self._ids(self.id, ids)
         for column, typing in self.columns.items():
-            values = [row[column] for row in found]
-            if (typed := typing(column, values)) is not values:
-                for row, value in zip(found, typed, strict=True):
-                    row[column] = value
-        times, labels = self._read_times(found), self._read_labels(found)
-        return list(map(Row, ids, names, times, found, labels, _all_as_logged(found)))
+            found[column] = typing(column, found[column])
+        times, labels = self._read_times(found) or [None] * count, self._read_labels(found)
+        try:
+            as_json([names, found])
+        except InputError:
+            each(as_json, list(zip(names, by_row(found, count), strict=True)))
+        return Rows(ids, names, times, found, labels)
 
-    def reread(self, logged: str, faults: Counter[str] | None = None) -> dict[str, Any]:
-        """Type the cells of a logged row, which may have come under another model. What cannot be read is a gap."""
-        found = orjson.loads(logged)
-        for column, typing in self.columns.items():
+    def reread(self, logged: Sequence[Any], faults: Counter[str] | None = None) -> Rows:
+        """Type logged rows, which may have come under another model. What cannot be read is a gap."""
+
+        def typed(found: Mapping[str, Any], column: str) -> Any:
             try:
-                value = found[column if column in found else match(column, found)]
-                found[column] = value if column in self.dates and type(value) is dict else typing.one(value)
+                value = found[column if column in found else match(column, found) or column]
+                return value if column in self.dates and type(value) is dict else self.columns[column].one(value)
             except (KeyError, ValueError):
-                found[column] = None
                 if faults is not None:
                     faults[column] += 1
-        return found
+                return None
 
-    def values(self, rows: Iterable[Row], column: str) -> list[Any]:
+        names, found = [row.id for row in logged], {}
+        for column, (_, plain) in self.columns.items():
+            whole = plain([row.cells.get(column) for row in logged]) if plain and len(logged) > _FEW else None
+            found[column] = whole or [typed(row.cells, column) for row in logged]
+        return Rows(names, names, [row.time for row in logged], found)
+
+    def values(self, rows: Rows, column: str) -> list[Any]:
         """Return one typed column of some rows, with dates as days."""
-        found = [row.cells[column] for row in rows]
-        return list(map(days_of, found)) if column in self.dates else found
+        return list(map(days_of, rows.cells[column])) if column in self.dates else rows.cells[column]
 
-    def difference(self, row: Row, time: float | None, other: Mapping[str, Any]) -> str | None:
+    def difference(self, rows: Rows, place: int, others: Rows, other: int) -> str | None:
         """Name a column that the model reads, and in which a row differs from another."""
-        if row.time != time:
+        if rows.times[place] != others.times[other]:
             return self.schema.time
         for column in self.columns:
-            own, theirs = row.cells[column], other[column]
+            own, theirs = rows.cells[column][place], others.cells[column][other]
             if own != theirs and not _alike(own, theirs, column in self.texts):
                 return column
         return None
 
-    def _read_labels(self, found: list[dict[str, Any]]) -> Sequence[Sequence[Label]]:
-        """Take any label out of each row. Only the rows that are scored have those."""
-        return [()] * len(found)
+    def _read_labels(self, found: Columns) -> dict[int, list[Label]]:
+        """Take any labels out of the columns. Only the rows that are scored have those."""
+        return {}
 
-    def _read_times(self, found: list[dict[str, Any]]) -> Sequence[float | None]:
-        if not self._times:
-            return [None] * len(found)
-        columns = [[row.pop(name) for row in found] for name in self._time_columns]
-        if len(columns) == 1 and len(found) > _FEW and self.dated is not None:
+    def _read_times(self, found: Columns) -> list[Any]:
+        columns = list(map(found.pop, self._time_columns))
+        if len(columns) == 1 and len(columns[0]) > _FEW and self.dated is not None:
             times = self._times[0].plain(columns[0]) if self.dated else cells.plain_floats(columns[0])
             if times is not None:
                 return times
@@ -190,21 +153,31 @@ class ColumnReader:
         value = cells.plain(time)
         return not isinstance(value, date) and not any(mark in str(value)[1:] for mark in "-/: ")
 
-    def _all_named(self, entries: Sequence[Any]) -> list[dict[str, Any]]:
-        """Do as `_named` for a list. Its rows are just copied if all have the usual names and nothing nested."""
+    def _usual_columns(self, entries: Sequence[Any]) -> Columns | None:
+        """Return the columns of rows that all have the usual names and nothing nested."""
         usual = self._usual
         if set(map(type, entries)) == {dict} and set(map(len, entries)) == {len(usual)}:
-            others = (map(itemgetter(name), entries) for name in usual - self._needed)
-            if usual.issuperset(chain.from_iterable(entries)) and _FLAT.issuperset(map(type, chain(*others))):
-                return list(map(dict.copy, entries))
-        return each(self._named, entries)
+            with suppress(KeyError):
+                found = {name: list(map(itemgetter(name), entries)) for name in usual}
+                if len(usual) == len(self._needed):
+                    return found
+                if _FLAT.issuperset(map(type, chain(*map(found.__getitem__, found.keys() - self._needed)))):
+                    return found
+        return None
+
+    def _any_columns(self, entries: Sequence[Any]) -> Columns:
+        rows = each(self._named, entries)
+        held = Counter(chain.from_iterable(rows))
+        shared = [name for name in held if name in self._known or (held[name] == len(rows) and name != OTHERS)]
+        found = {name: [row.pop(name, None) for row in rows] for name in (shared if rows else self._needed)}
+        return found | {OTHERS: rows} if any(rows) else found
 
     def _named(self, given: Any) -> dict[str, Any]:
         """Return a copy of a row whose columns have the model's names, as a file's header is matched."""
         if type(given) is not dict and not hasattr(given, "keys"):
             raise InputError(f"A row is an object of columns and their values, and not {brief(given)}.")
         found = dict(given)
-        if found.keys() != self._usual:
+        if list(found) != self._usual:
             self._match_names(found)
         if len(found) > len(self._needed):
             for name in found.keys() - self._needed:
@@ -221,7 +194,7 @@ class ColumnReader:
         if missing := sorted(self._needed - found.keys()):
             hint = "These rows need ids, so that each counts once" if self.id in missing else "A gap is written as null"
             raise InputError(f"The row lacks the column {listed(missing)}. {hint}.", column=missing[0])
-        self._usual = set(found)
+        self._usual = list(found)
 
     def _names(self, column: str, name_of: Callable[[Any], str | None]) -> Typing:
         def unrounded(value: Any) -> str | None:
@@ -270,22 +243,6 @@ def brief(value: Any) -> str:
     return "null" if value is None else shown(value)
 
 
-def as_logged(found: Mapping[str, Any]) -> str:
-    try:
-        return orjson.dumps(found, _for_json).decode()
-    except TypeError as error:
-        raise InputError(f"The row holds something that JSON cannot: {error}.") from None
-
-
-def _all_as_logged(found: list[dict[str, Any]]) -> list[str]:
-    """Write a list in one call and cut it between its rows, unless some cell holds what stands between two rows."""
-    with suppress(TypeError):
-        texts = orjson.dumps(found, _for_json)[1:-1].replace(b"},{", b"}\n{").decode().split("\n")
-        if len(texts) == len(found):
-            return texts
-    return each(as_logged, found)
-
-
 def days_of(cell: dict[str, float] | None) -> float | None:
     """A column of dates is held as {"days": since 1970}, which a later model cannot take for a plain number."""
     return None if cell is None else cell["days"]
@@ -297,11 +254,6 @@ def _days(reader: DateReader, value: Any) -> dict[str, float] | None:
 
 def _optional_id(value: Any) -> str | None:
     return None if value is None else cells.id_name(value)
-
-
-def _for_json(value: Any) -> Any:
-    value = value.tolist() if isinstance(value, np.ndarray) else cells.plain(value)
-    return value.isoformat() if isinstance(value, date) else value
 
 
 def _alike(one: Any, other: Any, text: bool) -> bool:

@@ -10,9 +10,9 @@ import pyarrow as pa
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
 from dist_cs.errors import InputError, warn
-from dist_cs.live.columns import Label, Row, as_logged
 from dist_cs.live.model import RowModel
 from dist_cs.live.related_files import RelatedFile, link_values, read_related, typed_cells
+from dist_cs.live.runs import Label, Rows
 from dist_cs.read.clock import ignored_dates
 from dist_cs.read.columns import decoded, is_text
 from dist_cs.read.ids import id_column, positions, present_ids
@@ -62,8 +62,8 @@ class Files:
             warn(message)
         return cls(table, others, along, labels, read_related(tables, model, reader.schema, reader.read_options.as_of))
 
-    def rows(self, places: np.ndarray, model: RowModel) -> Iterator[Row]:
-        """Yield the rows at these places of the table."""
+    def rows(self, places: np.ndarray, model: RowModel) -> Rows:
+        """Return the rows at these places of the table."""
         table, reader = self.table, model.reader
         assert table is not None
         columns = {name: column.take(places).to_pylist() for name, column in self.others.items()}
@@ -77,9 +77,8 @@ class Files:
                 columns[name] = typed_cells(column, dates=name in reader.dates)
         ids = [None] * len(places) if table.numbered else table.ids.take(places).to_pylist()
         times = table.times[places].tolist() if table.timed else [None] * len(places)
-        for place, id, time, *values in zip(places.tolist(), ids, times, *columns.values(), strict=True):
-            cells = dict(zip(columns, values, strict=True))
-            yield Row(id, None if id is None else id_name(id), time, cells, self.along.get(place, ()), as_logged(cells))
+        labels = {new: self.along[old] for new, old in enumerate(places.tolist()) if old in self.along}
+        return Rows(ids, [None if id is None else id_name(id) for id in ids], times, columns, labels)
 
 
 def _rows(

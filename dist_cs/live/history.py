@@ -1,11 +1,10 @@
 """What the rows and labels so far have left in memory, under one model, and how the next ones change it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, pairwise
-from operator import attrgetter
+from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,17 +17,16 @@ from dist_cs.features.formulas import Stream
 from dist_cs.features.kernel.code import Array
 from dist_cs.features.plan import SCORED, VERDICTS, HistoryPlan
 from dist_cs.features.state import State
-from dist_cs.live.columns import Label, Row
-from dist_cs.live.log import Arrivals, Log, LoggedLabel, LoggedRow
+from dist_cs.live.log import Arrivals, Log, LoggedLabel
 from dist_cs.live.messages import KeptSenders, Key, MessagePass, Sender
 from dist_cs.live.model import RowModel
 from dist_cs.live.related import RelatedTable
+from dist_cs.live.runs import Label, LoggedRow, Rows
 from dist_cs.messages import counted, shown
 from dist_cs.read.single_cells import link_name
 
 Keys = dict[str, list[int | None]]  # under each link, the number of each row's value
 _AS_PARENTS = Stream(ROWS, "parents")
-_TIME, _LABELS = attrgetter("time"), attrgetter("labels")
 
 
 class Change(NamedTuple):
@@ -106,50 +104,51 @@ class LiveHistory:
         number, times = self.numbers[kind].get(value or ""), self._first_seen[kind]
         return np.nan if number is None or number >= len(times) else times[number]
 
-    def score(self, rows: Sequence[Row]) -> Scored:
+    def score(self, rows: Rows) -> Scored:
         """Score rows in this order, and take each in with its labels."""
         return self._score(rows, self._query(rows, self._meet(rows)), remember=True)
 
-    def try_out(self, rows: Sequence[Row]) -> Scored:
+    def try_out(self, rows: Rows) -> Scored:
         """Return what `score` would, and change nothing."""
         sizes = [(numbers, len(numbers)) for numbers in self.numbers.values()]
         try:
-            with self._state.trial(cast(float, rows[-1].time)):
+            with self._state.trial(rows.times[-1]):
                 return self._score(rows, self._query(rows, self._keys(rows, self.model.kinds)), remember=False)
         finally:
             for numbers, size in sizes:
                 while len(numbers) > size:
                     numbers.popitem()
 
-    def add(self, table: RelatedTable, rows: Sequence[Row]) -> None:
+    def add(self, table: RelatedTable, rows: Rows) -> None:
         """Take in new rows of a related table."""
         count, newest = self.related[table.name]
         for records in table.records(rows, self._keys(rows, table.kinds), count):
             self._state.update(records)
-        times = [time for time in (newest, *(row.time for row in rows)) if time is not None]
+        times = [time for time in (newest, *rows.times) if time is not None]
         self.related[table.name] = count + len(rows), max(times, default=None)
 
     def relabel(self, labels: Sequence[LoggedLabel], log: Log) -> None:
         """Take in the labels of one call, which are about rows that are in the log, and are there themselves."""
         if not self._reads_labels:
             return
-        arrival, gone, come, unsure = labels[0].arrival, [], [], dict[tuple[str, int | None, int], Row]()
+        arrival, gone, come, unsure = labels[0].arrival, [], [], dict[tuple[str, int | None, int], int]()
         logged = list(log.find(list({label.id for label in labels})).values())
         before, after = log.labels_of(logged, arrival), log.labels_of(logged, arrival + 1)
-        rows = [Row(one.id, one.id, one.time, self.model.reader.reread(one.cells)) for one in logged]
+        rows = self.model.reader.reread(logged)
         keys = self._keys(rows, self.model.kinds)
-        for place, row in enumerate(rows):
+        for place, row in enumerate(logged):
             old, new = (self._changes(cast(float, row.time), some[row.id]) for some in (before, after))
             gone += [Verdict.of(place, change) for change in old if change not in new]
             come += [Verdict.of(place, change) for change in new if change not in old]
             for change in old:
                 if change not in new and change.time < self.present:
-                    unsure |= {(link, keys[link][place], change.code): row for link in keys}
+                    unsure |= {(link, keys[link][place], change.code): place for link in keys}
         if gone:
             self._state.retract(self._records(gone, keys))
         # The state holds only the last time of each class, which may just have been taken back.
-        for (link, key, code), row in unsure.items():
-            if key is not None and (time := self._last_verdict(link, row, code, log, arrival)) is not None:
+        for (link, key, code), place in unsure.items():
+            value = rows.names[place] if link == OWN else rows.cells[link][place]
+            if key is not None and (time := self._last_verdict(link, value, code, log, arrival)) is not None:
                 flag = [name == (IS_COSTLY if code else IS_INNOCENT) for name in VERDICT_COLUMNS]
                 alone: Keys = {other: [key if other == link else None] for other in keys}
                 self._state.update(self._records([Verdict(0, time, flag)], alone))
@@ -168,10 +167,7 @@ class LiveHistory:
             elif (table := self.model.tables.get(name := run.related[0].name)) is not None:
                 if table.streams and table.saved.schema.time and any(one.time is None for one in run.related):
                     raise InputError(f"The state holds no times of the table {shown(name)}. Start a new state.")
-                reread = table.reader.reread
-                self.add(
-                    table, [Row(id, id, time, reread(cells, faults[name])) for _, id, time, cells, _ in run.related]
-                )
+                self.add(table, table.reader.reread(run.related, faults[name]))
                 read[name] += len(run.related)
         history = cast(History, self.model.history)
         for name, count_read in read.items():
@@ -193,24 +189,22 @@ class LiveHistory:
         return finish
 
     def _replay_rows(self, run: Arrivals, faults: Counter[str]) -> None:
-        by_id = {
-            id: Row(id, id, time, self.model.reader.reread(cells, faults), () if code is None else (Label(code),))
-            for _, id, time, code, cells in run.rows
-        }
-        rows = list(by_id.values())
-        if len(rows) < len(run.rows) or None in by_id or any(row.time is None for row in rows):
+        rows = self.model.reader.reread(run.rows, faults)
+        places = {name: place for place, name in enumerate(rows.names)}
+        if len(places) < len(rows) or None in places or None in rows.times:
             raise InputError(
                 "Some of the state's rows have no id or no time, which this model needs. Start a new state."
             )
+        rows.labels = {place: [Label(row.label)] for place, row in enumerate(run.rows) if row.label is not None}
         for label in run.labels:
-            by_id[label.id].labels = (*by_id[label.id].labels, Label(label.label, label.time))
+            rows.labels.setdefault(places[label.id], []).append(Label(label.label, label.time))
         if self.model.networks:
             self.score(rows)
         else:
             self._query(rows, self._meet(rows), answer=False)
             self.rows += len(rows)
 
-    def _score(self, rows: Sequence[Row], history: Array, *, remember: bool) -> Scored:
+    def _score(self, rows: Rows, history: Array, *, remember: bool) -> Scored:
         model = self.model
         inputs = model.encoder(model.numbers(rows), history)
         if model.cascade is None or not model.networks:
@@ -222,17 +216,17 @@ class LiveHistory:
         self.rows += remember * len(rows)
         return scored
 
-    def _query(self, rows: Sequence[Row], keys: Keys, *, answer: bool = True) -> Array:
+    def _query(self, rows: Rows, keys: Keys, *, answer: bool = True) -> Array:
         """Give the state the rows in runs, each after what its rows are to others: verdicts, and perhaps parents.
 
         A late row starts a run, so that no row which came before it sees it. Its own verdicts may be due already, and
         so wait for the next.
         """
-        state, times = self._state, _times(rows)
+        state, times = self._state, rows.times
         column = partial(self.model.reader.values, rows)
         records = self._plan.listed(SCORED, times, keys, column)
         parents = self._plan.listed(_AS_PARENTS, times, keys, column) if _AS_PARENTS in self._plan.fields else None
-        if parents is None and not self._innocent and not any(map(_LABELS, rows)):
+        if parents is None and not self._innocent and not rows.labels:
             return state.query(records, answer=answer)
         found, verdicts, start, present = [], list[Verdict](), 0, state.present
 
@@ -251,21 +245,19 @@ class LiveHistory:
                 present = time
             elif parents is not None:
                 start = run(place)
-            if self._innocent or (self._reads_labels and rows[place].labels):
-                changes = self._changes(time, rows[place].labels)
+            if self._innocent or (self._reads_labels and place in rows.labels):
+                changes = self._changes(time, rows.labels.get(place, ()))
                 if changes[0].time < present:
                     start = run(place + 1)
                 verdicts += [Verdict.of(place, change) for change in changes]
         run(len(rows))
         return found[0] if len(found) == 1 else np.hstack(found)
 
-    def _keys(self, rows: Sequence[Row], kinds: Mapping[str, str]) -> Keys:
+    def _keys(self, rows: Rows, kinds: Mapping[str, str]) -> Keys:
         """Number the values of some links, the new ones too."""
         keys: Keys = {}
         for link, kind in kinds.items():
-            values: list[Any] = (
-                [link_name(row.name) for row in rows] if link == OWN else [row.cells[link] for row in rows]
-            )
+            values: list[Any] = list(map(link_name, rows.names)) if link == OWN else rows.cells[link]
             numbers = self.numbers[kind]
             keys[link] = list(map(numbers.get, values))
             if None in keys[link]:
@@ -275,9 +267,9 @@ class LiveHistory:
                 ]
         return keys
 
-    def _meet(self, rows: Sequence[Row]) -> Keys:
+    def _meet(self, rows: Rows) -> Keys:
         """Return the keys of rows that are taken in, and note when each was first held."""
-        keys, times = self._keys(rows, self.model.kinds), _times(rows)
+        keys, times = self._keys(rows, self.model.kinds), rows.times
         for link, kind in self.model.links.items():
             first_seen = self._first_seen[kind]
             first_seen += [np.inf] * (len(self.numbers[kind]) - len(first_seen))
@@ -303,31 +295,25 @@ class LiveHistory:
         ordered = [(0.0, None), *sorted(known.items())]
         return [Change(moment, cast(int, code), earlier) for (_, earlier), (moment, code) in pairwise(ordered)]
 
-    def _last_verdict(self, link: str, holder: Row, code: int, log: Log, arrival: int) -> float | None:
-        """Search the log for the last verdict of one class on a row's value of a link, among those that count by now.
+    def _last_verdict(self, link: str, value: str, code: int, log: Log, arrival: int) -> float | None:
+        """Search the log for the last verdict of one class on a value of a link, among those that count by now.
 
         One that a delay brought is on the latest row that has one. A later one can only be dated.
         """
 
-        def times(rows: Iterable[LoggedRow]) -> Iterator[tuple[float, bool]]:
-            for row in rows:
-                if row.arrival < arrival and (link == OWN or self.model.reader.reread(row.cells)[link] == value):
-                    own, labels = cast(float, row.time), log.labels_of([row], arrival + 1)[row.id]
-                    for change in self._changes(own, labels):
-                        if change.code == code and change.time < self.present:
-                            yield change.time, change.time == own + (self.delay or 0.0)
+        def times(row: LoggedRow) -> list[float]:
+            if row.arrival >= arrival or (link != OWN and self.model.reader.reread([row]).cells[link] != [value]):
+                return []
+            changes = self._changes(cast(float, row.time), log.labels_of([row], arrival + 1)[row.id])
+            return [change.time for change in changes if change.code == code and change.time < self.present]
 
         if link == OWN:
-            return max((time for time, _ in times(log.find([holder.name]).values())), default=None)
-        first = self.first_seen(link, value := holder.cells[link])
-        earlier = log.holding(value, first, self.present - (self.delay or 0.0), arrival)
-        found = [time for time, by_delay in islice(filter(lambda one: one[1], times(earlier)), 1)]
-        found += [time for time, _ in times(log.judged_holding(value, code, max([first, *found]), self.present))]
-        return max(found, default=None)
-
-
-def _times(rows: Sequence[Row]) -> list[float]:
-    return list(map(_TIME, rows))
+            return max(times(log.find([value])[value]), default=None)
+        first, delay = self.first_seen(link, value), self.delay or 0.0
+        due = ((cast(float, row.time) + delay, row) for row in log.holding(value, first, self.present - delay))
+        by_delay = next((time for time, row in due if time in times(row)), None)
+        dated = log.judged(code, first if by_delay is None else by_delay, self.present)
+        return next((time for time, row in dated if time in times(row)), by_delay)
 
 
 def _check_columns(faults: Mapping[str, int], rows: int, table: str) -> None:

@@ -6,9 +6,9 @@ from typing import cast
 import numpy as np
 
 from dist_cs.errors import InputError
-from dist_cs.live.columns import Label, Row
 from dist_cs.live.log import Log
 from dist_cs.live.rows import RowReader
+from dist_cs.live.runs import Label
 from dist_cs.read import zones
 from dist_cs.read.zones import DAY
 
@@ -27,11 +27,11 @@ class LabelTimes:
         self._first = {name: log.fact(name) or np.inf for name in (_FIRST_ROW, _FIRST_LABEL)}
         self._seen = dict(self._first)
 
-    def look_at(self, rows: Sequence[Row], labels: Sequence[Label]) -> None:
-        """Start on a call that has these rows, in order of time, and these labels."""
+    def look_at(self, times: Sequence[float | None], labels: Sequence[Label]) -> None:
+        """Start on a call that has rows of these times, and these labels."""
         self._seen = dict(self._first)
         if self._seen[_FIRST_ROW] == np.inf:
-            self._see(_FIRST_ROW, [row.time for row in rows])
+            self._see(_FIRST_ROW, times)
         if labels:
             self._see(_FIRST_LABEL, [label.time for label in labels if label.dated])
 

@@ -5,29 +5,29 @@ import threading
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from operator import attrgetter, is_
+from itertools import repeat
 from typing import Any, TypedDict, cast
 
 import numpy as np
 
 from dist_cs.decision.explainer import Reason
 from dist_cs.errors import InputError, RunError
-from dist_cs.live.columns import ColumnReader, Label, Row, placed
+from dist_cs.features.kernel.code import Array
+from dist_cs.live.columns import ColumnReader, placed
 from dist_cs.live.folder import StateFolder
 from dist_cs.live.history import LiveHistory, Scored
 from dist_cs.live.labels import LabelTimes
-from dist_cs.live.log import LoggedLabel, LoggedRelated, LoggedRow, LoggedRows
+from dist_cs.live.log import LoggedLabel, LoggedRelated
 from dist_cs.live.model import RowModel
 from dist_cs.live.reasons import RowReasons
 from dist_cs.live.related import RelatedTable
+from dist_cs.live.runs import Label, LoggedRow, LoggedRows, Rows, by_row
 from dist_cs.messages import shown
 from dist_cs.read.zones import DAY
 from dist_cs.store.location import Place
-
-_TIME = attrgetter("time")
 
 
 class ConflictError(InputError):
@@ -94,31 +94,31 @@ class Ledger:
         counts = self.folder.history.related if self.folder.history else {}
         return [name for name, (count, _) in counts.items() if not count and self.model.tables[name].streams]
 
-    def take(self, rows: Sequence[Row], *, remember: bool = True, any_gaps: bool = False) -> LoggedRows:
+    def take(self, rows: Rows, *, remember: bool = True, any_gaps: bool = False) -> LoggedRows:
         """Score rows, in order of their times, and return each one's entry in the log. A fault changes nothing."""
         history = self.folder.history
         if history is None:
             return self._add(rows, 0, remember)
-        known, present = self.log.find([row.name for row in rows]), history.present
-        fresh = sorted(_new(rows, known, self.reader), key=_TIME)
-        if fresh and not any_gaps and _TIME(fresh[-1]) - present >= self._max_gap:  # else no gap can be that long
+        known, present = self.log.find(rows.names), history.present
+        fresh = _new(rows, known.values(), self.reader)
+        if fresh.times != sorted(fresh.times):
+            fresh = fresh.take(sorted(range(len(fresh)), key=fresh.times.__getitem__))
+        if fresh.times and not any_gaps and fresh.times[-1] - present >= self._max_gap:  # else no gap is that long
             self._check_gaps(fresh, present)
-        added = self._add(fresh, bisect_left(fresh, present, key=_TIME), remember)
-        if len(fresh) == len(rows) and all(map(is_, fresh, rows)):
+        added = self._add(fresh, bisect_left(fresh.times, present), remember)
+        if fresh is rows:
             return added
         known.update(zip(added.id, added.rows(), strict=True))
-        return LoggedRows.of([known[row.name] for row in rows])
+        return LoggedRows.of([known[name] for name in rows.names])
 
-    def take_related(self, table: RelatedTable, rows: Sequence[Row]) -> None:
+    def take_related(self, table: RelatedTable, rows: Rows) -> None:
         """Take rows of a related table. A repeated one does nothing."""
-        known, first = self.log.find_related(table.name, [row.name for row in rows]), self.folder.arrival + 1
+        known, first = self.log.find_related(table.name, rows.names), self.folder.arrival + 1
         if new := _new(rows, known, table.reader, f" of the table {shown(table.name)}"):
             self._label_times.look_at([], [])
             self._change(first + len(new) - 1, related=len(new))
-            self.log.add_related(
-                LoggedRelated(arrival, str(row.name), row.time, row.logged, table.name)
-                for arrival, row in enumerate(new, first)
-            )
+            arrivals, cells = range(first, first + len(new)), by_row(new.cells, len(new))
+            self.log.add_related(map(LoggedRelated, arrivals, new.names, new.times, cells, repeat(table.name)))
             cast(LiveHistory, self.folder.history).add(table, new)
 
     def take_labels(self, labels: Sequence[tuple[Any, str, Label]]) -> Taken:
@@ -151,15 +151,18 @@ class Ledger:
         """Return the reasons for an answer, unless another model gave it. `raising` asks for those that raised it."""
         if logged.model != self.folder.model_number:
             return []
-        row = Row(logged.id, logged.id, logged.time, self.reader.reread(logged.cells))
-        return self._reasons(row, np.frombuffer(logged.inputs, "<f4"), raising or bool(logged.flag), top)
+        return self._reasons(self.reader.reread([logged]), self.inputs(logged), raising or logged.flag, top)
+
+    def inputs(self, logged: LoggedRow) -> Array:
+        return self.log.inputs(logged.arrival) if logged.inputs is None else logged.inputs
 
     def warm_up(self) -> None:
         """Load or compile every kernel now, and not in the first request."""
         history = self.folder.history
-        row = Row("", "", history.present if history and history.rows else 0.0, dict.fromkeys(self.reader.columns))
-        for count in (1, 8):
-            self._reasons(row, self._scored([row] * count, remember=False).inputs[0], True, 1)
+        time = history.present if history and history.rows else 0.0
+        row = Rows([""], [""], [time], {column: [None] for column in self.reader.columns})
+        for copies in (1, 8):
+            self._reasons(row, self._scored(row.take([0] * copies), remember=False).inputs[0], True, 1)
 
     def forget(self, before: float | None) -> int:
         with self._lock:
@@ -184,7 +187,7 @@ class Ledger:
     def _reasons(self) -> RowReasons:
         return RowReasons(self.model)
 
-    def _add(self, rows: Sequence[Row], late: int, remember: bool) -> LoggedRows:
+    def _add(self, rows: Rows, late: int, remember: bool) -> LoggedRows:
         """Score new rows, of which the first so many are `late`."""
         if not rows:
             return LoggedRows.of([])
@@ -194,54 +197,55 @@ class Ledger:
             self._change(first + count - 1, rows=count, late=late)
         scored = self._scored(rows, remember)
         probabilities = model.probabilities(scored.margins)
-        flags = (probabilities > thresholds).view(np.uint8).tolist()
-        # SQLite is handed ints and bytearrays much faster than bools and bytes.
-        kept, size = bytearray(scored.inputs.astype("<f4", copy=False).tobytes()), 4 * scored.inputs.shape[1]
+        flags = (probabilities > thresholds).tolist()
+        labels: list[int | None] = [None] * count
+        for place, (label, *_) in rows.labels.items():
+            labels[place] = label.code if label.time is None else None
         logged = LoggedRows(
             range(first, first + count),
-            [row.name for row in rows],
-            [row.time for row in rows],
-            [row.labels[0].code if row.labels and row.labels[0].time is None else None for row in rows],
-            [row.logged for row in rows],
-            [self.folder.model_number] * count,
+            rows.names,
+            rows.times,
+            labels,
             scored.margins.tolist(),
             probabilities.tolist(),
             flags,
-            [1] * late + [0] * (count - late),
-            [kept[start : start + size] for start in range(0, len(kept), size)] if size else [kept] * count,
+            [True] * late + [False] * (count - late),
+            [self.folder.model_number] * count,
+            rows.cells,
+            scored.inputs,
         )
         if remember:
             self.log.add_rows(logged)
             if dated:
                 self.log.add_labels(dated)
             assert self._uncommitted is not None
-            self._uncommitted["flagged"] += sum(flags)
+            self._uncommitted["flagged"] += flags.count(True)
         return logged
 
-    def _scored(self, rows: Sequence[Row], remember: bool) -> Scored:
+    def _scored(self, rows: Rows, remember: bool) -> Scored:
         if (history := self.folder.history) is not None:
             return history.score(rows) if remember else history.try_out(rows)
         model, nothing = self.model, np.empty((0, len(rows)), np.float32)
         return Scored(model.margins(model.encoder(model.numbers(rows), nothing), rows), nothing.T)
 
-    def _dated_labels(self, rows: Sequence[Row], first: int) -> list[LoggedLabel]:
+    def _dated_labels(self, rows: Rows, first: int) -> list[LoggedLabel]:
         """Settle the times of the labels that came with some rows, and return those that have one."""
         history, dated = self.folder.history, []
-        labels = [label for row in rows if row.labels for label in row.labels]
-        self._label_times.look_at(rows, [label for label in labels if label.time is not None])
-        if not labels:
+        labels = [label for some in rows.labels.values() for label in some if label.time is not None]
+        self._label_times.look_at(rows.times, labels)
+        if not rows.labels:
             return []
         needs_time = history is not None and history.delay is None and self.model.estimator.uses_labels_
-        for arrival, row in [one for one in enumerate(rows, first) if one[1].labels]:
-            for place, label in enumerate(row.labels):
-                if label.time is not None and row.name is not None:
-                    label = self._label_times.settled(label, row.time)
-                    row.labels = [*row.labels[:place], label, *row.labels[place + 1 :]]
-                    dated.append(LoggedLabel(arrival, row.name, label.time, label.code))
+        for place, some in rows.labels.items():
+            name, rows.labels[place] = rows.names[place], list(some)
+            for number, label in enumerate(some):
+                if label.time is not None and name is not None:
+                    label = rows.labels[place][number] = self._label_times.settled(label, rows.times[place])
+                    dated.append(LoggedLabel(first + place, name, label.time, label.code))
                 elif needs_time:
                     column = self.reader.schema.label_time
                     raise InputError(
-                        f"The label of {shown(row.name)} has no time in column {shown(column)}, and the model has no "
+                        f"The label of {shown(name)} has no time in column {shown(column)}, and the model has no "
                         "delay to stand in for it. Fill it in, or send the label later.",
                         column=column,
                     )
@@ -255,17 +259,16 @@ class Ledger:
             self._uncommitted[name] += count
         self._label_times.keep()
 
-    def _check_gaps(self, rows: Sequence[Row], present: float) -> None:
+    def _check_gaps(self, rows: Rows, present: float) -> None:
         """An empty state may start at any date but one that is still to come."""
         span, newest = self.model.decider.profile.span, "the newest row so far"
-        if present == -np.inf and span is not None and span.dated and rows and cast(float, rows[0].time) > time.time():
+        if present == -np.inf and span is not None and span.dated and rows.times[0] > time.time():
             present, newest = span.last, "the last row of the fit"
-        for row in rows:
-            moment = cast(float, row.time)
+        for name, moment in zip(rows.names, rows.times, strict=True):
             if moment - present > self._max_gap and present > -np.inf and abs(moment - time.time()) > DAY:
                 clock = self.reader.clock
                 raise InputError(
-                    f"The row {shown(row.name)} is of {clock.words(moment)}, which is more than "
+                    f"The row {shown(name)} is of {clock.words(moment)}, which is more than "
                     f"{clock.span_words(self._max_gap)} after {newest}, of {clock.words(present)}. "
                     "Correct its time, give the rows between them first, or allow the gap with --max-gap.",
                     column=self.reader.schema.time,
@@ -280,22 +283,20 @@ class Ledger:
         self._label_times, self._ahead = LabelTimes(self.reader, self.log), False
 
 
-def _new(
-    rows: Sequence[Row], known: Mapping[str | None, LoggedRow | LoggedRelated], reader: ColumnReader, where: str = ""
-) -> list[Row]:
+def _new(rows: Rows, known: Collection[LoggedRow | LoggedRelated], reader: ColumnReader, where: str = "") -> Rows:
     """Return the first row under each id that is not `known`, and refuse one that differs from its id's first."""
-    new: dict[str | None, Row] = {}
-    for row in rows:
-        if (logged := known.get(row.name)) is not None:
-            column = reader.difference(row, logged.time, reader.reread(logged.cells))
-        elif (first := new.setdefault(row.name, row)) is not row:
-            column = reader.difference(row, first.time, first.cells)
-        else:
-            continue
-        if column is not None:
-            message = f"Another row{where} has the id {shown(row.name)}: they differ in {shown(column)}."
+    if not known and len(set(rows.names)) == len(rows):
+        return rows
+    earlier, new = reader.reread(list(known)), []
+    firsts = {name: (earlier, place) for place, name in enumerate(earlier.names)}
+    for place, name in enumerate(rows.names):
+        if name not in firsts:
+            firsts[name] = rows, place
+            new.append(place)
+        elif (column := reader.difference(rows, place, *firsts[name])) is not None:
+            message = f"Another row{where} has the id {shown(name)}: they differ in {shown(column)}."
             raise ConflictError(f"{message} An id counts once.", column=column)
-    return list(new.values())
+    return rows.take(new)
 
 
 def _max_gap(model: RowModel, given: Any) -> float:

@@ -1,92 +1,65 @@
 """The log of a state: every row, label and answer in the order of arrival, in one SQLite file.
 
+The rows of one call are kept together, as the columns of one *run*. So that an id can be found, it is either in the
+table `ids`, or between the `low` and the `high` of its run. The second spares an entry for each row where ids count up.
+
 All else in a state's folder follows from it. To change what it holds after a release, raise `FORMAT_VERSION` and add
 the statements that bring the last format up to it to `_FORMATS`.
 """
 
 import sqlite3
 import uuid
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from heapq import heappop, heappush
 from itertools import groupby
-from math import nan
+from math import inf
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 
 from dist_cs.errors import InputError
-from dist_cs.live.columns import Label
+from dist_cs.features.kernel.code import Array
+from dist_cs.live.runs import Label, LoggedRow, LoggedRows, as_json
 
 NAME = "log.sqlite"
 FORMAT_VERSION = 1
 
 _APPLICATION = 0x64637331  # marks the file as one of ours
-_TABLES = "rows", "labels", "related"
-_AT_ONCE = 50  # rows in one statement, which is twice as fast as one in each
-_RUN = 10_000  # rows that are read at a time
+_LONGEST = 1_000  # rows in a run, which is read whole to find one of them
+_AT_ONCE = 10_000  # arrivals that are replayed at a time
 _PROBE = 2**18  # bytes, for which a disk that was full must have room again
+_SETTINGS = "page_size=8192", "journal_mode=WAL", "synchronous=FULL", "cache_size=-4000", "journal_size_limit=16000000"
 
 #: Under each format, the statements that make it from the one before.
 _FORMATS = {
     1: [
         "CREATE TABLE facts (name TEXT PRIMARY KEY, value)",
         "CREATE TABLE models (number INTEGER PRIMARY KEY, digest TEXT UNIQUE)",
-        # All tables share one count of arrivals. `label` is one that came with its row, and had no time.
-        """CREATE TABLE rows (
-            arrival INTEGER PRIMARY KEY, id TEXT UNIQUE, time REAL, label INTEGER, cells TEXT,
-            model INTEGER, margin REAL, probability REAL, flag INTEGER, late INTEGER, inputs BLOB
+        # All tables share one count of arrivals, and a run has that of its last row. `earliest` is its own first time,
+        # `labelled` that of its first row with a label, and `oldest` and `newest` are of all rows so far.
+        """CREATE TABLE runs (
+            arrival INTEGER PRIMARY KEY, count INTEGER, model INTEGER, earliest REAL, labelled REAL, oldest REAL,
+            newest REAL, low TEXT, high TEXT, ids BLOB, answers BLOB, cells BLOB, inputs BLOB
         )""",
-        "CREATE INDEX rows_by_time ON rows (time) WHERE time IS NOT NULL",
-        "CREATE INDEX labelled_rows ON rows (time) WHERE label IS NOT NULL",
+        "CREATE INDEX runs_by_id ON runs (high, low) WHERE high IS NOT NULL",
+        "CREATE INDEX labelled_runs ON runs (labelled) WHERE labelled IS NOT NULL",
+        "CREATE TABLE ids (key TEXT PRIMARY KEY, run INTEGER) WITHOUT ROWID",
         # The labels of one call share an arrival, and those that came with a row have the row's.
         "CREATE TABLE labels (arrival INTEGER, id TEXT, time REAL, label INTEGER)",
         *(f"CREATE INDEX labels_by_{column} ON labels ({column})" for column in ("arrival", "id", "time")),
         """CREATE TABLE related (
-            arrival INTEGER PRIMARY KEY, id TEXT, time REAL, cells TEXT, name TEXT, UNIQUE (name, id)
+            arrival INTEGER PRIMARY KEY, id TEXT, time REAL, cells BLOB, name TEXT, UNIQUE (name, id)
         )""",
     ]
 }
-
-
-class LoggedRow(NamedTuple):
-    arrival: int
-    id: str | None
-    time: float | None
-    label: int | None
-    cells: str
-    model: int
-    margin: float
-    probability: float
-    flag: int
-    late: int
-    inputs: bytes | bytearray
-    """The row's history, and its states in any networks, as float32 numbers. Its reasons follow from these."""
-
-
-class LoggedRows(NamedTuple):
-    """Some `LoggedRow`s as columns, which spares a list of rows an object for each."""
-
-    arrival: Sequence[int]
-    id: Sequence[str | None]
-    time: Sequence[float | None]
-    label: Sequence[int | None]
-    cells: Sequence[str]
-    model: Sequence[int]
-    margin: Sequence[float]
-    probability: Sequence[float]
-    flag: Sequence[int]
-    late: Sequence[int]
-    inputs: Sequence[bytes | bytearray]
-
-    @classmethod
-    def of(cls, rows: Sequence[LoggedRow]) -> Self:
-        return cls._make(zip(*rows, strict=True) if rows else [()] * _WIDTH)
-
-    def rows(self) -> list[LoggedRow]:
-        return list(map(LoggedRow._make, zip(*self, strict=True)))
 
 
 class LoggedLabel(NamedTuple):
@@ -100,18 +73,27 @@ class LoggedRelated(NamedTuple):
     arrival: int
     id: str
     time: float | None
-    cells: str
+    cells: dict[str, Any]
     name: str
     """Of its table."""
 
 
 class Arrivals(NamedTuple):
-    """A run of rows with the labels that came with them, or the labels of one call, or a run of one table's rows."""
+    """Some rows with the labels that came with them, or the labels of one call, or some rows of one related table."""
 
-    rows: Sequence[tuple[int, str, float, int | None, str]] = ()
-    """The first five fields of a `LoggedRow`."""
+    rows: Sequence[LoggedRow] = ()
     labels: Sequence[LoggedLabel] = ()
     related: Sequence[LoggedRelated] = ()
+
+
+@dataclass
+class _Ends:
+    """Of all the rows so far."""
+
+    oldest: float
+    newest: float
+    key: str
+    """That of the highest id."""
 
 
 class Log:
@@ -136,7 +118,7 @@ class Log:
             )
         if not writes:
             return
-        for setting in ("journal_mode=WAL", "synchronous=FULL", "cache_size=-16000", "journal_size_limit=16000000"):
+        for setting in _SETTINGS:
             self.execute(f"PRAGMA {setting}")
         if version < FORMAT_VERSION:
             self.begin()
@@ -156,6 +138,7 @@ class Log:
         self.execute("COMMIT")
 
     def roll_back(self) -> None:
+        vars(self).pop("_ends", None)
         with suppress(sqlite3.Error):  # after some faults SQLite has done so itself
             self.execute("ROLLBACK")
 
@@ -181,49 +164,49 @@ class Log:
         return int(self._one("SELECT number FROM models WHERE digest = ?", digest) or 0)
 
     def last_arrival(self) -> int:
-        return int(max(self._one(f"SELECT max(arrival) FROM {table}") or 0 for table in _TABLES))
+        return int(max(self._one(f"SELECT max(arrival) FROM {table}") or 0 for table in ("runs", "labels", "related")))
 
     def mark(self, arrival: int) -> str:
         """Return a text that tells this log, up to an arrival, from a copy that has gone on in another way."""
-        query = "SELECT arrival, id, time FROM {} WHERE arrival <= ? ORDER BY arrival DESC, rowid DESC LIMIT 1"
-        last = [self.execute(query.format(table), (arrival,)).fetchall() for table in _TABLES]
-        return f"{self.fact('identity')} {last}"
+        query = "SELECT arrival, {} WHERE arrival <= ? ORDER BY arrival DESC, rowid DESC LIMIT 1"
+        tables = "substr(ids, -100), newest FROM runs", "id, time FROM labels", "id, time FROM related"
+        return f"{self.fact('identity')} {[self.execute(query.format(one), (arrival,)).fetchall() for one in tables]}"
 
     def add_rows(self, rows: LoggedRows) -> None:
         """A plain table's row takes the place of an earlier one with its id."""
-        if (count := len(rows.id)) == 1:
-            self.execute(_ADD_ROW, [column[0] for column in rows])
+        if (count := len(rows.id)) <= _LONGEST:
+            self._add_run(rows)
             return
-        values: list[Any] = [None] * (count * _WIDTH)
-        # SQLite stores NaN as NULL, and Python hands it a float several times as fast as None.
-        labels = [nan if code is None else code for code in rows.label]
-        for place, column in enumerate(rows):
-            values[place::_WIDTH] = labels if place == _LABEL else column
-        whole = (count - count % _AT_ONCE) * _WIDTH
-        for first in range(0, whole, _AT_ONCE * _WIDTH):
-            self.execute(_ADD_ROWS, values[first : first + _AT_ONCE * _WIDTH])
-        for first in range(whole, len(values), _WIDTH):
-            self.execute(_ADD_ROW, values[first : first + _WIDTH])
+        for first in range(0, count, _LONGEST):
+            self._add_run(rows.take(range(first, first + _LONGEST)))
 
     def add_related(self, rows: Iterable[LoggedRelated]) -> None:
-        self._db.executemany("INSERT INTO related VALUES (?, ?, ?, ?, ?)", rows)
+        values = ((*row[:3], as_json(row.cells), row.name) for row in rows)
+        self._db.executemany("INSERT INTO related VALUES (?, ?, ?, ?, ?)", values)
 
-    def find_related(self, table: str, ids: Sequence[str | None]) -> dict[str | None, LoggedRelated]:
-        found = self.execute(f"SELECT * FROM related WHERE name = ? AND id IN {_LIST}", (table, _listed(ids)))
-        return {row[1]: LoggedRelated(*row) for row in found}
+    def find_related(self, table: str, ids: Sequence[str]) -> list[LoggedRelated]:
+        return self._related(f"name = ? AND id IN {_LIST}", table, _listed(ids))
 
     def add_labels(self, labels: Iterable[LoggedLabel]) -> None:
         self._db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?)", labels)
 
-    def find(self, ids: Sequence[str | None]) -> dict[str | None, LoggedRow]:
-        if len(ids) == 1:
-            found = self.execute("SELECT * FROM rows WHERE id = ?", ids)
-        else:
-            found = self.execute(f"SELECT * FROM rows WHERE id IN {_LIST}", (_listed(ids),))
-        return {row[1]: LoggedRow(*row) for row in found}
+    def find(self, ids: Sequence[str]) -> dict[str | None, LoggedRow]:
+        if not ids or _bounds(ids)[0] > self._ends.key:
+            return {}
+        wanted, found = set(ids), dict[str | None, LoggedRow]()
+        for arrival, text in self.execute(_RUNS_OF_IDS, (_listed(list(map(_key, wanted))),)).fetchall():
+            if places := [place for place, id in enumerate(orjson.loads(text)) if id in wanted]:
+                (run,) = self._runs("arrival = ?", arrival)
+                found |= {row.id: row for row in run.take(places).rows()}
+        return found
 
-    def known(self, ids: Sequence[str]) -> set[str]:
-        return {id for (id,) in self.execute(f"SELECT id FROM rows WHERE id IN {_LIST}", (_listed(ids),))}
+    def inputs(self, arrival: int) -> Array:
+        """Return what a `LoggedRow` that was read from here leaves out."""
+        last, count = self.execute("SELECT arrival, count " + _NEXT_RUN, (arrival,)).fetchall()[0]
+        with self._db.blobopen("runs", "inputs", last, readonly=True) as blob:
+            size = len(blob) // count
+            blob.seek(size * (count - 1 - (last - arrival)))
+            return np.frombuffer(blob.read(size), "<f4")
 
     def labels_of(self, rows: Sequence[LoggedRow], before: float = float("inf")) -> dict[str | None, list[Label]]:
         """Return the labels that each of these rows had got before some arrival, in the order in which they came."""
@@ -235,56 +218,71 @@ class Log:
 
     def since(self, arrival: int) -> Iterator[Arrivals]:
         """Yield all that came after an arrival, in order."""
-        for low in range(arrival, self.last_arrival(), _RUN):
-            between = "WHERE arrival > ? AND arrival <= ? ORDER BY arrival, rowid", (low, low + _RUN)
-            rows, labels, related = (
-                self.execute(f"SELECT {what} {between[0]}", between[1]).fetchall()
-                for what in ("arrival, id, time, label, cells FROM rows", "* FROM labels", "* FROM related")
-            )
+        low, last = arrival, self.last_arrival()
+        while low < last:
+            high = low + _AT_ONCE
+            high = max(high, self._one("SELECT iif(arrival - count < ?1, arrival, 0) " + _NEXT_RUN, high) or 0)
+            between, low = ("arrival > ? AND arrival <= ? ORDER BY arrival, rowid", low, high), high
+            rows, related = [row for run in self._runs(*between) for row in run.rows()], self._related(*between)
+            labels = self.execute(f"SELECT * FROM labels WHERE {between[0]}", between[1:]).fetchall()
             along = {label[0] for label in labels} & {row[0] for row in rows}
-            # Each entry comes after its arrival and the name of its run.
+            # Each entry comes after its arrival and the name of its group.
             entries: list[tuple[int, Any, Any]] = [(row[0], None, row) for row in rows]
             entries += [(one[0], None if one[0] in along else one[0], LoggedLabel(*one)) for one in labels]
-            entries += [(one[0], one[-1], LoggedRelated(*one)) for one in related]
-            for _, run in groupby(sorted(entries, key=itemgetter(0)), itemgetter(1)):
+            entries += [(one.arrival, one.name, one) for one in related]
+            for _, group in groupby(sorted(entries, key=itemgetter(0)), itemgetter(1)):
                 by_kind = defaultdict(list)
-                for _, _, entry in run:
+                for _, _, entry in group:
                     by_kind[type(entry)].append(entry)
-                yield Arrivals(by_kind[tuple], by_kind[LoggedLabel], by_kind[LoggedRelated])
+                yield Arrivals(by_kind[LoggedRow], by_kind[LoggedLabel], by_kind[LoggedRelated])
 
-    def holding(self, value: str, first: float, end: float, before: float) -> Iterator[LoggedRow]:
-        """Yield the rows from one time up to another whose cells contain a text, the latest first."""
+    def holding(self, value: str, first: float, end: float) -> Iterator[LoggedRow]:
+        """Yield the rows from one time up to another that may have a cell of this value, the latest first."""
+        needle, waiting = as_json(value)[1:-1], list[tuple[float, int, LoggedRow]]()
         query = (
-            "SELECT * FROM rows WHERE time >= ? AND time <= ? AND +arrival < ? AND instr(cells, ?) ORDER BY time DESC"
+            "SELECT arrival, newest FROM runs WHERE arrival >= ? AND earliest <= ? AND instr(cells, ?) ORDER BY 1 DESC"
         )
-        return map(LoggedRow._make, self.execute(query, (first, end, before, _needle(value))))
+        for arrival, newest in self.execute(query, (self._reaching(first), end, needle)):
+            while waiting and -waiting[0][0] >= newest:
+                yield heappop(waiting)[-1]
+            (run,) = self._runs("arrival = ?", arrival)
+            for row in run.take(_places_holding(run, value)).rows():
+                if row.time is not None and row.time <= end:
+                    heappush(waiting, (-row.time, row.arrival, row))
+        yield from (row for _, _, row in sorted(waiting))
 
-    def judged_holding(self, value: str, code: int, first: float, end: float) -> list[LoggedRow]:
-        """Return the rows whose cells contain a text, and that have a label of one class between two times."""
-        judged = "SELECT id FROM labels WHERE time >= ? AND time < ? AND label = ?"
-        query = f"SELECT * FROM rows WHERE id IN ({judged}) AND instr(cells, ?)"
-        return list(map(LoggedRow._make, self.execute(query, (first, end, code, _needle(value)))))
+    def judged(self, code: int, first: float, end: float) -> Iterator[tuple[float, LoggedRow]]:
+        """Yield the times of the labels of one class between two times, each with its row, the latest first."""
+        query = "SELECT time, id FROM labels WHERE time >= ? AND time < ? AND label = ? ORDER BY time DESC"
+        labels = self.execute(query, (first, end, code))
+        while some := labels.fetchmany(_LONGEST):
+            rows = self.find([id for _, id in some])
+            yield from ((time, rows[id]) for time, id in some)
 
     def rows_from(self, time: float | None) -> list[LoggedRow]:
-        found = (
-            self.execute("SELECT * FROM rows")
-            if time is None
-            else self.execute("SELECT * FROM rows WHERE time >= ?", (time,))
-        )
-        return sorted(map(LoggedRow._make, found))
+        runs = self._runs("arrival >= ?", 0 if time is None else self._reaching(time))
+        latest = {row.arrival if row.id is None else row.id: row for run in runs for row in run.rows()}
+        return sorted(row for row in latest.values() if time is None or (row.time is not None and row.time >= time))
 
     def last_rows(self, count: int) -> list[LoggedRow]:
-        return list(map(LoggedRow._make, self.execute("SELECT * FROM rows ORDER BY arrival DESC LIMIT ?", (count,))))
+        rows: list[LoggedRow] = []
+        for run in self._runs("true ORDER BY arrival DESC"):
+            rows += reversed(run.rows())
+            if len(rows) >= count:
+                break
+        return rows[:count]
 
-    def first_time(self) -> float | None:
-        return self._one("SELECT min(time) FROM rows WHERE time IS NOT NULL")
+    @property
+    def first_time(self) -> float:
+        """It is infinite while no row has a time."""
+        return self._ends.oldest
 
     def newest_label(self, present: float, delay: float) -> float:
         """Return the last time before the present at which a label became known."""
-        dated = self._one("SELECT max(time) FROM labels WHERE time <= ?", present)
-        query = "SELECT max(time) + ? FROM rows INDEXED BY labelled_rows WHERE label IS NOT NULL AND time <= ?"
-        found = dated, self._one(query, delay, present - delay)
-        return float(max((time for time in found if time is not None), default=float("-inf")))
+        times = [self._one("SELECT max(time) FROM labels WHERE time <= ?", present)]
+        for run in self._runs("labelled <= ? ORDER BY labelled DESC LIMIT 2", present - delay):
+            times += [time + delay for time in _labelled(run) if time <= present - delay]
+        return float(max((time for time in times if time is not None), default=-inf))
 
     def forget(self, before: float | None, tables: Sequence[str]) -> int:
         """Delete the rows from before a time, or all, with their labels and the rows of some related tables.
@@ -292,10 +290,22 @@ class Log:
         No earlier snapshot then fits the log.
         """
         self.execute(f"DELETE FROM related WHERE time < ? AND name IN {_LIST}", (before, _listed(tables)))
-        old = ("", ()) if before is None else ("WHERE time < ?", (before,))
-        self.execute(f"DELETE FROM labels WHERE id IN (SELECT id FROM rows {old[0]})", old[1])
         self.note("identity", uuid.uuid4().hex)
-        return self.execute(f"DELETE FROM rows {old[0]}", old[1]).rowcount
+        self.execute("DELETE FROM ids")
+        self._ends, count, gone = _Ends(inf, -inf, ""), 0, set[str]()
+        for (arrival,) in self.execute("SELECT arrival FROM runs").fetchall():
+            (run,) = self._runs("arrival = ?", arrival)
+            inputs = np.frombuffer(self._one("SELECT inputs FROM runs WHERE arrival = ?", arrival), "<f4")
+            kept = [place for place, time in enumerate(run.time) if None not in (before, time) and time >= before]
+            rest = run._replace(inputs=inputs.reshape(len(run.id), -1)).take(kept)
+            self.execute("DELETE FROM runs WHERE arrival = ?", (arrival,))
+            if kept:
+                self._add_run(rest._replace(arrival=[arrival], inputs=np.array(rest.inputs)))
+            gone.update(run.id)
+            gone.difference_update(rest.id)
+            count += len(run.id) - len(kept)
+        self.execute(f"DELETE FROM labels WHERE id IN {_LIST}", (_listed(list(gone)),))
+        return count
 
     def compact(self) -> None:
         """Write the file anew, so that it shrinks and keeps no trace of what was deleted."""
@@ -306,16 +316,84 @@ class Log:
         found = self.execute(query, values).fetchall()
         return found[0][0] if found else None
 
+    @cached_property
+    def _ends(self) -> _Ends:
+        times = self.execute("SELECT oldest, newest FROM runs ORDER BY arrival DESC LIMIT 1").fetchall()
+        keys = self._one("SELECT max(key) FROM ids"), self._one("SELECT max(high) FROM runs WHERE high IS NOT NULL")
+        oldest, newest = times[0] if times else (inf, -inf)
+        return _Ends(oldest, newest, max(key or "" for key in keys))
 
-_WIDTH, _LABEL = len(LoggedRow._fields), LoggedRow._fields.index("label")
-_ROW = f"({', '.join('?' * _WIDTH)})"
-_ADD_ROW, _ADD_ROWS = (f"REPLACE INTO rows VALUES {', '.join([_ROW] * count)}" for count in (1, _AT_ONCE))
+    def _add_run(self, rows: LoggedRows) -> None:
+        ends, arrival, earliest, low, high = self._ends, rows.arrival[-1], None, None, None
+        if rows.time[0] is not None:
+            times = sorted(rows.time)
+            earliest, ends.oldest, ends.newest = times[0], min(ends.oldest, times[0]), max(ends.newest, times[-1])
+        if ids := list(filter(None, rows.id)):
+            low, high = _bounds(ids)
+            # The first ids may lie anywhere, and all later ones would then have to be looked for in their run.
+            counts_up, ends.key = "" < ends.key < low, max(ends.key, high)
+            if not counts_up:
+                keys, low, high = _listed(sorted(map(_key, ids))), None, None
+                self.execute("REPLACE INTO ids SELECT value, ? FROM json_each(?)", (arrival, keys))
+        labelled = None if rows.label.count(None) == len(rows.id) else min(_labelled(rows), default=None)
+        answers = rows.time, rows.label, rows.margin, rows.probability, rows.flag, rows.late
+        about = arrival, len(rows.id), rows.model[0], earliest, labelled, ends.oldest, ends.newest, low, high
+        inputs = np.ascontiguousarray(rows.inputs, "<f4")
+        self.execute(_ADD_RUN, (*about, as_json(rows.id), as_json(answers), as_json(rows.cells), inputs))
+
+    def _runs(self, where: str, *values: Any) -> Iterator[LoggedRows]:
+        query = f"SELECT arrival, count, model, ids, answers, cells FROM runs WHERE {where}"
+        for last, count, model, *texts in self.execute(query, values):
+            ids, answers, cells = map(orjson.loads, texts)
+            yield LoggedRows._make(
+                (range(last - count + 1, last + 1), ids, *answers, [model] * count, cells, [None] * count)
+            )
+
+    def _related(self, where: str, *values: Any) -> list[LoggedRelated]:
+        found = self.execute(f"SELECT * FROM related WHERE {where}", values)
+        return [LoggedRelated(arrival, id, time, orjson.loads(cells), name) for arrival, id, time, cells, name in found]
+
+    def _reaching(self, time: float) -> int:
+        """Return an arrival before which no row is as late as this time."""
+
+        def newest(arrival: int) -> float:
+            found = self._one("SELECT newest " + _NEXT_RUN, arrival)
+            return inf if found is None else found
+
+        return bisect_left(range(self.last_arrival()), time, key=newest)
+
+
 _LIST = "(SELECT value FROM json_each(?))"
+_NEXT_RUN = "FROM runs WHERE arrival >= ?1 ORDER BY arrival LIMIT 1"
+_ADD_RUN = f"INSERT INTO runs VALUES ({', '.join('?' * 13)})"
+_RUNS_OF_IDS = """SELECT arrival, ids FROM runs WHERE arrival IN (
+    SELECT coalesce(
+        (SELECT run FROM ids WHERE ids.key = value),
+        (SELECT iif(low <= value, arrival, NULL) FROM runs WHERE high >= value ORDER BY high LIMIT 1)
+    ) FROM json_each(?)
+) ORDER BY arrival"""
+
+
+def _key(id: str) -> str:
+    """Shorter ids come first, so that "t10" comes after "t9"."""
+    return f"{len(id):04}{id}"
+
+
+def _bounds(ids: Sequence[str]) -> tuple[str, str]:
+    """Return the lowest and the highest key of some ids."""
+    ordered = sorted(sorted(ids), key=len)
+    return _key(ordered[0]), _key(ordered[-1])
 
 
 def _listed(ids: Sequence[str | None]) -> str:
     return orjson.dumps(ids).decode()
 
 
-def _needle(value: str) -> str:
-    return orjson.dumps(value).decode()[1:-1]
+def _labelled(rows: LoggedRows) -> list[float]:
+    """Return the times of the rows that came with a label."""
+    return [time for time, label in zip(rows.time, rows.label, strict=True) if None not in (time, label)]
+
+
+def _places_holding(rows: LoggedRows, value: str) -> list[int]:
+    """A model that did not read a column as a link left its cells as they came, such as in numbers."""
+    return sorted({place for column in rows.cells.values() for place, cell in enumerate(column) if value in str(cell)})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from dist_cs.cascade.model import Cascade
 from dist_cs.features.kernel.code import Array
 from dist_cs.gnn.in_order import EarlierRows, settle
 from dist_cs.gnn.network import Network
-from dist_cs.live.columns import Row
+from dist_cs.live.runs import Rows
 from dist_cs.read.links import RECENT
 
 Key = tuple[str, str]  # a kind of link, and one of its values
@@ -58,9 +58,7 @@ class KeptSenders:
 class MessagePass:
     """One pass of the networks over some new rows. `recent` has each key's senders in order, and is only read."""
 
-    def __init__(
-        self, cascade: Cascade, recent: Mapping[Key, tuple[Sender, ...]], rows: Sequence[Row], first: int
-    ) -> None:
+    def __init__(self, cascade: Cascade, recent: Mapping[Key, tuple[Sender, ...]], rows: Rows, first: int) -> None:
         """`first` counts the rows that came before these."""
         assert cascade.spec.history is not None
         by_id, links = cascade.spec.history.order_of_ties == "id", cascade.spec.links if cascade.relations else {}
@@ -68,10 +66,9 @@ class MessagePass:
         self.changed: dict[Key, tuple[Sender, ...]] = {}
         """What `recent` should hold once the rows are taken in."""
         sources: list[list[list[Sender]]] = [[] for _ in links]
-        for place, row in enumerate(rows, first):
-            time, name = cast(float, row.time), str(row.name)
-            self._new.append(sender := Sender((time, len(name), name) if by_id else (time, place, "")))
-            keys = [(kind, row.cells[link]) for link, kind in links.items()]
+        for place, (time, name) in enumerate(zip(rows.times, rows.names, strict=True)):
+            self._new.append(sender := Sender((time, len(name), name) if by_id else (time, first + place, "")))
+            keys = [(kind, rows.cells[link][place]) for link, kind in links.items()]
             known = {key: self.changed.get(key) or recent.get(key, ()) for key in keys if key[1] is not None}
             for key, found in zip(keys, sources, strict=True):
                 found.append([one for one in known.get(key, ()) if one.order[0] < time][-RECENT:])

@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -27,9 +27,10 @@ from dist_cs.features.plan import HistoryPlan
 from dist_cs.features.row_encoder import CategoryCodes, RowEncoder
 from dist_cs.gnn import perturbed
 from dist_cs.gnn.network import Network
-from dist_cs.live.columns import Row, each
+from dist_cs.live.columns import each
 from dist_cs.live.related import RelatedTable
 from dist_cs.live.rows import RowReader
+from dist_cs.live.runs import Rows, by_row
 from dist_cs.messages import listed, shown
 from dist_cs.read import single_cells, zones
 from dist_cs.read.names import match
@@ -123,19 +124,19 @@ class RowModel:
             digest.update(np.ascontiguousarray(array).data if array.size else b"")
         return digest.hexdigest()
 
-    def numbers(self, rows: Sequence[Row]) -> Array:
+    def numbers(self, rows: Rows) -> Array:
         """Return the numbers of these rows but for their history."""
         numbers = np.empty((len(rows), len(self.own) + len(CALENDAR) * self.calendar))
         for place, name in enumerate(self.own):
             values = self.reader.values(rows, name)
             numbers[:, place] = list(map(self._codes[name], values)) if name in self._codes else values
         if self.calendar:
-            local = zones.locals_of(cast("list[float]", [row.time for row in rows]), self._zone)
+            local = zones.locals_of(rows.times, self._zone)
             numbers[:, -2], numbers[:, -1] = hour_and_weekday(local[0] if len(rows) == 1 else np.array(local))
         return numbers
 
-    def margins(self, inputs: Array, rows: Sequence[Row], states: States | None = None) -> Array:
-        """Score encoded rows as a batch does. A model with networks needs their `states`."""
+    def margins(self, inputs: Array, rows: Rows, states: States | None = None) -> Array:
+        """Score encoded rows as a batch does, or many copies of one. A model with networks needs their `states`."""
         if self.cascade is None:
             table, points = self._table, (inputs + np.float32(0)).astype(np.float64)
             with one_thread():
@@ -165,18 +166,18 @@ class RowModel:
     def probabilities(self, margins: Array) -> Array:
         return self._decider.probability(margins, None if self.decider.pu_calibration else self.policy.base_rate)
 
-    def thresholds(self, rows: Sequence[Row]) -> float | Array:
+    def thresholds(self, rows: Rows) -> float | Array:
         """Return the probability above which each row is flagged, which may follow from its own cost."""
         if self.cutoff is None:
             return 1.0
         if self.cutoff.threshold is not None:
             return self.cutoff.threshold
-        return np.array(each(self._threshold_of, rows))
+        return np.array(each(self._threshold_of, by_row(rows.cells, len(rows))))
 
-    def _threshold_of(self, row: Row) -> float:
+    def _threshold_of(self, row: Mapping[str, Any]) -> float:
         name, common = str(self.policy.cost_column), self.policy.cost
         try:
-            value = row.cells.get(match(name, row.cells) or name)
+            value = row.get(match(name, row) or name)
             cost = single_cells.number(value, self.reader.schema)
         except ValueError:
             cost = -1.0
@@ -202,12 +203,14 @@ class RowModel:
         calibration, rate = self.decider.pu_calibration, self.policy.base_rate
         return 0.0 if calibration is None or rate is None else calibration.discount(rate)
 
-    def _in_the_fit(self, rows: Sequence[Row]) -> tuple[Array | None, Array | None]:
+    def _in_the_fit(self, rows: Rows) -> tuple[Array | None, Array | None]:
         """Under --positives-only, rows of the fit may be queued. Return their folds, and which of them it learnt."""
-        if all(cast(float, row.time) >= (self.estimator.saved_split_.until or np.inf) for row in rows):
+        if min(rows.times) >= (self.estimator.saved_split_.until or np.inf):
             return None, None
         folds, learnt = self._fitted
-        return np.array([folds.get(row.name, NO_FOLD) for row in rows]), np.array([row.name in learnt for row in rows])
+        return np.array([folds.get(name, NO_FOLD) for name in rows.names]), np.array(
+            [name in learnt for name in rows.names]
+        )
 
     @cached_property
     def _fitted(self) -> tuple[dict[str | None, int], set[str | None]]:

@@ -18,12 +18,11 @@ from dist_cs.decision.profile import drift_warnings
 from dist_cs.decision.pu_calibration import bound_warnings
 from dist_cs.decision.scoring import Scoring
 from dist_cs.errors import InputError, warn
-from dist_cs.live.columns import Label
 from dist_cs.live.files import Files
 from dist_cs.live.ledger import Ledger
-from dist_cs.live.log import LoggedRow
 from dist_cs.live.model import RowModel
 from dist_cs.live.monitor import feature_columns, lacks, watch
+from dist_cs.live.runs import Label, LoggedRow
 from dist_cs.messages import counted, listed
 from dist_cs.read.names import match
 from dist_cs.read.options import NO_ZONE, flag
@@ -121,9 +120,7 @@ def _take_labels(ledger: Ledger, files: Files, inputs: Inputs) -> dict[int, list
     places, along, later = dict[str, int](), dict[int, list[Label]](), []
     if files.labels and files.table is not None and not files.table.numbered:
         places = {id_name(id): place for place, id in enumerate(files.table.ids.to_pylist())}
-    known = (
-        ledger.log.known([name for _, name, _ in files.labels if name in places]) if ledger.folder.history else set()
-    )
+    known = ledger.log.find([name for _, name, _ in files.labels if name in places]) if ledger.folder.history else {}
     for entry in files.labels:
         if entry[1] in places and entry[1] not in known:
             along.setdefault(places[entry[1]], []).append(entry[2])
@@ -150,16 +147,15 @@ def _take_rows(ledger: Ledger, files: Files) -> _Answers:
     arrival, repeated, unheard, late = ledger.folder.arrival, 0, 0, 0
     for first in range(0, len(order), _RUN):
         places = order[first : first + _RUN]
-        rows = list(files.rows(places, ledger.model))
-        _take_related(ledger, files, rows[-1].time if first + _RUN < len(order) else np.inf)
+        rows = files.rows(places, ledger.model)
+        _take_related(ledger, files, rows.times[-1] if first + _RUN < len(order) else np.inf)
         logged = ledger.take(rows, any_gaps=starts).rows()
         answers.add(ledger, places, logged, ranked)
-        again = [(row, one) for row, one in zip(rows, logged, strict=True) if one.arrival <= arrival]
-        known = ledger.log.labels_of([one for row, one in again if row.labels])
-        unheard += sum(
-            row.labels[-1].code not in [one.code for one in known[row.name]] for row, _ in again if row.labels
-        )
-        repeated, late = repeated + len(again), late + sum(one.late for one in logged if one.arrival > arrival)
+        again = {place: some[-1] for place, some in rows.labels.items() if logged[place].arrival <= arrival}
+        known = ledger.log.labels_of([logged[place] for place in again])
+        unheard += sum(one.code not in [old.code for old in known[rows.names[place]]] for place, one in again.items())
+        repeated += sum(one.arrival <= arrival for one in logged)
+        late += sum(one.late for one in logged if one.arrival > arrival)
     if repeated:
         log.info("%s had been scored before, and kept those scores", counted(repeated, "row"))
     if unheard:
@@ -216,18 +212,18 @@ def _logged_rows(ledger: Ledger, inputs: Inputs) -> tuple[Table, _Answers]:
     logged = [row for row in ledger.log.rows_from(start) if end is None or cast(float, row.time) < end]
     if not logged:
         raise InputError(f"The state holds no rows{'' if start is None else ' from --from on'}, so there is no queue.")
-    cells = [reader.reread(row.cells) for row in logged]
+    typed = reader.reread(logged)
     columns: dict[str, Any] = {}
     for name in filter(None, (*review_columns(schema), model.policy.cost_column)):
-        values = [one.get(match(name, one) or name) for one in cells]
+        values = [row.cells.get(match(name, row.cells) or name) for row in logged]
         if any(value is not None for value in values) or name == model.policy.cost_column:
             columns[name] = pa.array([value if value is None else str(value) for value in values], pa.string())
-    features = feature_columns(reader, cells)
+    features = feature_columns(reader, typed)
     for name, column in zip(features.column_names, features.columns, strict=True):
         columns[name] = (
             _timestamps(column.to_numpy() * DAY, reader.dates[name].basis) if name in reader.dates else column
         )
-    columns |= {name: pa.array([one[name] for one in cells], pa.string()) for name in reader.links}
+    columns |= {name: pa.array(typed.cells[name], pa.string()) for name in reader.links}
     if all(row.id is not None for row in logged):
         columns[reader.id] = pa.array([row.id for row in logged])
     elif schema.id is not None:

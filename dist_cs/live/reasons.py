@@ -13,8 +13,8 @@ from dist_cs.features.aggregates import describe
 from dist_cs.features.calendar import CALENDAR
 from dist_cs.features.descriptions import Description
 from dist_cs.features.kernel.code import Array
-from dist_cs.live.columns import Row, days_of
 from dist_cs.live.model import RowModel
+from dist_cs.live.runs import Rows
 
 
 class RowReasons:
@@ -31,20 +31,20 @@ class RowReasons:
         _, costly = words_for_classes(estimator.classes_.tolist(), estimator.schema_.label)
         self._explainer = Explainer(named, model.decider, estimator.schema_, costly)
 
-    def __call__(self, row: Row, kept: Array, raising: bool, top: int) -> list[Reason]:
+    def __call__(self, row: Rows, kept: Array, raising: bool, top: int) -> list[Reason]:
         """Give the `top` reasons, as `Explainer.explain` does. `kept` is from the log.
 
         A network's states stay as they were, so what the row's links sent it is not among the reasons.
         """
         model, count = self._model, len(self._model.history.features) if self._model.history else 0
-        numbers, history, states = model.numbers([row]), kept[:count].copy(), kept[count:]
+        numbers, history, states = model.numbers(row), kept[:count].copy(), kept[count:]
         values = numbers[0].tolist() + history.tolist()
 
         def state(place: int, network: Any, encoded: Array) -> Array:
             return np.tile(states.reshape(len(model.networks), -1)[place], (len(encoded), 1))
 
         def margins(_: Array, copies: Array) -> Array:
-            return model.margins(copies, [row] * len(copies), state)
+            return model.margins(copies, row, state)
 
         def derived(key: str) -> float:
             return values[self._places[key]]
@@ -52,7 +52,10 @@ class RowReasons:
         def own(name: str) -> Any:
             if name not in model.reader.columns:  # the hour or the weekday of a plain table
                 return derived(name)
-            return days_of(row.cells[name]) if name in model.reader.dates else row.cells[name]
+            return model.reader.values(row, name)[0]
 
-        encoded, said = model.encoder(numbers, history[:, None]), RowValues(own, derived, row.cells.get)
+        encoded, said = (
+            model.encoder(numbers, history[:, None]),
+            RowValues(own, derived, lambda link: row.cells.get(link, [None])[0]),
+        )
         return self._explainer.explain(margins, encoded, [said], top, raising=raising)[0].reasons

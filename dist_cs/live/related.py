@@ -10,7 +10,8 @@ from dist_cs.features.formulas import Field
 from dist_cs.features.kernel.code import Array
 from dist_cs.features.plan import HistoryPlan
 from dist_cs.features.related import timeless
-from dist_cs.live.columns import ColumnReader, Row, each
+from dist_cs.live.columns import ColumnReader, each
+from dist_cs.live.runs import Rows
 from dist_cs.messages import shown
 from dist_cs.read.database import OWN
 from dist_cs.read.options import TableSchema
@@ -39,19 +40,18 @@ class RelatedTable:
                 "counts once. Give it a column that differs in every row, name that as its key, and fit again."
             )
 
-    def read_all(self, entries: Sequence[Any]) -> list[Row]:
+    def read(self, entries: Sequence[Any]) -> Rows:
         self.check_key()
-        rows = self.reader.read_all(entries)
-        for row, key in zip(rows, each(_key, [row.name for row in rows], self.reader.id), strict=True):
-            row.name = key
+        rows = self.reader.read(entries)
+        rows.names = each(_key, rows.names, self.reader.id)
         return rows
 
-    def records(self, rows: Sequence[Row], keys: Mapping[str, Sequence[int | None]], earlier: int) -> Iterator[Array]:
+    def records(self, rows: Rows, keys: Mapping[str, Sequence[int | None]], earlier: int) -> Iterator[Array]:
         """Yield the records of some rows in each stream. So many `earlier` rows of the table have come."""
         if self.saved.schema.time is None:
             as_parents, as_events = timeless(earlier + np.arange(len(rows)))
         else:
-            as_parents = np.array([row.time for row in rows], np.float64)
+            as_parents = np.array(rows.times, np.float64)
             as_events = event_times(self.saved, as_parents)
 
         def column(name: str) -> Any:

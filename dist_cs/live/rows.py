@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from itertools import repeat
-from operator import contains
 from typing import Any
 
 from dist_cs.decision.estimator import Estimator
 from dist_cs.errors import InputError
-from dist_cs.live.columns import ColumnReader, Label, brief, each, faulty
+from dist_cs.live.columns import ColumnReader, brief, each, faulty
+from dist_cs.live.runs import Columns, Label
 from dist_cs.messages import listed
 from dist_cs.read import single_cells as cells
 from dist_cs.read.clock import Clock, time_formats
@@ -62,22 +61,23 @@ class RowReader(ColumnReader):
         text = f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value).strip()
         return Clock(text[-1:].isalpha() if self.dated is None else self.dated).duration(text, flag)
 
-    def _read_labels(self, found: list[dict[str, Any]]) -> Sequence[Sequence[Label]]:
-        label, time = self.schema.label or "", self.schema.label_time or ""
-        times = [row.pop(time, None) for row in found] if time else [None] * len(found)
-        if not label or not any(map(contains, found, repeat(label))):
-            return [()] * len(found)
-        codes = each(self._label_codes, [row.pop(label, None) for row in found], label)
+    def _read_labels(self, found: Columns) -> dict[int, list[Label]]:
+        label, time = self.schema.label, self.schema.label_time
+        times = found.pop(time, None) if time else None
+        if label is None or label not in found:
+            return {}
+        codes, labels = each(self._label_codes, found.pop(label), label), {}
 
-        def labels(place: int) -> Sequence[Label]:
-            if (code := codes[place]) is None or (self.cases_alone and not code):
-                return ()
-            try:
-                return (self._label(code, times[place]),)
-            except ValueError as error:
-                raise faulty(time, times[place], error) from None
+        def read(place: int) -> None:
+            if (code := codes[place]) is not None and (code or not self.cases_alone):
+                given = times[place] if times else None
+                try:
+                    labels[place] = [self._label(code, given)]
+                except ValueError as error:
+                    raise faulty(str(time), given, error) from None
 
-        return each(labels, range(len(found)))
+        each(read, range(len(codes)))
+        return labels
 
     def _label(self, code: int, time: Any) -> Label:
         if time is None:

@@ -109,12 +109,14 @@ class Live:
         if type(reasons) is not int or not 0 <= reasons <= MOST_REASONS:
             raise InputError(f"reasons must be a whole number from 0 to {MOST_REASONS}, not {shown(reasons)}.")
         ledger, several = self.ledger, _several(rows)
-        typed = ledger.reader.read_all([rows] if several is None else several)
+        typed = ledger.reader.read([rows] if several is None else several)
         with ledger.together():
             taken = ledger.take(typed, remember=remember)
             answers: list[Answer] = [
-                {"id": row.id, "probability": probability, "flag": flag == 1, "late": late == 1}
-                for row, probability, flag, late in zip(typed, taken.probability, taken.flag, taken.late, strict=True)
+                {"id": id, "probability": probability, "flag": flag, "late": late}
+                for id, probability, flag, late in zip(
+                    typed.ids, taken.probability, taken.flag, taken.late, strict=True
+                )
             ]
             for answer, one in zip(answers, taken.rows(), strict=True) if reasons else ():
                 answer["reasons"] = ledger.reasons(one, reasons)
@@ -145,7 +147,7 @@ class Live:
         Each counts for the rows that are scored after it has come, from its own time on.
         """
         related, several = self.ledger.model.table(table), _several(rows)
-        typed = related.read_all([rows] if several is None else several)
+        typed = related.read([rows] if several is None else several)
         with self.ledger.together():
             self.ledger.take_related(related, typed)
         return len(typed)

@@ -107,6 +107,8 @@ def id_name(value: Any) -> str:
     """Return an id as text, so that 17 and "17" are one."""
     if not (name := _name(value)):
         raise ValueError("is blank, where an id is needed")
+    if "\0" in name:
+        raise ValueError("holds a NUL character, which an id cannot")
     return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 

@@ -4,7 +4,8 @@
 
 PYTHON is the interpreter of an environment that has Snap ML. A state starts from the rows before the default fit's test
 period, which then goes through it in lists, in daily files, row by row and over HTTP. Every answer is compared with the
-fit's own score. The two sides of a ratio take turns. It needs about 3 GB in a new folder of --work.
+fit's own score. The two sides of a ratio take turns. It needs about 3 GB in --work. The fit and the first state are
+kept there, so that a second run only measures.
 """
 
 import argparse
@@ -20,7 +21,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,8 @@ class Payments:
     def __init__(self, file: Path, work: Path) -> None:
         self.table, self.work, self.model = pq.read_table(file).sort_by("time"), work, work / "run"
         self.times, self.scores = self.table["time"].to_numpy(), dict[Any, float]()
-        self.command("fit", file, *FLAGS, "--cost", "5:20", "--reasons", 0, out="run")
+        if not self.model.exists():
+            self.command("fit", file, *FLAGS, "--cost", "5:20", "--reasons", 0, out="run")
         split = pq.read_table(self.model / "scores.parquet", columns=["id"], filters=[("split", "=", "test")])
         self.tested = self.done = int(np.isin(self.table["id"], split["id"]).argmax())
         self.last_day = self.times[-1].astype("datetime64[D]")
@@ -200,7 +201,7 @@ def over_http(payments: Payments) -> tuple[list[list[str]], str]:
     """One client sends rows to each path in turn. It then sends the rest, and several clients send some again."""
     paths, work = ("/log", "/score", "/score?reasons=3"), payments.work
     times, cpu = defaultdict[str, list[float]](list), dict.fromkeys(paths, 0.0)
-    command = [sys.executable, PEERS, "serve", payments.model, work / "all", work / "peer.sqlite"]
+    command = [sys.executable, PEERS, "serve", payments.model, work / "all", work / "peer" / "log.sqlite"]
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout
@@ -269,8 +270,13 @@ def main() -> None:
     parser.add_argument("--work", required=True, type=Path)
     asked = parser.parse_args()
     asked.work.mkdir(parents=True, exist_ok=True)
-    payments = Payments(asked.file.absolute(), Path(mkdtemp(dir=asked.work)).absolute())
-    payments.predict(0, payments.tested, "all", "--reasons", 0)
+    payments = Payments(asked.file.absolute(), work := asked.work.absolute())
+    if not (work / "start-out").exists():
+        payments.predict(0, payments.tested, "start", "--reasons", 0)
+    for name in ("all", "tenth", "peer"):
+        shutil.rmtree(work / name, ignore_errors=True)
+    shutil.copytree(work / "start", work / "all")
+    (work / "peer").mkdir()
     lines = [*in_lists(payments, asked.snapml), *by_days(payments)]
     lines += one_by_one(payments)
     (requests, rate), (restart, sizes) = over_http(payments), restarts(payments)

@@ -8,8 +8,10 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from collections import namedtuple
 from contextlib import closing, contextmanager
 from functools import cache
+from itertools import chain, count
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,7 @@ from dist_cs.data.transactions import card_transactions
 
 TIMED = {"link": ["card", "merchant"], "time": "ts", "label": "fraud", "label_delay": "7d"}
 DATED = {**TIMED, "label_time": "confirmed"}
+Entry = namedtuple("Entry", "arrival id time label margin probability flag late")
 
 
 def payments(count=500, seed=0):
@@ -69,7 +72,10 @@ def hours(count):
 def logged(state):
     """The rows, the labels and the related rows in a state's log, read as another program would."""
     with closing(sqlite3.connect(f"file:{state}/log.sqlite?mode=ro", uri=True)) as log:
-        return {table: log.execute(f"SELECT * FROM {table}").fetchall() for table in ("rows", "labels", "related")}
+        found = {table: log.execute(f"SELECT * FROM {table}").fetchall() for table in ("labels", "related")}
+        runs = log.execute("SELECT arrival - count + 1, ids, answers FROM runs").fetchall()
+    rows = [zip(count(first), json.loads(ids), *json.loads(answers)) for first, ids, answers in runs]
+    return found | {"rows": list(map(Entry._make, chain(*rows)))}
 
 
 class Client:

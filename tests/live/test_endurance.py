@@ -68,8 +68,7 @@ def test_after_fifty_kills_every_answered_row_is_there_once_and_the_scores_are_u
             time.sleep(rng.uniform(0.1, 0.6))
             process.kill()
         assert [client.result() for client in clients] == [None] * CLIENTS
-        with closing(sqlite3.connect(f"file:{tmp_path}/state/log.sqlite?mode=ro", uri=True)) as log:
-            found = log.execute("SELECT id, probability FROM rows").fetchall()
+        found = [(row.id, row.probability) for row in logged(tmp_path / "state")["rows"]]
         assert len(dict(found)) == len(found)
         assert dict(found).items() >= answered.items()
     assert len(answered) > 20 * KILLS
@@ -79,7 +78,7 @@ def test_after_fifty_kills_every_answered_row_is_there_once_and_the_scores_are_u
     with Live(cards(), tmp_path / "calm") as calm:
         for _, id, _, label, *rest in sorted(taken["rows"] + taken["labels"]):
             if rest:
-                assert calm.score(payment(int(id[1:])))["probability"] == rest[3]
+                assert calm.score(payment(int(id[1:])))["probability"] == rest[1]
             else:
                 calm.label(id, label)
         expected = calm.score(later)
@@ -98,7 +97,7 @@ def test_sigterm_under_load_ends_cleanly_with_a_snapshot(service, tmp_path):
             time.sleep(0.05)
         process.terminate()
         assert process.wait(60) == 0
-    assert {row[1]: row[7] for row in logged(tmp_path / "state")["rows"]} == answered
+    assert {row.id: row.probability for row in logged(tmp_path / "state")["rows"]} == answered
     assert (tmp_path / "state" / "snapshot").is_dir()
 
 
@@ -146,5 +145,5 @@ def test_a_million_requests_leave_no_traceback_and_memory_stays_with_the_keys(se
         list(pool.map(send, range(8)))
     print("MB after each twentieth of the requests:", [round(one / 1e6) for one in memory])
     with closing(sqlite3.connect(tmp_path / "state" / "log.sqlite")) as log:
-        assert log.execute("SELECT count(*) FROM rows").fetchone() == (REQUESTS * 9 // 10,)
+        assert log.execute("SELECT sum(count) FROM runs").fetchone() == (REQUESTS * 9 // 10,)
     assert max(memory[10:]) < max(memory[:6]) + 10e6

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from dist_cs import Graph, InputError, Live
 from dist_cs.live.model import RowModel
+from dist_cs.live.runs import by_row
 from dist_cs.read.options import Schema
 from dist_cs.read.single_cells import number
 from tests.live.support import ROWS, TIMED, as_json, batch, cards, chances, fit
@@ -33,6 +34,11 @@ def write(path, rows):
 
 def as_text(rows):
     return rows.astype(object).where(rows.notna(), "").map(str)
+
+
+def typed(reader, entries):
+    rows = reader.read(entries)
+    return list(zip(rows.names, rows.times, by_row(rows.cells, len(rows)), strict=True))
 
 
 @cache
@@ -56,8 +62,8 @@ def test_a_time_is_that_of_the_same_cell_in_a_file(day, clock, zone, times):
     model, reader = reader_for(day, bool(zone))
     rows = ROWS[: len(times)].assign(ts=[time.strftime(day + clock) + zone for time in times])
     expected = Graph.read(rows, like=model, trust="ts").times
-    assert [reader.read(row).time for row in as_json(rows)] == expected.tolist()
-    assert [row.time for row in reader.read_all(as_json(rows))] == expected.tolist()
+    assert [reader.read([row]).times[0] for row in as_json(rows)] == expected.tolist()
+    assert reader.read(as_json(rows)).times == expected.tolist()
 
 
 @settings(max_examples=12, deadline=None, derandomize=True, database=None)
@@ -88,12 +94,12 @@ def test_a_list_is_typed_as_its_rows_are_one_by_one(plain, odd):
     reader, row = reader_for(DAYS[0], False)[1], {"id": plain["card"], "merchant": 1, "amount": 2.5, "online": "no"}
     rows = [row | plain] * 3 + [row | plain | odd] + [row | plain] * 3
     try:
-        expected = [reader.read(one) for one in rows]
+        expected = [typed(reader, [one])[0] for one in rows]
     except InputError:
         with pytest.raises(InputError, match="Entry 4 of 7"):
-            reader.read_all(rows)
+            reader.read(rows)
     else:
-        assert reader.read_all(rows) == expected
+        assert typed(reader, rows) == expected
 
 
 def test_a_comma_that_may_mean_two_things_is_refused_unless_the_fit_showed_which():
@@ -121,25 +127,24 @@ def test_an_untidy_export_gives_the_same_scores_row_by_row(tmp_path):
 
 def test_the_values_of_pandas_and_of_database_drivers_are_read():
     reader, row = RowModel(cards()).reader, {"id": 7, "card": 17, "merchant": None, "amount": 2.5, "online": None}
-    expected = reader.read(row | {"ts": "2024-03-01"})
+    expected = typed(reader, [row | {"ts": "2024-03-01"}])
     for time, card, gap, amount in [
         (pd.Timestamp("2024-03-01"), np.int64(17), pd.NA, np.float32(2.5)),
         (np.datetime64("2024-03-01"), 17.0, np.nan, Decimal("2.50")),
         (date(2024, 3, 1), "17", "NULL", "2.5"),
     ]:
-        found = reader.read(pd.Series(row | {"ts": time, "card": card, "merchant": gap, "amount": amount}))
-        assert (found.name, found.time, found.cells) == (expected.name, expected.time, expected.cells)
+        given = pd.Series(row | {"ts": time, "card": card, "merchant": gap, "amount": amount})
+        assert typed(reader, [given]) == expected
     with pytest.raises(InputError, match="has a time zone"):
-        reader.read(row | {"ts": datetime(2024, 3, 1, 10, tzinfo=UTC)})
+        reader.read([row | {"ts": datetime(2024, 3, 1, 10, tzinfo=UTC)}])
 
 
-@pytest.mark.parametrize("note", ["plain", "},{", "a\nb", [{"a": 1}, {"b": 2}], {}, None])
-def test_a_list_is_logged_as_its_rows_are_one_by_one(note):
-    """A list is written in one piece and then cut, so a cell may look like the place between two rows."""
+@pytest.mark.parametrize("other", [{}, {"note": [{"a": 1}, {"b": 2}]}, {"note": None}, {"its own": 5}])
+def test_each_row_of_a_list_keeps_its_own_other_columns(other):
     reader, rows = reader_for(DAYS[0], False)[1], [row | {"note": "x"} for row in as_json(ROWS[:7])]
-    rows[3]["note"] = note
-    expected = [reader.read(row) for row in rows]
-    assert reader.read_all(rows) == expected
-    rows[3]["note"] = [[[[[[[[[note]]]]]]]]]
+    rows[3] |= other
+    expected = [typed(reader, [row])[0] for row in rows]
+    assert typed(reader, rows) == expected
+    rows[3]["note"] = [[[[[[[[[other]]]]]]]]]
     with pytest.raises(InputError, match=r"Entry 4 of 7.*nested"):
-        reader.read_all(rows)
+        reader.read(rows)
