@@ -95,12 +95,10 @@ def predict(
             "reasons": reasons,
             "overwrite": overwrite,
         }
-        if state is not None and features:
-            context.fail("--features needs the rows and their history as files. Leave out --state, or --features.")
-        elif state is not None:
+        if state is not None:
             from dist_cs.live.predicting import predict_with_state
 
-            metrics = predict_with_state(*given, state=state, max_gap=max_gap, **how)
+            metrics = predict_with_state(*given, state=state, max_gap=max_gap, features=features, **how)
         elif max_gap is not None:
             context.fail("--max-gap is about the rows of a state. Give --state too, or leave it out.")
         else:

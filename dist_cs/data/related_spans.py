@@ -28,16 +28,22 @@ class TableSpan:
     pause: float  # the longest between two rows, or from the last of them to the last that was scored
     whole_days: bool
 
-    def refuse_changes(self, name: str, times: Times, line: Timeline, scored_from: float, *, parent: bool) -> None:
-        """A child must reach back as far as it did, or be as long. Old parents are needed only if keys name them."""
-        span, way_out = self.last - self.first, f"If the table is right, give --trust {shown(name)}."
-        clock, needed = line.clock, max(self.first, scored_from - span)
-        if not parent and times.min(initial=line.now) > needed + _MUCH * span > needed:
-            start = f"starts at {clock.words(times.min())}" if len(times) else "has no rows by then"
+    def check_reach(self, name: str, first: float | None, clock: Clock, now: float, scored_from: float) -> None:
+        """A child, whose rows so far begin at `first`, must reach back as far as it did, or be as long."""
+        span = self.last - self.first
+        needed = max(self.first, scored_from - span)
+        if (now if first is None else first) > needed + _MUCH * span > needed:
+            start = "has no rows by then" if first is None else f"starts at {clock.words(first)}"
             raise InputError(
                 f"Too little history: the table {shown(name)} {start}, and the fit had {clock.span_words(span)} of "
-                f"it. Add its rows from {clock.words(needed)} on. {way_out}"
+                f"it. Add its rows from {clock.words(needed)} on. If the table is right, give --trust {shown(name)}."
             )
+
+    def refuse_changes(self, name: str, times: Times, line: Timeline, scored_from: float, *, parent: bool) -> None:
+        """Old parents are needed only if keys name them."""
+        clock, way_out = line.clock, f"If the table is right, give --trust {shown(name)}."
+        if not parent:
+            self.check_reach(name, float(times.min()) if len(times) else None, clock, line.now, scored_from)
         new = times[times > self.last]
         enough = clock.dated and len(new) >= _FEWEST and len(np.unique(new)) >= _FEWEST_DAYS
         if enough and not self.whole_days and at_midnight(new, clock).mean() > 1 - _MUCH:

@@ -1,6 +1,6 @@
 """Link values that are written in two ways. A card that has lost its zeros would lose its history too."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -15,7 +15,7 @@ from dist_cs.read.columns import is_text
 from dist_cs.read.links import Link
 
 _MANY = 0.05  # the share of a link's values with a twin, from which a fit is warned
-_FEWEST = 10  # values, whose vanishing or changing at one moment is no accident
+FEWEST = 10  # values, whose vanishing or changing at one moment is no accident
 
 
 def check_spellings(graph: Graph, new: NDArray[np.bool_], fitted: Mapping[str, int]) -> None:
@@ -72,15 +72,24 @@ def _check_recurrence(graph: Graph, link: Link, new: NDArray[np.bool_]) -> None:
     latest = old & (graph.times >= np.partition(graph.times[old], -count)[-count])
     before = np.count_nonzero(_held(link, latest) & _held_by_kind(graph, link, old & ~latest))
     now = np.count_nonzero(_held(link, new) & _held_by_kind(graph, link, old))
-    if before < max(_FEWEST, np.count_nonzero(_held(link, latest)) / 2) or now >= _MANY * before:
-        return
-    values, earlier = (link.values.filter(_held(link, rows)).cast(pa.string()).to_pylist() for rows in (new, old))
+    if hardly_recur(int(now), int(before), int(_held(link, latest).sum())):
+        values, earlier = (link.values.filter(_held(link, rows)).cast(pa.string()).to_pylist() for rows in (new, old))
+        check_affixes(link.name, values, earlier)
+
+
+def hardly_recur(now: int, before: int, held: int) -> bool:
+    """The new rows hold `now` known values. Of the values that as many earlier rows `held`, `before` were known."""
+    return before >= max(FEWEST, held / 2) and now < _MANY * before
+
+
+def check_affixes(link: str, values: list[str], earlier: list[str]) -> None:
+    """Refuse new values if there are none, or if they are the earlier ones with another start or end."""
     if not values or max(_met_when_bare(values, earlier), _met_when_bare(earlier, values)) > len(values) / 2:
         held = f"hold values such as {listed(values[:1])}" if values else "are blank"
         raise InputError(
-            f"In the link {shown(link.name)}, the new rows {held}, and hardly any that the earlier rows hold, such as "
+            f"In the link {shown(link)}, the new rows {held}, and hardly any that the earlier rows hold, such as "
             f"{listed(earlier[:1])}, so they would lose their history. Write them alike, or if they are all new, give "
-            f"--trust {shown(link.name)}."
+            f"--trust {shown(link)}."
         )
 
 
@@ -109,7 +118,7 @@ def spelling_warnings(graph: Graph) -> list[str]:
         one, other = (shown(link.values[place].as_py()) for place in (twins[0], firsts[0]))
         pairs = counted(len(twins), "such pair")
         finding = f"In the link {shown(link.name)}, {one} and {other} were read as two values ({pairs} in all)."
-        if graph.timed and len(twins) >= _FEWEST and _take_turns(graph, link, np.stack([twins, firsts])):
+        if graph.timed and len(twins) >= FEWEST and _take_turns(graph, link, np.stack([twins, firsts])):
             raise InputError(
                 f"{finding} One spelling takes over from the other, so the later rows would lose their history. Write "
                 f"them alike, or if they differ, give --trust {shown(link.name)}."
@@ -147,6 +156,13 @@ def _held_by_kind(graph: Graph, link: Link, rows: NDArray[np.bool_] | slice) -> 
 
 def _held(link: Link, rows: NDArray[np.bool_] | slice) -> NDArray[np.bool_]:
     return np.bincount(link.codes[rows] + 1, minlength=len(link.values) + 1)[1:] > 0
+
+
+def loose_names(values: Sequence[str]) -> list[str]:
+    """Spell values so that twins are equal. Plain letters and digits are spared the cost of a call to Arrow."""
+    if not all(value.isascii() and value.isalnum() for value in values):
+        return list(_loosely(pa.array(values, pa.large_string())).to_pylist())
+    return [value.lstrip("0") if value.isdigit() else value.lower() for value in values]
 
 
 def _loosely(values: pa.Array) -> pa.Array:

@@ -1,5 +1,6 @@
 """Forget a state's old rows."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -12,8 +13,8 @@ from dist_cs.run.notices import gathering
 from dist_cs.store.location import Place
 
 
-def forget_job(saved: Place, state: Place, before: Any) -> int:
-    model = RowModel(load_with_kind(saved, to_score=True)[1])
+def forget_job(saved: Place, state: Place, before: Any, trust: Sequence[str] | None) -> int:
+    model = RowModel(load_with_kind(saved, to_score=True)[1], trust)
     with gathering(), closing(Ledger(model, state, starts=False)) as ledger:
         return forget(ledger, before)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -25,7 +26,7 @@ from dist_cs.live.runs import Label, LoggedRow, Rows
 from dist_cs.messages import counted, shown
 from dist_cs.read.single_cells import link_name
 
-Keys = dict[str, list[int | None]]  # under each link, the number of each row's value
+Keys = dict[str, Sequence[int | None]]  # under each link, the number of each row's value
 _AS_PARENTS = Stream(ROWS, "parents")
 
 
@@ -104,9 +105,20 @@ class LiveHistory:
         number, times = self.numbers[kind].get(value or ""), self._first_seen[kind]
         return np.nan if number is None or number >= len(times) else times[number]
 
-    def score(self, rows: Rows) -> Scored:
-        """Score rows in this order, and take each in with its labels."""
-        return self._score(rows, self._query(rows, self._meet(rows)), remember=True)
+    def known_keys(self, rows: Rows) -> Keys:
+        """Return the keys of those links in which none of these rows has a new value, or a blank."""
+        keys: Keys = {}
+        for link, kind in self.model.kinds.items() if rows.names else ():
+            try:
+                found = itemgetter(*_values(rows, link))(self.numbers[kind])
+            except KeyError:
+                continue
+            keys[link] = found if type(found) is tuple else (found,)
+        return keys
+
+    def score(self, rows: Rows, known: Keys) -> Scored:
+        """Score rows in this order, and take each in with its labels. `known` are their `known_keys`."""
+        return self._score(rows, self._query(rows, self._meet(rows, known)), remember=True)
 
     def try_out(self, rows: Rows) -> Scored:
         """Return what `score` would, and change nothing."""
@@ -199,9 +211,9 @@ class LiveHistory:
         for label in run.labels:
             rows.labels.setdefault(places[label.id], []).append(Label(label.label, label.time))
         if self.model.networks:
-            self.score(rows)
+            self.score(rows, self.known_keys(rows))
         else:
-            self._query(rows, self._meet(rows), answer=False)
+            self._query(rows, self._meet(rows, self.known_keys(rows)), answer=False)
             self.rows += len(rows)
 
     def _score(self, rows: Rows, history: Array, *, remember: bool) -> Scored:
@@ -211,7 +223,7 @@ class LiveHistory:
             scored = Scored(model.margins(inputs, rows), history.T)
         else:
             messages = MessagePass(model.cascade, self._senders, rows, self.rows)
-            scored = Scored(model.margins(inputs, rows, messages), np.hstack([history.T, *messages.states]))
+            scored = Scored(model.margins(inputs, rows, messages), np.hstack([history.T, messages.received()]))
             self._senders.update(messages.changed if remember else ())
         self.rows += remember * len(rows)
         return scored
@@ -253,29 +265,29 @@ class LiveHistory:
         run(len(rows))
         return found[0] if len(found) == 1 else np.hstack(found)
 
-    def _keys(self, rows: Rows, kinds: Mapping[str, str]) -> Keys:
+    def _keys(self, rows: Rows, kinds: Mapping[str, str], known: Keys | None = None) -> Keys:
         """Number the values of some links, the new ones too."""
-        keys: Keys = {}
+        keys = dict(known or {})
         for link, kind in kinds.items():
-            values: list[Any] = list(map(link_name, rows.names)) if link == OWN else rows.cells[link]
-            numbers = self.numbers[kind]
-            keys[link] = list(map(numbers.get, values))
-            if None in keys[link]:
+            if link not in keys:
+                numbers = self.numbers[kind]
                 keys[link] = [
-                    numbers.setdefault(value, len(numbers)) if key is None and value is not None else key
-                    for key, value in zip(keys[link], values, strict=True)
+                    None if one is None else numbers.setdefault(one, len(numbers)) for one in _values(rows, link)
                 ]
         return keys
 
-    def _meet(self, rows: Rows) -> Keys:
+    def _meet(self, rows: Rows, known: Keys) -> Keys:
         """Return the keys of rows that are taken in, and note when each was first held."""
-        keys, times = self._keys(rows, self.model.kinds), rows.times
+        keys, times = self._keys(rows, self.model.kinds, known), rows.times
+        # A related table may have brought a value that no row has held.
+        held_before = known if not self.model.tables and min(times) >= self.present else ()
         for link, kind in self.model.links.items():
-            first_seen = self._first_seen[kind]
-            first_seen += [np.inf] * (len(self.numbers[kind]) - len(first_seen))
-            for number, time in zip(keys[link], times, strict=True):
-                if number is not None and time < first_seen[number]:
-                    first_seen[number] = time
+            if link not in held_before:
+                first_seen = self._first_seen[kind]
+                first_seen += [np.inf] * (len(self.numbers[kind]) - len(first_seen))
+                for number, time in zip(keys[link], times, strict=True):
+                    if number is not None and time < first_seen[number]:
+                        first_seen[number] = time
         return keys
 
     def _records(self, verdicts: Sequence[Verdict], keys: Keys) -> Array:
@@ -314,6 +326,10 @@ class LiveHistory:
         by_delay = next((time for time, row in due if time in times(row)), None)
         dated = log.judged(code, first if by_delay is None else by_delay, self.present)
         return next((time for time, row in dated if time in times(row)), by_delay)
+
+
+def _values(rows: Rows, link: str) -> list[Any]:
+    return list(map(link_name, rows.names)) if link == OWN else rows.cells[link]
 
 
 def _check_columns(faults: Mapping[str, int], rows: int, table: str) -> None:

@@ -9,16 +9,17 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from itertools import repeat
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 
 from dist_cs.decision.explainer import Reason
 from dist_cs.errors import InputError, RunError
 from dist_cs.features.kernel.code import Array
+from dist_cs.live.admission import Admission
 from dist_cs.live.columns import ColumnReader, placed
 from dist_cs.live.folder import StateFolder
-from dist_cs.live.history import LiveHistory, Scored
+from dist_cs.live.history import Keys, LiveHistory, Scored
 from dist_cs.live.labels import LabelTimes
 from dist_cs.live.log import LoggedLabel, LoggedRelated
 from dist_cs.live.model import RowModel
@@ -28,6 +29,8 @@ from dist_cs.live.runs import Label, LoggedRow, LoggedRows, Rows, by_row
 from dist_cs.messages import shown
 from dist_cs.read.zones import DAY
 from dist_cs.store.location import Place
+
+Source = Literal["call", "file", "first file"]
 
 
 class ConflictError(InputError):
@@ -50,6 +53,7 @@ class Ledger:
         self.log, self.opened_at = self.folder.log, self.folder.arrival
         self.totals: Counter[str] = Counter()
         """The rows, flags, late rows, labels and related rows that have been taken since it was opened."""
+        self.admission = Admission(model, self.folder)
         self._label_times, self._lock = LabelTimes(self.reader, self.log), threading.RLock()
         self._uncommitted: dict[str, int] | None = None if writes else Counter()  # a reader stays in one transaction
         self._within: int | None = None  # the thread whose transaction is open
@@ -94,8 +98,11 @@ class Ledger:
         counts = self.folder.history.related if self.folder.history else {}
         return [name for name, (count, _) in counts.items() if not count and self.model.tables[name].streams]
 
-    def take(self, rows: Rows, *, remember: bool = True, any_gaps: bool = False) -> LoggedRows:
-        """Score rows, in order of their times, and return each one's entry in the log. A fault changes nothing."""
+    def take(self, rows: Rows, *, remember: bool = True, source: Source = "call") -> LoggedRows:
+        """Score rows, in order of their times, and return each one's entry in the log. A fault changes nothing.
+
+        The history that a file needs is for the caller to check, and so are the gaps and links of a state's first.
+        """
         history = self.folder.history
         if history is None:
             return self._add(rows, 0, remember)
@@ -103,9 +110,14 @@ class Ledger:
         fresh = _new(rows, known.values(), self.reader)
         if fresh.times != sorted(fresh.times):
             fresh = fresh.take(sorted(range(len(fresh)), key=fresh.times.__getitem__))
-        if fresh.times and not any_gaps and fresh.times[-1] - present >= self._max_gap:  # else no gap is that long
-            self._check_gaps(fresh, present)
-        added = self._add(fresh, bisect_left(fresh.times, present), remember)
+        keys = history.known_keys(fresh)
+        if fresh.times and source != "first file":
+            if fresh.times[-1] - present >= self._max_gap:  # else no gap is that long
+                self._check_gaps(fresh, present)
+            if source == "call":
+                self.admission.check_history(max(fresh.times[0], present))
+            self.admission.check_links(fresh, keys)
+        added = self._add(fresh, bisect_left(fresh.times, present), remember, keys)
         if fresh is rows:
             return added
         known.update(zip(added.id, added.rows(), strict=True))
@@ -159,18 +171,26 @@ class Ledger:
     def warm_up(self) -> None:
         """Load or compile every kernel now, and not in the first request."""
         history = self.folder.history
+        self.admission.warm_up()
         time = history.present if history and history.rows else 0.0
         row = Rows([""], [""], [time], {column: [None] for column in self.reader.columns})
         for copies in (1, 8):
             self._reasons(row, self._scored(row.take([0] * copies), remember=False).inputs[0], True, 1)
 
+    def check_history(self) -> None:
+        """Refuse a state that has rows, but too few to score the next one."""
+        if (history := self.folder.history) is not None and history.rows:
+            Admission(self.model, self.folder).check_history(history.present)
+
     def forget(self, before: float | None) -> int:
         with self._lock:
             with self.together():
                 count = self.log.forget(before, self.model.children)
+                self.check_history()
             try:
                 self._ahead = True
                 self.folder.replace_snapshot()
+                self.admission = Admission(self.model, self.folder)
                 self._ahead, self.opened_at = False, min(self.opened_at, self.folder.arrival)
                 self.log.compact()
             except sqlite3.Error as error:
@@ -187,7 +207,7 @@ class Ledger:
     def _reasons(self) -> RowReasons:
         return RowReasons(self.model)
 
-    def _add(self, rows: Rows, late: int, remember: bool) -> LoggedRows:
+    def _add(self, rows: Rows, late: int, remember: bool, keys: Keys | None = None) -> LoggedRows:
         """Score new rows, of which the first so many are `late`."""
         if not rows:
             return LoggedRows.of([])
@@ -195,7 +215,7 @@ class Ledger:
         thresholds, dated = model.thresholds(rows), self._dated_labels(rows, first)
         if remember:
             self._change(first + count - 1, rows=count, late=late)
-        scored = self._scored(rows, remember)
+        scored = self._scored(rows, remember, keys)
         probabilities = model.probabilities(scored.margins)
         flags = (probabilities > thresholds).tolist()
         labels: list[int | None] = [None] * count
@@ -222,9 +242,9 @@ class Ledger:
             self._uncommitted["flagged"] += flags.count(True)
         return logged
 
-    def _scored(self, rows: Rows, remember: bool) -> Scored:
+    def _scored(self, rows: Rows, remember: bool, keys: Keys | None = None) -> Scored:
         if (history := self.folder.history) is not None:
-            return history.score(rows) if remember else history.try_out(rows)
+            return history.score(rows, keys or {}) if remember else history.try_out(rows)
         model, nothing = self.model, np.empty((0, len(rows)), np.float32)
         return Scored(model.margins(model.encoder(model.numbers(rows), nothing), rows), nothing.T)
 
@@ -280,6 +300,7 @@ class Ledger:
         """A call failed halfway. Once the disk takes writes again, bring memory back to where the log is."""
         self.log.check_room()
         self.folder.reload()
+        self.admission = Admission(self.model, self.folder)
         self._label_times, self._ahead = LabelTimes(self.reader, self.log), False
 
 

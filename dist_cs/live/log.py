@@ -20,7 +20,7 @@ from itertools import groupby
 from math import inf
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import orjson
@@ -276,6 +276,9 @@ class Log:
     def first_time(self) -> float:
         """It is infinite while no row has a time."""
         return self._ends.oldest
+
+    def first_related(self, table: str) -> float | None:
+        return cast(float | None, self._one("SELECT min(time) FROM related WHERE name = ?", table))
 
     def newest_label(self, present: float, delay: float) -> float:
         """Return the last time before the present at which a label became known."""

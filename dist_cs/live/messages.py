@@ -84,16 +84,52 @@ class MessagePass:
         self._sent = np.empty((len(cascade.networks), len(numbers), len(links) * cascade.settings.hidden), np.float32)
         for one, number in list(numbers.items())[len(rows) :]:
             self._sent[:, number] = one.sent
-        self.states: list[Array] = []
+        self._slots = np.full((len(rows), len(links), RECENT), -1)
+        for link, found in enumerate(sources):
+            for place, some in enumerate(found):
+                self._slots[place, link, : len(some)] = [numbers[one] for one in some]
 
     def __call__(self, place: int, network: Network, encoded: Array) -> Array:
         """Settle the rows in one network. The networks come in turn."""
         order = np.arange(len(encoded))
-        self.states.append(settle(network, encoded, self._sources, order, self._sent[place], self._average))
+        states = settle(network, encoded, self._sources, order, self._sent[place], self._average)
         if place + 1 == len(self._sent):
             for number, sender in enumerate(self._new):
                 sender.sent = self._sent[:, number].copy()
-        return self.states[-1]
+        return states
+
+    def received(self) -> Array:
+        """Return a line for each row, which `Received` reads: who sent to it under each link, and then what."""
+        (networks, senders, width), (rows, links, _) = self._sent.shape, self._slots.shape
+        by_link = self._sent.reshape(networks, senders, links, width // max(links, 1))
+        messages = by_link[:, self._slots, np.arange(links)[:, None]] * (self._slots >= 0)[..., None]
+        parts = self._slots, np.moveaxis(messages, 1, 0)
+        return np.hstack([part.reshape(rows, part.size // rows) for part in parts], dtype=np.float32)
+
+
+class Received:
+    """The messages that one row got, with which copies of it can be settled."""
+
+    def __init__(self, cascade: Cascade, line: Array) -> None:
+        self._cascade, self.links = cascade, list(cascade.spec.links if cascade.relations else ())
+        count = len(self.links) * RECENT
+        self._senders = line[:count].reshape(-1, RECENT)
+        self._messages = line[count:].reshape(len(cascade.networks), count, cascade.settings.hidden)
+
+    def states(self, place: int, network: Network, encoded: Array, without: str | None = None) -> Array:
+        """Settle the copies in one network, perhaps `without` the rows that share a link with the row."""
+        heard, count = self._senders >= 0, len(encoded)
+        if without is not None:
+            heard &= ~np.isin(self._senders, self._senders[self.links.index(without)])
+        sent = np.zeros((count + heard.size, len(self.links) * self._cascade.settings.hidden), np.float32)
+        sent[count:] = np.tile(self._messages[place], len(self.links))
+        starts, ends = np.empty((len(self.links), count + 1), np.int64), list[int]()
+        for link, some in enumerate(heard):
+            slots = (count + link * RECENT + np.flatnonzero(some)).tolist()
+            starts[link] = len(ends) + len(slots) * np.arange(count + 1)
+            ends += slots * count
+        sources, average = EarlierRows(starts, np.array(ends, np.int32)), self._cascade.settings.aggregate == "mean"
+        return settle(network, encoded, sources, np.arange(count), sent, average)
 
 
 def _worth_keeping(senders: list[Sender]) -> tuple[Sender, ...]:

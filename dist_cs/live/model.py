@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -48,7 +48,10 @@ States = Callable[[int, Network, Array], Array]
 class RowModel:
     """A row's numbers are its own columns, the hour and the weekday if they are read, and then its history."""
 
-    def __init__(self, estimator: Estimator) -> None:
+    def __init__(self, estimator: Estimator, trust: str | Sequence[str] | None = None) -> None:
+        if trust:
+            estimator = copy(estimator)
+            estimator.schema_ = estimator.schema_.updated(trust=trust)
         self.estimator, self.policy, self.decider = estimator, estimator.policy(), estimator.decider_
         self.cascade: Cascade | None = estimator._model if isinstance(estimator, FittedCascade) else None
         self.history: History | None = None

@@ -60,7 +60,7 @@ class LoggedRow(NamedTuple):
     model: int
     cells: dict[str, Any]
     inputs: Array | None
-    """The row's history, and its states in any networks. Its reasons follow from these. See `Log.inputs`."""
+    """The row's history, and what any networks sent it. Its reasons follow from these. See `Log.inputs`."""
 
 
 class LoggedRows(NamedTuple):

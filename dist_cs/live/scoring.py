@@ -1,6 +1,8 @@
 """`Live`, which scores rows that are given as mappings."""
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict, overload
 
@@ -42,6 +44,8 @@ class Live:
         model: The folder of a fit, or a fitted model, of timed rows or of a plain table.
         state: A folder that keeps the rows, labels and answers so far. It is made if need be, and has one writer.
         max_gap: How far past the newest row a row may be, such as "30d". By default a tenth of the fit's span.
+        trust: Name the time column to allow less history than the fit had, a link to allow values that seem to be
+            spelt in another way, or a related table to allow that it is short or empty.
         cost, cost_column, threshold, base_rate, review_cost: These replace the model's way to decide, as in `predict`.
 
     Example:
@@ -60,6 +64,7 @@ class Live:
         state: Place,
         *,
         max_gap: Any = None,
+        trust: str | Sequence[str] | None = None,
         cost: CostLike | None = None,
         cost_column: str | None = None,
         threshold: float | None = None,
@@ -70,7 +75,8 @@ class Live:
         estimator._check_fitted()
         settings = {"cost": cost, "cost_column": cost_column, "threshold": threshold, "base_rate": base_rate}
         settings["review_cost"] = review_cost
-        rows = RowModel(deciding(estimator, {name: value for name, value in settings.items() if value is not None}))
+        given = {name: value for name, value in settings.items() if value is not None}
+        rows = RowModel(deciding(estimator, given), trust)
         if rows.cutoff is None:
             raise InputError(
                 "The model was fitted with --budget, which settles a whole queue and not one row, and it holds no "
@@ -134,9 +140,11 @@ class Live:
         """
         several = _several(id) if label is None else None
         given = [{"id": id, "label": label, "time": time}] if several is None else several
-        labels = each(self.ledger.reader.read_label, given)
-        with self.ledger.together():
-            taken = self.ledger.take_labels(labels)
+        with _uncollected():
+            labels = each(self.ledger.reader.read_label, given)
+            with self.ledger.together():
+                taken = self.ledger.take_labels(labels)
+            del labels
         if taken["unknown"] and several is None:
             warn(f"No row of the state has the id {shown(id)}, so its label was not taken.")
         return taken
@@ -161,7 +169,8 @@ class Live:
     def forget(self, before: Any = None) -> int:
         """Delete the rows from before a time with their labels and their part in the history. Return how many.
 
-        A plain table's rows may have no times. Leave the time out, and all are deleted.
+        As much history as the fit had must be left. A plain table's rows may have no times. Leave the time out,
+        and all are deleted.
         """
         return forget(self.ledger, before)
 
@@ -173,8 +182,21 @@ class Live:
         """
         from dist_cs.live.service import application
 
+        self.ledger.check_history()
         self.ledger.warm_up()
         return application(self, token, loopback=token is None if loopback is None else loopback)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Pause the garbage collector. A list's many small objects would count as old, and bring on full collections."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _several(given: Any) -> Sequence[Any] | None:

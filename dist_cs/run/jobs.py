@@ -33,6 +33,7 @@ from dist_cs.run.queue import Explain, reasoned_queue
 from dist_cs.run.results import About, run_metrics, write_results
 from dist_cs.run.resuming import checkpointing, claim_for_fit, fingerprint_of, is_done, result_names
 from dist_cs.run.row_page import Evidence, claim_page
+from dist_cs.store.commit import write_parquet
 from dist_cs.store.location import Location, Place
 
 log = logging.getLogger(__name__)
@@ -49,12 +50,18 @@ class Job:
     start: float = field(default_factory=time.monotonic)
 
     def finish(
-        self, about: About, scoring: Scoring, *, checks: Sequence[Check] | None = None, explain: Explain | None = None
+        self,
+        about: About,
+        scoring: Scoring,
+        *,
+        checks: Sequence[Check] | None = None,
+        explain: Explain | None = None,
+        features: pa.Table | None = None,
     ) -> Metrics:
         """Write the results.
 
-        `checks` compare the rows with the fit's, if that has been done. `explain` gives the reasons, if these rows
-        alone do not.
+        `checks` compare the rows with the fit's, if that has been done. `explain` gives the reasons and `features` the
+        inputs, if these rows alone do not.
         """
         model = scoring.model
         with ExitStack() as stack:
@@ -71,7 +78,10 @@ class Job:
             metrics = run_metrics(about, model, leads, cast(RunFacts, run), self.notices.messages, checks)
             if self.features:
                 metrics["features"] = True
-                model.scoring(table).write_features(staging() / FEATURES)
+                if features is None:
+                    model.scoring(table).write_features(staging() / FEATURES)
+                else:
+                    write_parquet(staging() / FEATURES, features)
             if MODEL in self.folder.names:
                 model.save(staging() / MODEL)
             write_results(staging(), leads, queue, metrics, model.past_scores_, cases, shlex.join(self.explain_command))

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from dist_cs import DistCSWarning, Graph, Live
+from dist_cs import DistCSWarning, Graph, InputError, Live
+from dist_cs.data.spellings import loose_names
 from dist_cs.data.transactions import card_transactions
 from dist_cs.decision.monitoring import NewRows, compare
 from tests.cli.support import dist_cs, read_metrics, read_queue, read_scores, succeed
@@ -16,6 +19,11 @@ from tests.live.support import TIMED, as_json, batch, chances, fit, logged
 ROWS = card_transactions(2_500, days=160).drop_columns("confirmed").to_pandas()
 FITTED, NEW = ROWS.ts < "2024-04-20", ROWS.ts >= "2024-06-02"
 TODAY = ROWS[NEW].drop(columns="fraud")
+RESPELT = {
+    "case": (TODAY.card.str.upper(), "spelt in another way"),
+    "a prefix": ("visa" + TODAY.card, "hardly any that the earlier rows hold"),
+    "blank": (None, "are blank"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -82,10 +90,9 @@ def test_with_no_rows_it_reads_beside_a_writer_and_gives_the_scores_that_they_go
         (TODAY.drop(columns="id"), None, "need ids"),
         (pd.concat([TODAY, ROWS[:1].assign(amount=1e6, fraud=None)])[TODAY.columns], None, "counts once"),
         (TODAY.assign(ts=TODAY.ts + pd.Timedelta(days=30)), {"id": ["t9"], "fraud": [1]}, "--max-gap"),
-        (TODAY.assign(card=TODAY.card.str.upper()), None, "spelt in another way"),
         (TODAY, {"id": ["t9", "nobody"], "fraud": [1, 1]}, "--unknown-ids skip"),
     ],
-    ids=["no ids", "an id again", "a gap", "spelling", "an unknown label"],
+    ids=["no ids", "an id again", "a gap", "an unknown label"],
 )
 def test_a_refused_file_changes_nothing(model, rows, labels, cause):
     pd.DataFrame(labels).to_csv("labels.csv", index=False)
@@ -127,7 +134,81 @@ def test_the_share_of_flags_is_unusual_only_if_far_from_the_fits_and_beyond_chan
     assert check["usual"] == pytest.approx(0.05, abs=0.015)
 
 
-def test_a_state_with_less_history_than_the_fits_says_so(model, tmp_path):
-    assert "less history than the fit's" in predict(TODAY, "--state", "new", "--reasons", 0).stderr
-    with Live(model, "new") as live, pytest.warns(DistCSWarning, match="less history"):
-        live.score(as_json(TODAY[:1]))
+def test_less_history_than_the_fits_is_refused_unless_it_is_meant(model):
+    result = predict(TODAY, "--state", "new", run=dist_cs)
+    assert (result.exit_code, "Too little history" in result.stderr) == (2, True)
+    with Live(model, "new") as live, pytest.raises(InputError, match=r"Too little history.*trust"):
+        live.score(as_json(TODAY))
+    assert not logged("new")["rows"]
+    assert "less history than the fit's" in predict(TODAY[:-2], "--state", "new", "--trust", "ts").stderr
+    assert "Too little history" in predict(TODAY[-2:], "--state", "new", run=dist_cs).stderr
+    with Live(model, "new") as live, pytest.raises(InputError, match="Too little history"):
+        live.application()
+    with Live(model, "new", trust="ts") as live, pytest.warns(DistCSWarning, match="less history"):
+        np.testing.assert_array_equal(chances(live.score(as_json(TODAY))), batch(model, TODAY))
+
+
+def test_a_state_may_start_later_than_the_fit_with_rows_that_are_only_history(model, tmp_path):
+    rows = ROWS[ROWS.ts >= "2024-02-01"]
+    assert "--from" in predict(rows, "--state", "new", run=dist_cs).stderr
+    predict(rows, "--from", "2024-06-02", "--reasons", 0)
+    expected = read_scores(tmp_path / "out").select(["id", "probability"])
+    for some, flags in ((rows, ["--from", "2024-06-02"]), (None, [])):
+        predict(some, "--state", "new", "--reasons", 0, *flags)
+        assert read_scores(tmp_path / "out").select(["id", "probability"]).equals(expected)
+
+
+def test_a_first_file_that_has_lost_its_cases_is_refused(model):
+    result = predict(ROWS.assign(fraud=0), "--state", "new", run=dist_cs)
+    assert (result.exit_code, "The fit knew about" in result.stderr) == (2, True)
+    assert not logged("new")["rows"]
+
+
+@pytest.mark.parametrize("name", RESPELT)
+def test_a_link_in_another_spelling_is_refused_with_a_state_as_without(model, name):
+    card, cause = RESPELT[name]
+    today = TODAY.assign(card=card)
+    whole, before = pd.concat([ROWS[~NEW], today]), logged("state")
+    for rows, flags in ((whole, []), (whole, ["--state", "new"]), (today, ["--state", "state"])):
+        result = predict(rows, "--from", "2024-06-02", *flags, run=dist_cs)
+        assert (result.exit_code, cause in result.stderr) == (2, True), result.stderr
+    with Live(model, "state") as live, pytest.raises(InputError, match=cause) as refusal:
+        live.score(as_json(today))
+    assert refusal.value.column == "card"
+    assert logged("state") == before
+    with Live(model, "state", trust="card") as live:
+        assert len(live.score(as_json(today))) == len(today)
+
+
+def test_one_row_with_a_twin_of_a_known_value_is_refused(model):
+    first, second = as_json(TODAY[:2])
+    with Live(model, "state") as live:
+        live.score(first | {"card": 7})
+        for card in ("007", first["card"].upper()):
+            with pytest.raises(InputError, match="spelt in another way"):
+                live.score(second | {"card": card})
+        assert live.score(second | {"card": "7.0"}, remember=False) == live.score(second | {"card": 7})
+
+
+@given(st.lists(st.text("aZ07", min_size=1), max_size=4))
+def test_plain_values_are_loosened_as_any_others(values):
+    assert loose_names(values) == loose_names([*values, "x-1"])[:-1]
+
+
+def test_the_features_of_a_state_are_those_of_a_batch(model, tmp_path):
+    predict(ROWS.assign(fraud=ROWS.fraud.mask(NEW)), "--from", "2024-06-02", "--features")
+    expected = pd.read_parquet("out/features.parquet")
+    for rows in (TODAY, None):
+        predict(rows, "--state", "state", "--from", "2024-06-02", "--features")
+        pd.testing.assert_frame_equal(pd.read_parquet("out/features.parquet"), expected, check_exact=True)
+    fit(Graph.read(ROWS[FITTED], **TIMED), seed=1).save("other")
+    result = dist_cs("predict", "other", "--state", "state", "--features", "--out", "none")
+    assert (result.exit_code, "another model" in result.stderr) == (2, True)
+
+
+def test_a_prepared_folder_is_refused_with_the_cause(model, tmp_path):
+    ROWS.to_csv("all.csv", index=False)
+    succeed("prepare", "all.csv", "--link", "card", "--time", "ts", "--label", "fraud", "--out", "prepared")
+    result = dist_cs("predict", "model", "prepared", "--state", "new", "--out", "out")
+    assert (result.exit_code, "is a prepared folder" in result.stderr) == (2, True)
+    assert not (tmp_path / "new").exists()

@@ -27,3 +27,16 @@ def test_a_live_row_has_the_reasons_of_a_batch(kind, tmp_path):
         found = [{"id": answer["id"], **reason} for answer in some for reason in answer["reasons"]]
         assert len(found) >= len(some) > 0
         assert found == [reason | {"effect": pytest.approx(reason["effect"], abs=1e-4)} for reason in batch]
+
+
+def test_under_networks_the_reasons_in_inputs_and_links_are_those_of_a_batch(tmp_path):
+    model = cards(stages=2)
+    with Live(model, tmp_path) as live:
+        live.score(as_json(ROWS))
+        answers = [answer for answer in live.score(as_json(ROWS[200::7]), reasons=100) if not answer["flag"]]
+    batch = model.explain(Graph.read(ROWS, like=model), [answer["id"] for answer in answers], top=100).to_pylist()
+    expected = {(one["id"], one["words"]): one["effect"] for one in batch if one["kind"] != "neighbour"}
+    found = {(answer["id"], one["words"]): one["effect"] for answer in answers for one in answer["reasons"]}
+    assert sum("passed on" in words for _, words in found) > len(answers) > 10
+    for key in expected.keys() | found.keys():
+        assert found.get(key, 0) == pytest.approx(expected.get(key, 0), abs=1e-4), key

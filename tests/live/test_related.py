@@ -103,15 +103,21 @@ def test_predict_takes_whole_tables_or_only_their_new_rows(tmp_path, monkeypatch
         assert [live.add(name, sent(table)) for name, table in TABLES.items()] == list(map(len, TABLES.values()))
         with pytest.raises(ConflictError, match='"accounts"'):
             live.add("accounts", sent(TABLES["accounts"][:1])[0] | {"opened": "2020-01-01 10:00:00"})
-        with pytest.warns(DistCSWarning, match="less history"):
+        trusted = [live.ledger.reader.schema.time, "logins"]
+        with pytest.raises(InputError, match="Too little history"):
             live.forget(cut)
+    with Live(model, "state", trust=trusted) as live, pytest.warns(DistCSWarning, match="less history"):
+        live.forget(cut)
     left = [row[-1] for row in logged("state")["related"]]
     assert left.count("accounts") == len(TABLES["accounts"])
     assert left.count("logins") == len(logins.filter(pc.field("at") >= cut))
 
 
-def test_a_table_that_has_not_come_or_has_stopped_is_warned_of(tmp_path):
-    with Live(banking()[0], tmp_path) as live, pytest.warns(DistCSWarning, match="no rows of the related table"):
+def test_a_table_that_has_not_come_is_refused_and_one_that_has_stopped_is_warned_of(tmp_path):
+    with Live(banking()[0], tmp_path) as live, pytest.raises(InputError, match='"accounts" has no rows'):
+        live.score(sent(BANK["rows"][:1]))
+    trusting = Live(banking()[0], tmp_path, trust=list(TABLES))
+    with trusting as live, pytest.warns(DistCSWarning, match="no rows of the related table"):
         live.score(sent(BANK["rows"][:1]))
     with Live(banking()[0], tmp_path) as live:
         for name, table in TABLES.items():

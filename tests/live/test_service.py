@@ -110,11 +110,11 @@ def test_no_web_page_can_post_to_a_service_on_loopback(service):
 
 def test_a_token_is_needed_for_all_but_health(tmp_path):
     with in_a_thread(Live(cards(), tmp_path).application("sesame")) as port:
-        ask = Client(port)
+        ask, row = Client(port), SENT[0]
         for given in ({}, {"authorization": "Bearer sesam"}, {"authorization": "Basic sesame"}):
-            assert [ask(*one, **given)[0] for one in (("/score", NEXT), ("/metrics",), ("/health",))] == [401, 401, 200]
+            assert [ask(*one, **given)[0] for one in (("/score", row), ("/metrics",), ("/health",))] == [401, 401, 200]
         assert not logged(tmp_path)["rows"]
-        assert ask("/score", NEXT, authorization="Bearer sesame", host="scores.example")[0] == 200
+        assert ask("/score", row, authorization="Bearer sesame", host="scores.example")[0] == 200
 
 
 def test_a_host_that_lets_others_in_needs_a_token(tmp_path, monkeypatch):
@@ -143,7 +143,7 @@ def test_the_schema_has_the_models_own_columns(service):
 
 
 def test_requests_that_arrive_together_share_a_sync_and_not_a_refusal(tmp_path, monkeypatch):
-    live, commits, commit = Live(cards(), tmp_path, max_gap="1000d"), [], Log.commit
+    live, commits, commit = Live(cards(), tmp_path, max_gap="1000d", trust="ts"), [], Log.commit
     monkeypatch.setattr(Log, "commit", lambda log: commits.append(commit(log)))
     bodies = [row | {"amount": "plenty"} if place % 10 == 0 else row for place, row in enumerate(SENT[:400])]
 

@@ -11,7 +11,7 @@ import pytest
 from dist_cs import DistCSWarning, Graph, InputError, Live, RunError, load
 from dist_cs.live import folder
 from dist_cs.live.history import LiveHistory
-from tests.cli.support import succeed
+from tests.cli.support import dist_cs, succeed
 from tests.live.support import ROWS, TIMED, as_json, batch, cards, chances, fit, logged
 from tests.store.keep_models import KEPT
 
@@ -94,7 +94,10 @@ def test_a_new_model_gets_the_whole_history_and_earlier_answers_stand(tmp_path):
 
 def test_forgetting_leaves_the_state_that_the_later_rows_alone_would(state, tmp_path):
     cards().save(tmp_path / "model")
-    result = succeed("forget", tmp_path / "model", "--state", state, "--before", "2024-02-01")
+    words, before = ["forget", tmp_path / "model", "--state", state, "--before", "2024-02-01"], logged(state)
+    assert "Too little history" in dist_cs(*words).stderr
+    assert logged(state) == before
+    result = succeed(*words, "--trust", "ts")
     kept = ROWS[ROWS.ts >= "2024-02-01"]
     gone = len(ROWS) - len(kept)
     assert f"Forgot {gone} rows" in result.stdout
@@ -102,10 +105,10 @@ def test_forgetting_leaves_the_state_that_the_later_rows_alone_would(state, tmp_
     assert [row[1] for row in logged(state)["rows"]] == ROWS.id[gone:300].tolist()
     left = b"".join(file.read_bytes() for file in state.rglob("*") if file.is_file())
     assert [f"note {id}.".encode() in left for id in ROWS.id[:300]] == [row >= gone for row in range(300)]
-    with Live(cards(), state) as live:
+    with Live(cards(), state, trust="ts") as live, pytest.warns(DistCSWarning, match="less history"):
         np.testing.assert_array_equal(chances(live.score(SENT[300:])), batch(cards(), kept)[300 - gone :])
-        with pytest.raises(InputError, match="nothing would be left"):
-            live.forget("2042-01-01")
+    with Live(cards(), state) as live, pytest.raises(InputError, match="nothing would be left"):
+        live.forget("2042-01-01")
 
 
 def test_a_row_far_past_the_present_needs_the_machines_clock_or_a_wider_gap(state):

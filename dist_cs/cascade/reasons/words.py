@@ -87,7 +87,7 @@ class GraphWords:
         if link not in self._held[row]:
             return f"no {link}"
         if self._timed:
-            return f"{self._titled(row, link)}: what its last rows passed on"
+            return passed_on(self._titled(row, link))
         count, costly = self._around[self._held[row][link]]
         count, costly = count - 1, costly - (self._own[row] == 1)
         said = counted(count, "other row") if count else "no other row"
@@ -110,6 +110,11 @@ class GraphWords:
         costly = self._view.facts(rows).label == 1
         counts = [np.bincount(some, minlength=len(nodes)) for some in (places, places[costly])]
         return dict(zip(nodes.tolist(), np.transpose(counts).tolist(), strict=True))
+
+
+def passed_on(value: str) -> str:
+    """Put into words what a timed row got from the earlier rows with a value of a link, such as "card c17"."""
+    return f"{value}: what its last rows passed on"
 
 
 def _edge(edge_type: EdgeType, outgoing: bool, incoming: bool) -> str:
