@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from datetime import date
 from functools import partial
 from itertools import chain
@@ -156,14 +155,19 @@ class ColumnReader:
     def _usual_columns(self, entries: Sequence[Any]) -> Columns | None:
         """Return the columns of rows that all have the usual names and nothing nested."""
         usual = self._usual
-        if set(map(type, entries)) == {dict} and set(map(len, entries)) == {len(usual)}:
-            with suppress(KeyError):
+        if len(entries) == 1 and type(row := entries[0]) is dict and row.keys() == set(usual):
+            found = {name: [cell] for name, cell in row.items()}
+        elif set(map(type, entries)) == {dict} and set(map(len, entries)) == {len(usual)}:
+            try:
                 found = {name: list(map(itemgetter(name), entries)) for name in usual}
-                if len(usual) == len(self._needed):
-                    return found
-                if _FLAT.issuperset(map(type, chain(*map(found.__getitem__, found.keys() - self._needed)))):
-                    return found
-        return None
+            except KeyError:
+                return None
+        else:
+            return None
+        if len(usual) == len(self._needed):
+            return found
+        unread = chain(*map(found.__getitem__, found.keys() - self._needed))
+        return found if _FLAT.issuperset(map(type, unread)) else None
 
     def _any_columns(self, entries: Sequence[Any]) -> Columns:
         rows = each(self._named, entries)

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 SNAPSHOT = "snapshot"
 _KIND = "snapshot of a history"
-_BETWEEN = 50_000  # rows and labels between two snapshots, or a quarter of the keys if that is more
+_BETWEEN = 50_000  # rows and labels between two snapshots, or as many as there are keys if that is more
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class StateFolder:
     def count(self, entries: int) -> None:
         """Note that so many more rows and labels are on the disk, and start on a snapshot if one is due."""
         self._unsaved += entries
-        if self._unsaved < _BETWEEN or self.history is None or self._unsaved < self.history.keys / 4:
+        if self._unsaved < _BETWEEN or self.history is None or self._unsaved < self.history.keys:
             return
         if self._writing is None or self._writing.done():
             self._save()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -51,8 +51,10 @@ class DateReader:
             if isinstance(value, date):
                 return _of_datetime(value if isinstance(value, datetime) else datetime(*value.timetuple()[:3]))
         elif not self.formats and (iso := _ISO.fullmatch(value)):
-            with suppress(ValueError):
+            try:
                 return (datetime.fromisoformat(iso[1]) - EPOCH).total_seconds(), iso[2]
+            except ValueError:  # as for 24:00:00, which is read below
+                pass
         text = "" if value is None else str(value).strip()
         if text.upper() in NUMBER_GAPS:
             return None
@@ -70,9 +72,9 @@ class DateReader:
                 return [datetime.__sub__(value, EPOCH).total_seconds() for value in values]
             if kinds == {"str"} and not self.formats and _PLAIN.fullmatch(text := "\n".join(values) + "\n"):
                 in_utc = text.count("Z") == len(values) and self.basis != NO_ZONE
-                lines = text.replace("Z", "").splitlines()
-                if len(lines) == len(values) and (in_utc if "Z" in text else as_written):
-                    return list((np.array(lines, "datetime64[us]").astype(np.int64) / 1e6).tolist())
+                if text.count("\n") == len(values) and (in_utc if "Z" in text else as_written):
+                    lines = text.replace("Z", "").splitlines() if in_utc else values
+                    return cast(list[float], (np.array(lines, "datetime64[us]").astype(np.int64) / 1e6).tolist())
         return None
 
     def time_of_day(self, value: Any) -> Local:
