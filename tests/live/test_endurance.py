@@ -1,17 +1,19 @@
 """A real service that is killed, stopped, starved of disk, and sent a million requests."""
 
 import http.client
-import json
 import resource
+import socket
 import sqlite3
 import sys
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from datetime import datetime, timedelta
 from itertools import count
 
 import numpy as np
-import pandas as pd
+import orjson
 import psutil
 import pytest
 
@@ -21,8 +23,9 @@ from tests.live.support import ROWS, Client, as_json, batch, cards, chances, log
 
 pytestmark = pytest.mark.slow
 
-CLIENTS, KILLS, REQUESTS = 4, 50, 1_000_000
-START = pd.Timestamp("2024-01-01 00:00:01")
+CLIENTS, KILLS = 4, 50
+CONNECTIONS, REQUESTS = 32, 1_000_000
+START = datetime(2024, 1, 1, 0, 0, 1)
 
 
 @pytest.fixture
@@ -36,7 +39,7 @@ def service(tmp_path):
 def payment(number):
     """There are 200 cards and 20 merchants, and a payment every 20 seconds."""
     mixed = number * 2_654_435_761 % 2**32
-    when = (START + pd.Timedelta(seconds=20 * number)).isoformat()
+    when = (START + timedelta(seconds=20 * number)).isoformat()
     links = {"card": f"c{mixed % 200}", "merchant": f"m{mixed // 200 % 20}"}
     return {"id": f"p{number}", "ts": when, **links, "amount": mixed % 9_973 / 50, "online": "no"}
 
@@ -115,34 +118,55 @@ def test_files_that_can_grow_no_more_refuse_requests_and_lose_nothing(service, t
     np.testing.assert_array_equal(chances(answers), batch(cards(), ROWS))
 
 
+def request(body, token="sesame", kind="application/json"):
+    data = body if isinstance(body, bytes) else orjson.dumps(body)
+    head = f"POST /score HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {token}\r\ncontent-type: {kind}\r\n"
+    return f"{head}content-length: {len(data)}\r\n\r\n".encode() + data
+
+
+def status_of(connection):
+    """Read one answer, which is a JSON object. `http.client` would take longer than the service does."""
+    answer = b""
+    while not answer.endswith(b"}"):
+        answer += (more := connection.recv(2**16))
+        assert more
+    return int(answer.split(b" ", 2)[1])
+
+
 def test_a_million_requests_leave_no_traceback_and_memory_stays_with_the_keys(service, tmp_path):
     """One in ten is bad. All the cards and merchants have met long before the memory is first taken."""
-    token, numbers, memory = {"authorization": "Bearer sesame"}, count(), []
     faults = [
-        (400, lambda row: json.dumps(row).encode()[:-3], token),
-        (400, lambda row: b"[" * 5_000, token),
-        (401, lambda row: row, {"authorization": "Bearer open"}),
-        (409, lambda row: row | {"id": "p0"}, token),
-        (415, lambda row: row, token | {"content_type": "text/plain"}),
-        (422, lambda row: {"id": row["id"], "ts": row["ts"]}, token),
-        (422, lambda row: row | {"amount": f"about {row['id']}", "card": row["id"]}, token),
-        (422, lambda row: row | {"ts": "2099-01-01 10:00:01", "merchant": row["id"]}, token),
+        (400, lambda row: request(orjson.dumps(row)[:-3])),
+        (400, lambda row: request(b"[" * 5_000)),
+        (401, lambda row: request(row, token="open")),
+        (409, lambda row: request(row | {"id": "p0"})),
+        (415, lambda row: request(row, kind="text/plain")),
+        (422, lambda row: request({"id": row["id"], "ts": row["ts"]})),
+        (422, lambda row: request(row | {"amount": f"about {row['id']}", "card": row["id"]})),
+        (422, lambda row: request(row | {"ts": "2099-01-01 10:00:01", "merchant": row["id"]})),
     ]
 
-    def send(_):
-        ask = Client(process.port)
-        while (number := next(numbers)) < REQUESTS:
-            status, spoilt, headers = faults[number // 10 % len(faults)] if number % 10 == 9 else (200, dict, token)
-            if number % 100_000 == 99:
-                status, spoilt, headers = 413, lambda row: [0] * 20_000, token
-            assert ask("/score", spoilt(payment(number)), **headers)[0] == status
-            if number % (REQUESTS // 20) == 0:
-                assert ask("/metrics", **token)[0] == 200
-                memory.append(psutil.Process(process.pid).memory_info().rss)
+    def send(connection, number):
+        status, make = faults[number // 10 % len(faults)] if number % 10 == 9 else (200, request)
+        if number % 100_000 == 99:
+            status, make = 413, lambda row: request([0] * 20_000)
+        connection.sendall(make(payment(number)))
+        return status
 
-    with service(environment={"DIST_CS_TOKEN": "sesame"}) as process, ThreadPoolExecutor(8) as pool:
-        assert Client(process.port)("/score", payment(0), **token)[0] == 200
-        list(pool.map(send, range(8)))
+    memory = []
+    with service(environment={"DIST_CS_TOKEN": "sesame"}) as process, ExitStack() as stack:
+        address = "127.0.0.1", process.port
+        connections = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(CONNECTIONS)]
+        assert send(connections[0], 0) == status_of(connections[0])
+        waiting = deque((connection, send(connection, number)) for number, connection in enumerate(connections))
+        for number in range(CONNECTIONS, REQUESTS + CONNECTIONS):
+            connection, status = waiting.popleft()
+            assert status_of(connection) == status
+            if number < REQUESTS:
+                waiting.append((connection, send(connection, number)))
+            if number % (REQUESTS // 20) == 0:
+                assert Client(process.port)("/metrics", authorization="Bearer sesame")[0] == 200
+                memory.append(psutil.Process(process.pid).memory_info().rss)
     print("MB after each twentieth of the requests:", [round(one / 1e6) for one in memory])
     with closing(sqlite3.connect(tmp_path / "state" / "log.sqlite")) as log:
         assert log.execute("SELECT sum(count) FROM runs").fetchone() == (REQUESTS * 9 // 10,)
