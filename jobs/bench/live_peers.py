@@ -4,7 +4,7 @@
     python jobs/bench/live_peers.py snapml PAYMENTS.npy EARLIER
 
 The first is `dist-cs serve` with two more endpoints: /log only puts a row on the disk, and /cpu gives the CPU time so
-far. The second needs NumPy and Snap ML alone. It takes in the EARLIER rows, and prints its rates on the rest.
+far. The second needs NumPy and Snap ML alone. It takes in the EARLIER rows, and prints its times on the rest.
 """
 
 import json
@@ -16,10 +16,21 @@ from typing import Any
 
 import numpy as np
 
-BATCHES = 128, 2_048
-FEATURES = {
-    "default features": {},
-    "features with all its patterns": dict.fromkeys(("degree", "scatter-gather", "temp-cycle", "lc-cycle"), True),
+BATCHES, THREADS, DAY = (128, 2_048), (1, 2), 86_400
+_PATTERNS = dict.fromkeys(("degree", "scatter-gather", "temp-cycle", "lc-cycle"), True)
+
+
+def _statistics(days: int) -> dict[str, Any]:
+    return {"fan": False, "time_window": days * DAY, "vertex_stats_tw": days * DAY}
+
+
+#: The settings of some preprocessors. Each has one window, which by default is that of its longest pattern.
+FEATURES: dict[str, list[dict[str, Any]]] = {
+    "defaults, which keep 12 hours": [{}],
+    "defaults, keeping 20 days": [{"time_window": 20 * DAY}],
+    "all its patterns, over 20 days": [_PATTERNS],
+    "no patterns, only statistics over 20 days": [_statistics(20)],
+    "statistics over 1, 7 and 30 days": [_statistics(days) for days in (1, 7, 30)],
 }
 
 
@@ -53,18 +64,20 @@ def serve(model: str, state: str, file: str) -> None:
 
 
 def snapml(file: str, earlier: str) -> None:
-    """On one thread. A row is an id, a card, a terminal, a time and an amount."""
+    """A row is an id, a card, a terminal, a time and an amount."""
     from snapml import GraphFeaturePreprocessor
 
     (history, rows), found = np.split(np.load(file), [int(earlier)]), []
-    for name, size in product(FEATURES, BATCHES):
-        features = GraphFeaturePreprocessor()
-        features.set_params({"num_threads": 1, "vertex_stats_cols": [4], **FEATURES[name]})
-        features.fit(history)
-        began = time.process_time()
-        for first in range(0, len(rows), size):
-            features.transform(rows[first : first + size])
-        found.append([name, len(rows) / (time.process_time() - began)])
+    for name, size, threads in product(FEATURES, BATCHES, THREADS):
+        makers = [GraphFeaturePreprocessor() for _ in FEATURES[name]]
+        for maker, settings in zip(makers, FEATURES[name], strict=True):
+            maker.set_params({"num_threads": threads, "vertex_stats_cols": [4], **settings})
+            maker.fit(history[history[:, 3] > rows[0, 3] - maker.params["vertex_stats_tw"]])
+        began, cpu = time.perf_counter(), time.process_time()
+        for first, maker in product(range(0, len(rows), size), makers):
+            maker.transform(rows[first : first + size])
+        seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
+        found.append({"name": name, "size": size, "threads": threads, "seconds": seconds, "cpu": cpu})
     print(json.dumps(found))
 
 

@@ -4,12 +4,14 @@
 
 PYTHON is the interpreter of an environment that has Snap ML. A state starts from the rows before the default fit's test
 period, which then goes through it in lists, in daily files, row by row and over HTTP. Every answer is compared with the
-fit's own score. The two sides of a ratio take turns. It needs about 3 GB in --work. The fit and the first state are
+fit's own score. The two sides of a ratio take turns. It needs about 5 GB in --work. The fit and the first state are
 kept there, so that a second run only measures.
 """
 
 import argparse
+import hashlib
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -36,12 +38,13 @@ from dist_cs.store.boosters import DEPTH
 from ledger import Row, markdown, stamped
 
 FLAGS = "--link", "card", "--link", "terminal", "--time", "time", "--label", "label", "--label-delay", "7d"
+MEANT = "--trust", "time"  # that a state has a tenth of the history
 DELAY, DAY = np.timedelta64(7, "D"), np.timedelta64(1, "D")
 LIST, CLIENTS = 1_000, 8
 SINGLE, TURN = 2_000, 50  # rows on each side of a ratio, and in one turn
 DAYS = 3  # that go through `predict --state`. As many more are left for single rows.
 PEERS = Path(__file__).with_name("live_peers.py")
-SNAP_WINDOW = 20 * DAY  # the longest of its default features
+SNAP_WINDOW, SNAP_ROWS = 30 * DAY, 40_000  # its longest window here, and the rows on which it is timed
 
 
 class Payments:
@@ -64,7 +67,7 @@ class Payments:
         return self.command("predict", self.model, file, "--state", self.work / state, *flags, out=f"{state}-out")
 
     def open(self, state: str) -> Live:
-        return Live(self.model, self.work / state)
+        return Live(self.model, self.work / state, trust="time" if state == "tenth" else None)
 
     def at(self, moment: np.datetime64) -> int:
         return int(self.times.searchsorted(moment))
@@ -109,35 +112,75 @@ def _timed(work: Callable[[], Any], times: list[float], clock: Callable[[], floa
     return result
 
 
-def in_lists(payments: Payments, python: str) -> list[list[str]]:
-    """Send all but the last days in lists, each after the labels that are due. The last labels come early."""
-    end, cpu = payments.at(payments.last_day - (2 * DAYS - 1) * DAY), list[float]()
-    heard, first = payments.times[payments.tested], payments.done
-    with payments.open("all") as live:
-        while payments.done < end:
-            rows = payments.take(min(LIST, end - payments.done))
-            live.label(payments.labels_due(heard, heard := payments.times[payments.done - 1]))
-            payments.note(_timed(partial(live.score, rows), cpu, time.process_time))
-        live.label(payments.labels_due(heard, payments.times[-1]))
+def in_lists(payments: Payments, python: str) -> tuple[list[list[str]], str]:
+    """Send all but the last days in lists: to two states with no labels, as Snap ML has none, and then with them."""
+    first, end = payments.done, payments.at(payments.last_day - (2 * DAYS - 1) * DAY)
+    ways = {"plain": "start", "random": "start-random", "all": "start"}
+    ours = {}
+    for name, start in ways.items():
+        shutil.copytree(payments.work / start, payments.work / name)
+        os.sync()
+        payments.done = first
+        ours[name] = _send_lists(payments, name, end)
     earlier = payments.at(payments.times[first] - SNAP_WINDOW)
-    table, count = payments.table[earlier : min(end, first + 20_000)], end - first
+    table = payments.table[earlier : min(end, first + SNAP_ROWS)]
     id, card, terminal, amount = (table[name].to_numpy() for name in ("id", "card", "terminal", "amount"))
     moments = table["time"].to_numpy().astype("datetime64[s]").astype(np.int64)
     np.save(file := payments.work / "snap.npy", np.column_stack([id, card, terminal + card.max() + 1, moments, amount]))
-    rates = json.loads(subprocess.check_output([python, PEERS, "snapml", file, str(first - earlier)]))
-    best = dict(sorted(rates, key=lambda one: one[1]))
-    what = f"Rows for a second of CPU, in lists of {LIST:,} / Snap ML's"
-    return [_line(f"{what} {name}", count / sum(cpu), best[name], "{:,.0f}") for name in sorted(best)]
+    runs = json.loads(subprocess.check_output([python, PEERS, "snapml", file, str(first - earlier)]))
+    lines, count = [], len(table) - (first - earlier)
+    for name in dict.fromkeys(run["name"] for run in runs):
+        for clock, unit in (("seconds", "a second"), ("cpu", "for a second of CPU")):
+            theirs = count / min(run[clock] for run in runs if run["name"] == name)
+            what = f"Rows {unit}, in lists of {LIST:,} / Snap ML with {name}"
+            lines.append(_line(what, ours["plain"][clock], theirs, "{:,.0f}"))
+    return lines, (
+        f"With random ids, lists went at {ours['random']['seconds']:,.0f} rows a second, and with a later label for "
+        f"each row at {ours['all']['seconds']:,.0f}."
+    )
+
+
+def _send_lists(payments: Payments, state: str, end: int) -> dict[str, float]:
+    """Return the rows for a second and for one of CPU, snapshots included. Only "all" gets labels, the last early."""
+    seconds, cpu, first, heard = list[float](), list[float](), payments.done, payments.times[payments.tested]
+
+    def timed(work: Callable[[], Any]) -> Any:
+        return _timed(partial(_timed, work, cpu, time.thread_time), seconds)
+
+    with payments.open(state) as live:
+        live.ledger.warm_up()
+        aside = time.process_time() - time.thread_time()
+        while payments.done < end:
+            rows = payments.take(min(LIST, end - payments.done))
+            if state == "all":
+                timed(partial(live.label, payments.labels_due(heard, heard := payments.times[payments.done - 1])))
+                payments.note(timed(partial(live.score, rows)))
+            else:
+                timed(
+                    partial(
+                        live.score, [row | {"id": _random(row["id"])} for row in rows] if state == "random" else rows
+                    )
+                )
+        timed(live.ledger.folder.save)  # about these rows' share of the snapshots
+        live.ledger.folder.save()  # waits for it
+        cpu.append(time.process_time() - time.thread_time() - aside)
+        if state == "all":
+            live.label(payments.labels_due(heard, payments.times[-1]))
+    return {"seconds": (end - first) / sum(seconds), "cpu": (end - first) / sum(cpu)}
+
+
+def _random(id: int) -> str:
+    return hashlib.blake2s(b"%d" % id, digest_size=16).hexdigest()
 
 
 def by_days(payments: Payments) -> list[list[str]]:
     """The state with a tenth of the history has the latest rows."""
-    payments.predict(payments.done * 9 // 10, payments.done, "tenth", "--reasons", 0)
+    payments.predict(payments.done * 9 // 10, payments.done, "tenth", "--reasons", 0, *MEANT)
     cpu = defaultdict(list)
     for day in range(2 * DAYS - 2, DAYS - 2, -1):
         first, payments.done = payments.done, payments.at(payments.last_day - day * DAY)
         for state in ("tenth", "all"):
-            cpu[state].append(payments.predict(first, payments.done, state)["cpu"])
+            cpu[state].append(payments.predict(first, payments.done, state, *MEANT)["cpu"])
         payments.note(pq.read_table(payments.work / "all-out" / "scores.parquet").to_pylist())
     medians = (float(np.median(cpu[state])) for state in ("all", "tenth"))
     return [
@@ -273,15 +316,20 @@ def main() -> None:
     payments = Payments(asked.file.absolute(), work := asked.work.absolute())
     if not (work / "start-out").exists():
         payments.predict(0, payments.tested, "start", "--reasons", 0)
-    for name in ("all", "tenth", "peer"):
+    if not (work / "start-random-out").exists():
+        rows = payments.table[: payments.tested]
+        ids = pa.array(map(_random, rows["id"].to_pylist()))
+        pq.write_table(rows.set_column(rows.column_names.index("id"), "id", ids), file := work / "rows.parquet")
+        payments.command("predict", payments.model, file, "--state", work / "start-random", out="start-random-out")
+    for name in ("all", "plain", "random", "tenth", "peer"):
         shutil.rmtree(work / name, ignore_errors=True)
-    shutil.copytree(work / "start", work / "all")
     (work / "peer").mkdir()
-    lines = [*in_lists(payments, asked.snapml), *by_days(payments)]
+    lines, other_lists = in_lists(payments, asked.snapml)
+    lines += by_days(payments)
     lines += one_by_one(payments)
     (requests, rate), (restart, sizes) = over_http(payments), restarts(payments)
     table = markdown(["Measure", "dist-cs", "The other", "Ratio"], [payments.parity(), *lines, *requests, *restart])
-    print(stamped(f"{table}\n\n{rate} {sizes}"))
+    print(stamped(f"{table}\n\n{other_lists} {rate} {sizes}"))
 
 
 if __name__ == "__main__":
