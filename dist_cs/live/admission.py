@@ -15,7 +15,7 @@ from dist_cs.errors import InputError
 from dist_cs.live.folder import StateFolder
 from dist_cs.live.history import Keys, LiveHistory
 from dist_cs.live.model import RowModel
-from dist_cs.live.runs import Rows
+from dist_cs.live.runs import TypedRows
 from dist_cs.messages import shown
 from dist_cs.read.database import OWN
 
@@ -43,7 +43,7 @@ class Admission:
         if self._tables_unsure:
             self._tables_unsure = [name for name in self._tables_unsure if not self._has_enough(name, scored_from)]
 
-    def check_links(self, rows: Rows, keys: Keys) -> None:
+    def check_links(self, rows: TypedRows, keys: Keys) -> None:
         """Refuse new values of a link that are the state's, spelt in another way. `keys` are their `known_keys`."""
         for link, kind in self._links.items():
             if link not in keys and (known := self._history.numbers[kind]):

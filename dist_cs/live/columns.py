@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from dist_cs.errors import InputError
-from dist_cs.live.runs import OTHERS, Columns, Label, Rows, as_json, by_row
+from dist_cs.live.runs import OTHERS, Columns, Label, TypedRows, as_json, by_row
 from dist_cs.messages import listed, shown
 from dist_cs.read import single_cells as cells
 from dist_cs.read import spellings
@@ -66,7 +66,7 @@ class ColumnReader:
         self._met_dates = False
         self._usual = sorted(self._needed)  # the last names that needed no matching
 
-    def read(self, entries: Sequence[Any]) -> Rows:
+    def read(self, entries: Sequence[Any]) -> TypedRows:
         """Return the typed rows, or refuse them all for one that is at fault."""
         count, found = len(entries), self._usual_columns(entries) or self._any_columns(entries)
         ids = (found[self.id] if self.id in self.columns else found.pop(self.id, None)) or [None] * count
@@ -78,9 +78,9 @@ class ColumnReader:
             as_json([names, found])
         except InputError:
             each(as_json, list(zip(names, by_row(found, count), strict=True)))
-        return Rows(ids, names, times, found, labels)
+        return TypedRows(ids, names, times, found, labels)
 
-    def reread(self, logged: Sequence[Any], faults: Counter[str] | None = None) -> Rows:
+    def reread(self, logged: Sequence[Any], faults: Counter[str] | None = None) -> TypedRows:
         """Type logged rows, which may have come under another model. What cannot be read is a gap."""
 
         def typed(found: Mapping[str, Any], column: str) -> Any:
@@ -96,13 +96,13 @@ class ColumnReader:
         for column, (_, plain) in self.columns.items():
             whole = plain([row.cells.get(column) for row in logged]) if plain and len(logged) > _FEW else None
             found[column] = whole or [typed(row.cells, column) for row in logged]
-        return Rows(names, names, [row.time for row in logged], found)
+        return TypedRows(names, names, [row.time for row in logged], found)
 
-    def values(self, rows: Rows, column: str) -> list[Any]:
+    def values(self, rows: TypedRows, column: str) -> list[Any]:
         """Return one typed column of some rows, with dates as days."""
         return list(map(days_of, rows.cells[column])) if column in self.dates else rows.cells[column]
 
-    def difference(self, rows: Rows, place: int, others: Rows, other: int) -> str | None:
+    def difference(self, rows: TypedRows, place: int, others: TypedRows, other: int) -> str | None:
         """Name a column that the model reads, and in which a row differs from another."""
         if rows.times[place] != others.times[other]:
             return self.schema.time

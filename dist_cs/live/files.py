@@ -12,7 +12,7 @@ from dist_cs.data.table import Table
 from dist_cs.errors import InputError, warn
 from dist_cs.live.model import RowModel
 from dist_cs.live.related_files import RelatedFile, link_values, read_related, typed_cells
-from dist_cs.live.runs import Label, Rows
+from dist_cs.live.runs import Label, TypedRows
 from dist_cs.read.clock import ignored_dates
 from dist_cs.read.columns import decoded, is_text
 from dist_cs.read.ids import id_column, positions, present_ids
@@ -62,7 +62,7 @@ class Files:
             warn(message)
         return cls(table, others, along, labels, read_related(tables, model, reader.schema, reader.read_options.as_of))
 
-    def rows(self, places: np.ndarray, model: RowModel) -> Rows:
+    def rows(self, places: np.ndarray, model: RowModel) -> TypedRows:
         """Return the rows at these places of the table."""
         table, reader = self.table, model.reader
         assert table is not None
@@ -78,7 +78,7 @@ class Files:
         ids = [None] * len(places) if table.numbered else table.ids.take(places).to_pylist()
         times = table.times[places].tolist() if table.timed else [None] * len(places)
         labels = {new: self.along[old] for new, old in enumerate(places.tolist()) if old in self.along}
-        return Rows(ids, [None if id is None else id_name(id) for id in ids], times, columns, labels)
+        return TypedRows(ids, [None if id is None else id_name(id) for id in ids], times, columns, labels)
 
 
 def _rows(

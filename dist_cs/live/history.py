@@ -22,7 +22,7 @@ from dist_cs.live.log import Arrivals, Log, LoggedLabel
 from dist_cs.live.messages import KeptSenders, Key, MessagePass, Sender
 from dist_cs.live.model import RowModel
 from dist_cs.live.related import RelatedTable
-from dist_cs.live.runs import Label, LoggedRow, Rows
+from dist_cs.live.runs import Label, LoggedRow, TypedRows
 from dist_cs.messages import counted, shown
 from dist_cs.read.single_cells import link_name
 
@@ -105,7 +105,7 @@ class LiveHistory:
         number, times = self.numbers[kind].get(value or ""), self._first_seen[kind]
         return np.nan if number is None or number >= len(times) else times[number]
 
-    def known_keys(self, rows: Rows) -> Keys:
+    def known_keys(self, rows: TypedRows) -> Keys:
         """Return the keys of those links in which none of these rows has a new value, or a blank."""
         keys: Keys = {}
         for link, kind in self.model.kinds.items() if rows.names else ():
@@ -116,11 +116,11 @@ class LiveHistory:
             keys[link] = found if type(found) is tuple else (found,)
         return keys
 
-    def score(self, rows: Rows, known: Keys) -> Scored:
+    def score(self, rows: TypedRows, known: Keys) -> Scored:
         """Score rows in this order, and take each in with its labels. `known` are their `known_keys`."""
         return self._score(rows, self._query(rows, self._meet(rows, known)), remember=True)
 
-    def try_out(self, rows: Rows) -> Scored:
+    def try_out(self, rows: TypedRows) -> Scored:
         """Return what `score` would, and change nothing."""
         sizes = [(numbers, len(numbers)) for numbers in self.numbers.values()]
         try:
@@ -131,7 +131,7 @@ class LiveHistory:
                 while len(numbers) > size:
                     numbers.popitem()
 
-    def add(self, table: RelatedTable, rows: Rows) -> None:
+    def add(self, table: RelatedTable, rows: TypedRows) -> None:
         """Take in new rows of a related table."""
         count, newest = self.related[table.name]
         for records in table.records(rows, self._keys(rows, table.kinds), count):
@@ -216,7 +216,7 @@ class LiveHistory:
             self._query(rows, self._meet(rows, self.known_keys(rows)), answer=False)
             self.rows += len(rows)
 
-    def _score(self, rows: Rows, history: Array, *, remember: bool) -> Scored:
+    def _score(self, rows: TypedRows, history: Array, *, remember: bool) -> Scored:
         model = self.model
         inputs = model.encoder(model.numbers(rows), history)
         if model.cascade is None or not model.networks:
@@ -228,7 +228,7 @@ class LiveHistory:
         self.rows += remember * len(rows)
         return scored
 
-    def _query(self, rows: Rows, keys: Keys, *, answer: bool = True) -> Array:
+    def _query(self, rows: TypedRows, keys: Keys, *, answer: bool = True) -> Array:
         """Give the state the rows in runs, each after what its rows are to others: verdicts, and perhaps parents.
 
         A late row starts a run, so that no row which came before it sees it. Its own verdicts may be due already, and
@@ -265,7 +265,7 @@ class LiveHistory:
         run(len(rows))
         return found[0] if len(found) == 1 else np.hstack(found)
 
-    def _keys(self, rows: Rows, kinds: Mapping[str, str], known: Keys | None = None) -> Keys:
+    def _keys(self, rows: TypedRows, kinds: Mapping[str, str], known: Keys | None = None) -> Keys:
         """Number the values of some links, the new ones too."""
         keys = dict(known or {})
         for link, kind in kinds.items():
@@ -276,7 +276,7 @@ class LiveHistory:
                 ]
         return keys
 
-    def _meet(self, rows: Rows, known: Keys) -> Keys:
+    def _meet(self, rows: TypedRows, known: Keys) -> Keys:
         """Return the keys of rows that are taken in, and note when each was first held."""
         keys, times = self._keys(rows, self.model.kinds, known), rows.times
         # A related table may have brought a value that no row has held.
@@ -328,7 +328,7 @@ class LiveHistory:
         return next((time for time, row in dated if time in times(row)), by_delay)
 
 
-def _values(rows: Rows, link: str) -> list[Any]:
+def _values(rows: TypedRows, link: str) -> list[Any]:
     return list(map(link_name, rows.names)) if link == OWN else rows.cells[link]
 
 

@@ -25,7 +25,7 @@ from dist_cs.live.log import LoggedLabel, LoggedRelated
 from dist_cs.live.model import RowModel
 from dist_cs.live.reasons import RowReasons
 from dist_cs.live.related import RelatedTable
-from dist_cs.live.runs import Label, LoggedRow, LoggedRows, Rows, by_row
+from dist_cs.live.runs import Label, LoggedRow, LoggedRows, TypedRows, by_row
 from dist_cs.messages import shown
 from dist_cs.read.zones import DAY
 from dist_cs.store.location import Place
@@ -98,7 +98,7 @@ class Ledger:
         counts = self.folder.history.related if self.folder.history else {}
         return [name for name, (count, _) in counts.items() if not count and self.model.tables[name].streams]
 
-    def take(self, rows: Rows, *, remember: bool = True, source: Source = "call") -> LoggedRows:
+    def take(self, rows: TypedRows, *, remember: bool = True, source: Source = "call") -> LoggedRows:
         """Score rows, in order of their times, and return each one's entry in the log. A fault changes nothing.
 
         The history that a file needs is for the caller to check, and so are the gaps and links of a state's first.
@@ -123,7 +123,7 @@ class Ledger:
         known.update(zip(added.id, added.rows(), strict=True))
         return LoggedRows.of([known[name] for name in rows.names])
 
-    def take_related(self, table: RelatedTable, rows: Rows) -> None:
+    def take_related(self, table: RelatedTable, rows: TypedRows) -> None:
         """Take rows of a related table. A repeated one does nothing."""
         known, first = self.log.find_related(table.name, rows.names), self.folder.arrival + 1
         if new := _new(rows, known, table.reader, f" of the table {shown(table.name)}"):
@@ -173,7 +173,7 @@ class Ledger:
         history = self.folder.history
         self.admission.warm_up()
         time = history.present if history and history.rows else 0.0
-        row = Rows([""], [""], [time], {column: [None] for column in self.reader.columns})
+        row = TypedRows([""], [""], [time], {column: [None] for column in self.reader.columns})
         for copies in (1, 8):
             self._reasons(row, self._scored(row.take([0] * copies), remember=False).inputs[0], True, 1)
 
@@ -207,7 +207,7 @@ class Ledger:
     def _reasons(self) -> RowReasons:
         return RowReasons(self.model)
 
-    def _add(self, rows: Rows, late: int, remember: bool, keys: Keys | None = None) -> LoggedRows:
+    def _add(self, rows: TypedRows, late: int, remember: bool, keys: Keys | None = None) -> LoggedRows:
         """Score new rows, of which the first so many are `late`."""
         if not rows:
             return LoggedRows.of([])
@@ -242,13 +242,13 @@ class Ledger:
             self._uncommitted["flagged"] += flags.count(True)
         return logged
 
-    def _scored(self, rows: Rows, remember: bool, keys: Keys | None = None) -> Scored:
+    def _scored(self, rows: TypedRows, remember: bool, keys: Keys | None = None) -> Scored:
         if (history := self.folder.history) is not None:
             return history.score(rows, keys or {}) if remember else history.try_out(rows)
         model, nothing = self.model, np.empty((0, len(rows)), np.float32)
         return Scored(model.margins(model.encoder(model.numbers(rows), nothing), rows), nothing.T)
 
-    def _dated_labels(self, rows: Rows, first: int) -> list[LoggedLabel]:
+    def _dated_labels(self, rows: TypedRows, first: int) -> list[LoggedLabel]:
         """Settle the times of the labels that came with some rows, and return those that have one."""
         history, dated = self.folder.history, []
         labels = [label for some in rows.labels.values() for label in some if label.time is not None]
@@ -279,7 +279,7 @@ class Ledger:
             self._uncommitted[name] += count
         self._label_times.keep()
 
-    def _check_gaps(self, rows: Rows, present: float) -> None:
+    def _check_gaps(self, rows: TypedRows, present: float) -> None:
         """An empty state may start at any date but one that is still to come."""
         span, newest = self.model.decider.profile.span, "the newest row so far"
         if present == -np.inf and span is not None and span.dated and rows.times[0] > time.time():
@@ -304,7 +304,9 @@ class Ledger:
         self._label_times, self._ahead = LabelTimes(self.reader, self.log), False
 
 
-def _new(rows: Rows, known: Collection[LoggedRow | LoggedRelated], reader: ColumnReader, where: str = "") -> Rows:
+def _new(
+    rows: TypedRows, known: Collection[LoggedRow | LoggedRelated], reader: ColumnReader, where: str = ""
+) -> TypedRows:
     """Return the first row under each id that is not `known`, and refuse one that differs from its id's first."""
     if not known and len(set(rows.names)) == len(rows):
         return rows

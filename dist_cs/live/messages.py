@@ -11,7 +11,7 @@ from dist_cs.cascade.model import Cascade
 from dist_cs.features.kernel.code import Array
 from dist_cs.gnn.in_order import EarlierRows, settle
 from dist_cs.gnn.network import Network
-from dist_cs.live.runs import Rows
+from dist_cs.live.runs import TypedRows
 from dist_cs.read.links import RECENT
 
 Key = tuple[str, str]  # a kind of link, and one of its values
@@ -58,7 +58,7 @@ class KeptSenders:
 class MessagePass:
     """One pass of the networks over some new rows. `recent` has each key's senders in order, and is only read."""
 
-    def __init__(self, cascade: Cascade, recent: Mapping[Key, tuple[Sender, ...]], rows: Rows, first: int) -> None:
+    def __init__(self, cascade: Cascade, recent: Mapping[Key, tuple[Sender, ...]], rows: TypedRows, first: int) -> None:
         """`first` counts the rows that came before these."""
         assert cascade.spec.history is not None
         by_id, links = cascade.spec.history.order_of_ties == "id", cascade.spec.links if cascade.relations else {}

@@ -30,7 +30,7 @@ from dist_cs.gnn.network import Network
 from dist_cs.live.columns import each
 from dist_cs.live.related import RelatedTable
 from dist_cs.live.rows import RowReader
-from dist_cs.live.runs import Rows, by_row
+from dist_cs.live.runs import TypedRows, by_row
 from dist_cs.messages import listed, shown
 from dist_cs.read import single_cells, zones
 from dist_cs.read.names import match
@@ -127,7 +127,7 @@ class RowModel:
             digest.update(np.ascontiguousarray(array).data if array.size else b"")
         return digest.hexdigest()
 
-    def numbers(self, rows: Rows) -> Array:
+    def numbers(self, rows: TypedRows) -> Array:
         """Return the numbers of these rows but for their history."""
         numbers = np.empty((len(rows), len(self.own) + len(CALENDAR) * self.calendar))
         for place, name in enumerate(self.own):
@@ -138,7 +138,7 @@ class RowModel:
             numbers[:, -2], numbers[:, -1] = hour_and_weekday(local[0] if len(rows) == 1 else np.array(local))
         return numbers
 
-    def margins(self, inputs: Array, rows: Rows, states: States | None = None) -> Array:
+    def margins(self, inputs: Array, rows: TypedRows, states: States | None = None) -> Array:
         """Score encoded rows as a batch does, or many copies of one. A model with networks needs their `states`."""
         if self.cascade is None:
             table, points = self._table, (inputs + np.float32(0)).astype(np.float64)
@@ -169,7 +169,7 @@ class RowModel:
     def probabilities(self, margins: Array) -> Array:
         return self._decider.probability(margins, None if self.decider.pu_calibration else self.policy.base_rate)
 
-    def thresholds(self, rows: Rows) -> float | Array:
+    def thresholds(self, rows: TypedRows) -> float | Array:
         """Return the probability above which each row is flagged, which may follow from its own cost."""
         if self.cutoff is None:
             return 1.0
@@ -206,7 +206,7 @@ class RowModel:
         calibration, rate = self.decider.pu_calibration, self.policy.base_rate
         return 0.0 if calibration is None or rate is None else calibration.discount(rate)
 
-    def _in_the_fit(self, rows: Rows) -> tuple[Array | None, Array | None]:
+    def _in_the_fit(self, rows: TypedRows) -> tuple[Array | None, Array | None]:
         """Under --positives-only, rows of the fit may be queued. Return their folds, and which of them it learnt."""
         if min(rows.times) >= (self.estimator.saved_split_.until or np.inf):
             return None, None

@@ -8,7 +8,7 @@ import pyarrow as pa
 from dist_cs.decision.monitoring import Check, NewRows, compare, later_than_fit, share_from
 from dist_cs.live.ledger import Ledger
 from dist_cs.live.rows import RowReader
-from dist_cs.live.runs import LoggedRow, Rows
+from dist_cs.live.runs import LoggedRow, TypedRows
 from dist_cs.messages import listed
 
 
@@ -56,7 +56,7 @@ def lacks(ledger: Ledger) -> list[str]:
     return warnings
 
 
-def feature_columns(reader: RowReader, rows: Rows) -> pa.Table:
+def feature_columns(reader: RowReader, rows: TypedRows) -> pa.Table:
     """Return the typed features of some rows as a table holds them."""
     columns = {}
     for name in [name for name in reader.columns if name not in reader.links]:

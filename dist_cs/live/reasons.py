@@ -16,7 +16,7 @@ from dist_cs.features.descriptions import Description
 from dist_cs.features.kernel.code import Array
 from dist_cs.live.messages import Received
 from dist_cs.live.model import RowModel
-from dist_cs.live.runs import Rows
+from dist_cs.live.runs import TypedRows
 
 
 def input_names(model: RowModel) -> NamedInputs:
@@ -36,7 +36,7 @@ class RowReasons:
         _, costly = words_for_classes(estimator.classes_.tolist(), estimator.schema_.label)
         self._explainer = Explainer(named, model.decider, estimator.schema_, costly)
 
-    def __call__(self, row: Rows, kept: Array, raising: bool, top: int) -> list[Reason]:
+    def __call__(self, row: TypedRows, kept: Array, raising: bool, top: int) -> list[Reason]:
         """Give the `top` reasons, as `Explainer.explain` does. `kept` is from the log.
 
         What a network sent the row is a reason for each link. A batch also names the single rows that sent it.

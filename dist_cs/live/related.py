@@ -11,7 +11,7 @@ from dist_cs.features.kernel.code import Array
 from dist_cs.features.plan import HistoryPlan
 from dist_cs.features.related import timeless
 from dist_cs.live.columns import ColumnReader, each
-from dist_cs.live.runs import Rows
+from dist_cs.live.runs import TypedRows
 from dist_cs.messages import shown
 from dist_cs.read.database import OWN
 from dist_cs.read.options import TableSchema
@@ -40,13 +40,13 @@ class RelatedTable:
                 "counts once. Give it a column that differs in every row, name that as its key, and fit again."
             )
 
-    def read(self, entries: Sequence[Any]) -> Rows:
+    def read(self, entries: Sequence[Any]) -> TypedRows:
         self.check_key()
         rows = self.reader.read(entries)
         rows.names = each(_key, rows.names, self.reader.id)
         return rows
 
-    def records(self, rows: Rows, keys: Mapping[str, Sequence[int | None]], earlier: int) -> Iterator[Array]:
+    def records(self, rows: TypedRows, keys: Mapping[str, Sequence[int | None]], earlier: int) -> Iterator[Array]:
         """Yield the records of some rows in each stream. So many `earlier` rows of the table have come."""
         if self.saved.schema.time is None:
             as_parents, as_events = timeless(earlier + np.arange(len(rows)))

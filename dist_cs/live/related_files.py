@@ -10,7 +10,7 @@ import pyarrow as pa
 from dist_cs.errors import InputError, warn
 from dist_cs.live.model import RowModel
 from dist_cs.live.related import RelatedTable
-from dist_cs.live.runs import Rows
+from dist_cs.live.runs import TypedRows
 from dist_cs.messages import listed, shown
 from dist_cs.read.columns import is_text
 from dist_cs.read.database import OWN
@@ -60,19 +60,19 @@ class RelatedFile:
         self._times = np.full(len(self._links[OWN].codes), -np.inf) if reader.times is None else reader.times
         self._order, self._done = np.argsort(self._times, kind="stable"), 0
 
-    def take(self, until: float, most: int) -> Iterator[Rows]:
+    def take(self, until: float, most: int) -> Iterator[TypedRows]:
         """Yield the rows up to a time that have not been taken yet, in lists of at most so many."""
         first, self._done = self._done, int(np.count_nonzero(self._times <= until))
         for start in range(first, self._done, most):
             yield self._rows(self._order[start : min(start + most, self._done)])
 
-    def _rows(self, places: np.ndarray) -> Rows:
+    def _rows(self, places: np.ndarray) -> TypedRows:
         schema = self.table.saved.schema
         columns = {name: link_values(link, places) for name, link in self._links.items()}
         for name in [name for name in self._columns.column_names if name != schema.time]:
             columns[name] = typed_cells(self._columns[name].take(places), dates=bool(match(name, schema.dates)))
         keys, times = columns.pop(OWN), self._times[places].tolist() if schema.time else [None] * len(places)
-        return Rows(keys, keys, times, columns)
+        return TypedRows(keys, keys, times, columns)
 
 
 def link_values(link: Link, places: np.ndarray) -> list[Any]:

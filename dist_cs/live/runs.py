@@ -27,7 +27,7 @@ class Label(NamedTuple):
 
 
 @dataclass(slots=True)
-class Rows:
+class TypedRows:
     ids: list[Any]
     """As they were given."""
     names: list[Any]
@@ -41,10 +41,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.names)
 
-    def take(self, places: Sequence[int]) -> "Rows":
+    def take(self, places: Sequence[int]) -> "TypedRows":
         ids, names, times = (_at(column, places) for column in (self.ids, self.names, self.times))
         labels = {new: self.labels[old] for new, old in enumerate(places) if old in self.labels}
-        return Rows(ids, names, times, {name: _at(column, places) for name, column in self.cells.items()}, labels)
+        return TypedRows(ids, names, times, {name: _at(column, places) for name, column in self.cells.items()}, labels)
 
 
 class LoggedRow(NamedTuple):
