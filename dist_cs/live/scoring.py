@@ -38,7 +38,7 @@ class Answer(TypedDict):
 
 
 class Live:
-    """Score rows as they happen. TypedRows in order of time get the scores of a batch run.
+    """Score rows as they happen. Rows in order of time get the scores of a batch run.
 
     Args:
         model: The folder of a fit, or a fitted model, of timed rows or of a plain table.
