@@ -49,6 +49,8 @@ class Facts(NamedTuple):
     """1 for known costly and 0 for known other. A label that is held out, or not yet known, is -1 like none."""
     time: NDArray[np.float64]
     """NaN unless the node is a timed row."""
+    place: Nodes
+    """Of a row in the input. It settles ties, since a prepared folder numbers its rows in another order."""
 
 
 class GraphView(Protocol):

@@ -75,7 +75,7 @@ def case_numbers(view: GraphView, ids: pa.Array | pa.ChunkedArray, saved: NDArra
     groups = np.arange(len(ids))
     if view.edge_types and len(ids):
         head = view.find(ids[:GROUPED])
-        by_row = np.argsort(head)  # so that the groups depend on which rows are queued, and not on their ranks
+        by_row = np.argsort(view.facts(head).place)  # so that the groups do not depend on the ranks
         groups[by_row] = _groups(_look_around(view, head[by_row]), len(head) / view.rows)
     _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
     order = np.lexsort((first, -np.bincount(groups, saved)))
@@ -86,11 +86,12 @@ def _look_around(view: GraphView, queued: Nodes) -> _Around:
     # No label may count that arrived after any of the queued rows.
     moment = float(np.nan_to_num(view.facts(queued).time.min(), nan=np.inf))
     near, touched = view.arcs(queued).other_ends(queued)
-    suspects = np.append(queued, _most_touched(near, touched, view.facts(near, moment).label == 1))
+    facts = view.facts(near, moment)
+    suspects = np.append(queued, _most_touched(near, touched, facts.place, facts.label == 1))
     near, touched = view.arcs(suspects).other_ends(suspects)
-    degree = view.facts(near).degree
-    between = (near < view.rows) & (degree <= POPULAR) & (touched >= np.maximum(2, _BETWEEN * degree))
-    rows = np.append(suspects, _most_touched(near, touched, between))
+    facts = view.facts(near)
+    between = (near < view.rows) & (facts.degree <= POPULAR) & (touched >= np.maximum(2, _BETWEEN * facts.degree))
+    rows = np.append(suspects, _most_touched(near, touched, facts.place, between))
 
     arcs = view.arcs(rows)
     nodes, places = np.unique(np.concatenate([rows, arcs.source, arcs.target]), return_inverse=True)
@@ -118,8 +119,8 @@ def _rows_meanwhile(view: GraphView, values: Nodes, queued: Nodes) -> Nodes:
     return np.bincount(place[(first[place] <= time) & (time <= last[place])], minlength=len(values))
 
 
-def _most_touched(nodes: Nodes, touched: Nodes, chosen: NDArray[np.bool_]) -> Nodes:
-    return nodes[chosen][np.argsort(-touched[chosen], kind="stable")[:GROUPED]]
+def _most_touched(nodes: Nodes, touched: Nodes, place: Nodes, chosen: NDArray[np.bool_]) -> Nodes:
+    return nodes[chosen][np.lexsort((place[chosen], -touched[chosen]))[:GROUPED]]
 
 
 def _groups(around: _Around, queued_share: float) -> Nodes:

@@ -63,7 +63,7 @@ class MemoryView:
         label[is_row] = self._labels(nodes[is_row], moment)
         if self._table.timed:
             time[is_row] = self._table.times[nodes[is_row]]
-        return Facts(self._degrees[nodes], label, time)
+        return Facts(self._degrees[nodes], label, time, nodes)
 
     def names(self, nodes: Nodes) -> list[str]:
         columns, firsts = [self._table.ids, *self._values.values()], [0, *self._firsts]

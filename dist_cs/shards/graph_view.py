@@ -72,7 +72,9 @@ class BlockView:
             time[is_row] = rows.times[again]
         degree[is_row] = found["degree"].to_numpy()[again]
         label[is_row] = MemoryView(rows, self._known_among(rows, positions)).facts(again, moment).label
-        return Facts(degree, label, time)
+        place = nodes.astype(np.int64)
+        place[is_row] = found["row"].to_numpy()[again]
+        return Facts(degree, label, time, place)
 
     def names(self, nodes: Nodes) -> list[str]:
         prepared, names = self._prepared, np.empty(len(nodes), object)
