@@ -10,6 +10,7 @@ from dist_cs.read.job_file import is_job_file
 from dist_cs.read.options import Schema
 from dist_cs.read.sources import is_server, without_password
 from dist_cs.run.folder import OutputFolder
+from dist_cs.shards.folder import is_prepared
 from dist_cs.store.location import Location, reading, writing
 
 
@@ -26,6 +27,8 @@ def init_job(
     file = Location.of(out)
     if not is_job_file(out):
         raise InputError(f"--out {file} must name a job file, such as job.toml.")
+    if is_prepared(source):
+        raise InputError(f"{source} is prepared already, and needs no job file. Give it to `dist-cs fit`.")
     _check_free(file, overwrite)
     OutputFolder.claim(file.parent, (), overwrite=True)
     survey = Survey(Schema(encoding=encoding).encoding, view=rows)

@@ -50,7 +50,7 @@ def refusal(*words):
 def assert_same_run(one, other):
     assert read_scores(one).equals(read_scores(other))
     queues = [read_queue(run) for run in (one, other)]
-    assert queues[0].drop_columns(["case", "reasons"]).equals(queues[1].drop_columns(["case", "reasons"]))
+    assert queues[0].drop_columns("reasons").equals(queues[1].drop_columns("reasons"))
     # An effect adds up the neighbours in another order, and a tree may split just where that rounds differently.
     assert len({re.sub(r" \(\+.*?\)", "", queue["reasons"][0].as_py()) for queue in queues}) == 1
     for name in ("rows", "flagged", "queued", "splits", "since", "rehearsal", "stages"):
@@ -257,6 +257,7 @@ def test_a_damaged_block_is_found(here):
     [
         (("prepare", "nodes", "--edges", "edges", "--out", "run"), "not prepared by dist-cs"),
         (("prepare", "nodes", "--edges", "edges", "--out", "prepared"), "--overwrite"),
+        (("init", "prepared", "--out", "job.toml"), "prepared already"),
         (("fit", "prepared", "--edges", "edges", "--out", "new"), "Leave out --edges"),
         (("fit", "prepared", "--undirected", "--out", "new"), "Give --undirected to `dist-cs prepare`"),
         (("fit", "prepared", "--horizon", "5", "--out", "new"), "--horizon needs times"),
