@@ -344,8 +344,8 @@ class Estimator:
 
     def check_times(self, table: Table) -> None:
         """Refuse times that are not written as those of the fit were."""
-        if (profile := self.decider_.profile) is not None and profile.span is not None:
-            profile.span.check_writing(table, gaps=self.reads_others_)
+        if (span := self.decider_.profile.span) is not None:
+            span.check_writing(table, gaps=self.reads_others_)
 
     @property
     def reads_others_(self) -> bool:

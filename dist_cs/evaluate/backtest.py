@@ -3,7 +3,7 @@
 import logging
 import re
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -90,10 +90,10 @@ def backtest(model: Estimator, data: Table | Dataset, *, periods: int) -> Backte
     return result
 
 
-def run_periods(model: Estimator, data: Table, count: int, parts: Location | None = None) -> Backtest:
+def run_periods(model: Estimator, data: Table, count: int, parts: Callable[[], Location] | None = None) -> Backtest:
     """Run a backtest, and return its warnings without giving them.
 
-    The workers of a prepared folder write the scores into the folder `parts`, if there is one.
+    The workers of a prepared folder write the scores into the folder that `parts` gives, if it is there.
     """
     periods = _plan(data, count, model.seed)
     model.policy().row_costs(data)
@@ -101,7 +101,7 @@ def run_periods(model: Estimator, data: Table, count: int, parts: Location | Non
     run = {"workers": 1, "restarts": 0}
     scored: dict[_Period, _PeriodScores] = {}
     with closing(
-        _in_turn(model, data, busy, parts, run)
+        _in_turn(model, data, busy, parts() if parts else None, run)
         if isinstance(data, TableSample)
         else _side_by_side(model, data, busy, run)
     ) as results:
@@ -129,7 +129,7 @@ _Results = Generator[tuple[int, _PeriodScores], None, None]
 
 def _side_by_side(model: Estimator, data: Table, periods: list[_Period], run: dict[str, int]) -> _Results:
     """Give each period to a worker, which holds all the data."""
-    settings, size = model.get_params(), len(data) + (data.arcs.nnz if isinstance(data, Graph) else 0)
+    settings, size = model.get_params(), len(data) + (data.held_arcs().nnz if isinstance(data, Graph) else 0)
     workers = run["workers"] = min(
         worker_count(settings["workers"], settings["address"], large=size >= _LARGE), len(periods)
     )

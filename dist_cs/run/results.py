@@ -14,12 +14,14 @@ import pyarrow.csv
 from dist_cs import __version__
 from dist_cs.cases.case import Case
 from dist_cs.cases.in_memory import class_words
+from dist_cs.data.table import Table
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.figures import split_figures
 from dist_cs.decision.leads import Leads
 from dist_cs.decision.monitoring import Check
 from dist_cs.messages import without_keys
 from dist_cs.read.columns import is_text
+from dist_cs.read.options import Label
 from dist_cs.read.subsets import NAMES
 from dist_cs.report.judged import Judged
 from dist_cs.report.marks import label_file
@@ -31,6 +33,7 @@ from dist_cs.store.commit import write_parquet
 from dist_cs.store.location import Location
 
 METRICS_VERSION = 1
+_SETTINGS = ("method", "preset", "seed", "cost_column", "review_cost", "budget", "base_rate")
 
 # A spreadsheet reads these as negative numbers, and not as formulas.
 _WHOLE = r"^-\d+$"
@@ -48,30 +51,30 @@ class About:
     fingerprint: Mapping[str, str] = field(default_factory=dict)  # by which --resume knows a finished fit
 
 
-def run_metrics(
-    about: About, model: Estimator, leads: Leads, run: RunFacts, warned: list[str], checks: Sequence[Check] = ()
-) -> Metrics:
-    """Gather what metrics.json holds. Every figure about the scores comes from the score table and the cost alone."""
-    policy, scores, totals, judged = model.policy(), leads.scores, leads.counts(), model.judged_scores(leads)
-    cost = policy.cost
-    (other,) = (name for name in model.classes_ if name != model.costly_class_)
-    facts = {
+def common_facts(about: About, model: Estimator, rows: Table, other: Label, costly: Label) -> dict[str, Any]:
+    """Return what the metrics.json of a run and that of a backtest both start with."""
+    cost = model.policy().cost
+    return {
         "format_version": METRICS_VERSION,
         "version": __version__,
         "command": about.command,
         "command_line": without_keys(about.command_line),
         "subject": about.subject,
         "data": about.data.splitlines(),
-        "method": model.method,
-        "preset": model.preset,
-        "seed": model.seed,
-        "classes": {"other": other, "costly": model.costly_class_},
-        "label_word": class_words(leads.rows)[1],
-        "cost": {"low": cost.low, "high": cost.high} if cost else {"low": None, "high": None},
-        "cost_column": model.cost_column,
-        "review_cost": policy.review_cost,
-        "budget": model.budget,
-        "base_rate": model.base_rate,
+        "classes": {"other": other, "costly": costly},
+        "label_word": class_words(rows)[1],
+        "cost": {"low": cost and cost.low, "high": cost and cost.high},
+        **{name: getattr(model, name) for name in _SETTINGS},
+    }
+
+
+def run_metrics(
+    about: About, model: Estimator, leads: Leads, run: RunFacts, warned: list[str], checks: Sequence[Check] = ()
+) -> Metrics:
+    """Gather what metrics.json holds. Every figure about the scores comes from the score table and the cost alone."""
+    policy, scores, totals, judged = model.policy(), leads.scores, leads.counts(), model.judged_scores(leads)
+    (other,) = (name for name in model.classes_ if name != model.costly_class_)
+    facts = common_facts(about, model, leads.rows, other, model.costly_class_) | {
         "positives_only": model.task_.positives_only,
         "sample_rows": model.decider_.rows,
         "sample_rate": model.decider_.share,
@@ -120,6 +123,10 @@ def write_results(
     page = render(
         metrics, _shown(leads, metrics, past), queue, label_file(leads.rows), cases, without_keys(explain_command)
     )
+    write_report(folder, page, metrics)
+
+
+def write_report(folder: Location, page: str, metrics: Mapping[str, Any]) -> None:
     (folder / REPORT).write(page.encode(errors="replace"))
     (folder / METRICS).write((json.dumps(metrics, indent=2, allow_nan=False) + "\n").encode())
 
