@@ -126,7 +126,7 @@ def fit_cascade(
 
 def _identity(graph: Graph, split: Array, settings: Settings, seed: int) -> dict[str, Any]:
     """All that a fit's result depends on."""
-    arcs, more = graph.arcs, [*beyond_arcs(graph), *dated_labels(graph)]
+    arcs, more = graph.held_arcs(), [*beyond_arcs(graph), *dated_labels(graph)]
     return {
         "seed": seed,
         **asdict(settings),

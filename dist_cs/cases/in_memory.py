@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from dist_cs.cases.graph_view import ArcList, EdgeType, Facts, Nodes
-from dist_cs.data.graph import Graph
+from dist_cs.data.graph import MemoryGraph
 from dist_cs.data.table import Table
 from dist_cs.decision.reasons import feature_values
 from dist_cs.read.labels import implied_costly
@@ -30,8 +30,8 @@ class MemoryView:
         self.rows, self.class_words = len(table), class_words(table)
         edge_types: list[EdgeType] = []
         self._edges: list[csr_array] = []
-        self._links = table.links if isinstance(table, Graph) else ()
-        if isinstance(table, Graph) and table.arcs.nnz:
+        self._links = table.links if isinstance(table, MemoryGraph) else ()
+        if isinstance(table, MemoryGraph) and table.arcs.nnz:
             typed = {edges.name: edges.arcs(len(table), table.undirected) for edges in table.edge_sets if edges.name}
             for name, arcs in (typed or {"": table.arcs}).items():
                 edge_types.append(EdgeType(name, not table.undirected))

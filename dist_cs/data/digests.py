@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from dist_cs.data.graph import Graph
+from dist_cs.data.graph import Graph, MemoryGraph
 from dist_cs.data.table import Table
 from dist_cs.read.columns import is_text
 from dist_cs.read.database import Database
@@ -42,7 +42,7 @@ def _content(table: Table, features: Iterable[str]) -> Iterator[Column]:
             continue
         column = table.features[found]
         yield column if is_text(column) else _numbers(column)
-    if isinstance(table, Graph):
+    if isinstance(table, MemoryGraph):
         yield table.arcs.indptr.astype(np.int64, copy=False)
         yield table.arcs.indices.astype(np.int64, copy=False)
         yield table.arcs.data

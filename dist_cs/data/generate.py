@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dist_cs.data.graph import Graph
+from dist_cs.data.graph import MemoryGraph
 from dist_cs.errors import InputError
 from dist_cs.read.columns import no_columns
 from dist_cs.read.options import Schema
@@ -28,7 +28,7 @@ CLAN_LINKS = (0.25, 0.45)  # the share of an honest and of a spam site's links t
 FAR_LINKS = 0.33  # the share that goes anywhere; the rest stays in the community
 
 
-def web_graph(nodes: int, arcs: int, features: int, *, labelled: float = 0.1, seed: int = 0) -> Graph:
+def web_graph(nodes: int, arcs: int, features: int, *, labelled: float = 0.1, seed: int = 0) -> MemoryGraph:
     """Generate a directed graph with exactly these counts, in which a share `labelled` of the nodes has a label.
 
     Sites form small clans within larger communities, and link mostly within both, with heavy-tailed degrees.
@@ -38,7 +38,7 @@ def web_graph(nodes: int, arcs: int, features: int, *, labelled: float = 0.1, se
     return graph_and_farms(nodes, arcs, features, labelled=labelled, seed=seed)[0]
 
 
-def graph_and_farms(nodes: int, arcs: int, features: int, *, labelled: float, seed: int) -> tuple[Graph, Ints]:
+def graph_and_farms(nodes: int, arcs: int, features: int, *, labelled: float, seed: int) -> tuple[MemoryGraph, Ints]:
     """Return the graph of `web_graph`, and the number of each node's link farm, which is -1 outside the farms."""
     if nodes < 2 or not 0 <= arcs <= nodes * (nodes - 1) // 2 or features < 0 or not 0 <= labelled <= 1:
         raise InputError(
@@ -62,7 +62,7 @@ def graph_and_farms(nodes: int, arcs: int, features: int, *, labelled: float, se
     shown_spam = round(shown * spam.mean())
     labels[rng.permutation(np.flatnonzero(spam))[:shown_spam]] = 1
     labels[rng.permutation(np.flatnonzero(~spam))[: shown - shown_spam]] = 0
-    graph = Graph(
+    graph = MemoryGraph(
         ids=pa.array(np.arange(nodes)),
         features=_features(features, spam, rng),
         labels=labels,
@@ -73,7 +73,9 @@ def graph_and_farms(nodes: int, arcs: int, features: int, *, labelled: float, se
     return graph, farms
 
 
-def write_graph(graph: Graph, folder: str | Path, format: Literal["parquet", "csv"] = "parquet") -> tuple[Path, Path]:
+def write_graph(
+    graph: MemoryGraph, folder: str | Path, format: Literal["parquet", "csv"] = "parquet"
+) -> tuple[Path, Path]:
     """Write nodes.FORMAT (id, the features, label as 1, 0 or blank) and edges.FORMAT, and return their paths."""
     labels = pa.array(graph.labels, mask=graph.labels < 0)
     nodes = pa.table([graph.ids, *graph.features.columns, labels], ["id", *graph.features.column_names, "label"])

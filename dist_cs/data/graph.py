@@ -1,10 +1,11 @@
-"""A checked table of nodes with the arcs between them."""
+"""A checked table of nodes with the edges, links and related tables that connect them."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -32,24 +33,20 @@ _WEIGHED = 1_000_000  # arcs whose weights are compared with the labels
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Graph(Table):
+class Graph(Table, ABC):
     """A table of nodes, with the arcs between them. Make one with `Graph.read` or one of the `from_` methods."""
 
-    arcs: sparse.csr_array  # canonical, float32, a row for each source; symmetric if undirected
     undirected: bool = False
     counted: bool = False  # the edges had no weights, so an arc's weight only counts its repeats
-    edge_sets: tuple[EdgeSet, ...] = ()  # the edges behind `arcs`, if they have types, times or columns
+    edge_sets: tuple[EdgeSet, ...] = ()  # one for each type, if the edges have types, times or columns
     links: tuple[Link, ...] = ()
     database: Database | None = None  # the related tables
-
-    def __repr__(self) -> str:
-        return f"Graph({len(self):,} nodes, {self.arcs.nnz:,} arcs, {self.features.num_columns:,} features)"
 
     @classmethod
     @takes_options(graph=True)
     def read(  # type: ignore[override]
         cls, nodes: Source | None, edges: Source | None = None, *, like: Fitted | None = None, **options: Any
-    ) -> Graph:
+    ) -> MemoryGraph:
         """Read and check a graph. Each file may be given as in `Table.read`.
 
         Args:
@@ -67,7 +64,7 @@ class Graph(Table):
         reader = NodeReader.of(like, options, graph=True)
         fields = graph_fields(reader, nodes, edges)
         roles = fields.pop("roles")
-        graph = cls(**fields).check_trusted(options.get("trust")).at_its_moment(reader.read_options)
+        graph = MemoryGraph(**fields).check_trusted(options.get("trust")).at_its_moment(reader.read_options)
         roles = roles or roles_in(graph.edge_sets, len(graph))
         if like is None:
             check_links(graph._unrelated_links())
@@ -104,7 +101,7 @@ class Graph(Table):
         return [*filter(None, [*names, schema.edge_type]), *super()._trustable(), *ends, EDGES]
 
     @classmethod
-    def from_scipy(cls, adjacency: Any, features: Any = None, labels: Any = None, **options: Any) -> Graph:
+    def from_scipy(cls, adjacency: Any, features: Any = None, labels: Any = None, **options: Any) -> MemoryGraph:
         """Make a graph from a sparse matrix.
 
         Args:
@@ -123,7 +120,7 @@ class Graph(Table):
     @classmethod
     def from_edge_index(
         cls, edge_index: Any, features: Any = None, labels: Any = None, *, edge_weight: Any = None, **options: Any
-    ) -> Graph:
+    ) -> MemoryGraph:
         """Make a graph from the arrays that PyG holds.
 
         Args:
@@ -137,7 +134,7 @@ class Graph(Table):
         return cls._from_positions(None, objects.from_edge_index(edge_index, edge_weight), features, labels, **options)
 
     @classmethod
-    def from_networkx(cls, graph: Any, **options: Any) -> Graph:
+    def from_networkx(cls, graph: Any, **options: Any) -> MemoryGraph:
         """Make a graph from one of NetworkX.
 
         Args:
@@ -158,7 +155,7 @@ class Graph(Table):
     @classmethod
     def _from_positions(
         cls, count: int | None, edges: dict[str, Any], features: Any, labels: Any, ids: Any = None, **options: Any
-    ) -> Graph:
+    ) -> MemoryGraph:
         schema = Schema() if options.get("like") is None else options["like"].schema_
         schema = schema.updated(id=options.get("id"), label=options.get("label"))
         if objects.by_id(labels, count, edges, features, ids):
@@ -166,8 +163,69 @@ class Graph(Table):
         nodes, edges, options["label"], numbered = objects.tables(count, edges, features, labels, ids, schema)
         return replace(cls.read(nodes, edges, **options), numbered=numbered)
 
+    @property
+    @abstractmethod
+    def has_edges(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def weights(self) -> NDArray[np.float32]:
+        """The weights of the arcs, or of a sample of them."""
+
+    @abstractmethod
     def degrees(self) -> dict[str, NDArray[np.integer]]:
         """Return the number of each node's arcs: out and in, or if they are undirected just one count."""
+
+    @abstractmethod
+    def held_arcs(self) -> sparse.csr_array:
+        """Return the arcs that this process holds between these rows: all of them or, if workers have them, none."""
+
+    @abstractmethod
+    def edges_at_rows(self) -> EdgeSet:
+        """Return the edges of all types, or some of them. An end that is not among these rows has the next number."""
+
+    @abstractmethod
+    def with_link_values(self) -> Self:
+        """Return these rows with the values of their links, which a sample leaves blank until it is asked."""
+
+    @abstractmethod
+    def first_seen(self, start: float) -> tuple[Times, dict[str, Times]]:
+        """Return the times of the rows from a moment on and, for each link, when their values were first held.
+
+        A value counts in any role, and a blank has NaN.
+        """
+
+    @abstractmethod
+    def side_by_side(self, moments: Sequence[Graph]) -> Graph:
+        """Return one graph that holds some earlier moments of this one as separate parts."""
+
+    def among(self, kept: NDArray[np.bool_]) -> Self:
+        if kept.all():
+            return self
+        links = tuple(link.among(kept) for link in self.links)
+        return replace(super().among(kept), links=links, database=self.database and self.database.rows(kept))
+
+    def reordered(self, order: NDArray[np.intp]) -> Self:
+        links = tuple(replace(link, codes=link.codes[order]) for link in self.links)
+        return replace(super().reordered(order), links=links, database=self.database and self.database.rows(order))
+
+    def _contents(self) -> list[pa.Array | pa.ChunkedArray]:
+        return [*(pa.array(link.codes) for link in self.links), *super()._contents()]
+
+    def _cut(self) -> Self:
+        return self if self.database is None else replace(self, database=self.database.before(self.now))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MemoryGraph(Graph):
+    """A graph of which this process holds every node and edge."""
+
+    arcs: sparse.csr_array  # canonical, float32, a row for each source; symmetric if undirected
+
+    def __repr__(self) -> str:
+        return f"Graph({len(self):,} nodes, {self.arcs.nnz:,} arcs, {self.features.num_columns:,} features)"
+
+    def degrees(self) -> dict[str, NDArray[np.integer]]:
         if self.undirected:
             return {"degree": np.diff(self.arcs.indptr)}
         return {
@@ -181,7 +239,6 @@ class Graph(Table):
 
     @property
     def weights(self) -> NDArray[np.float32]:
-        """The weight of each arc."""
         return self.arcs.data
 
     @property
@@ -192,30 +249,24 @@ class Graph(Table):
         return np.concatenate(times) if times else super().event_times
 
     def edges_at_rows(self) -> EdgeSet:
-        """Return the edges of all types, or some arcs. An end that is not among these rows has the next number."""
         if self.edge_sets:
             return EdgeSet.merged(self.edge_sets)
         some = np.arange(0, self.arcs.nnz, 1 + self.arcs.nnz // _WEIGHED)
         source = (self.arcs.indptr.searchsorted(some, "right") - 1).astype(np.int32)
         return EdgeSet("", source, self.arcs.indices[some], self.arcs.data[some], None, pa.table({}))
 
+    def held_arcs(self) -> sparse.csr_array:
+        return self.arcs
+
     def with_link_values(self) -> Self:
-        """Return these rows with the values of their links, which a graph in memory always has."""
         return self
 
     def first_seen(self, start: float) -> tuple[Times, dict[str, Times]]:
-        """Return the times of the rows from a moment on and, for each link, when their values were first held.
-
-        A value counts in any role, and a blank has NaN.
-        """
         first, rows = dict[str, Times](), self.times >= start
         for link in self.links:
             np.minimum.at(first.setdefault(link.kind, np.full(len(link.values) + 1, np.inf)), link.codes, self.times)
         seen = {link.name: np.where(link.codes < 0, np.nan, first[link.kind][link.codes])[rows] for link in self.links}
         return self.times[rows], seen
-
-    def _contents(self) -> list[pa.Array | pa.ChunkedArray]:
-        return [*(pa.array(link.codes) for link in self.links), *super()._contents()]
 
     def exists(self, moment: float) -> NDArray[np.bool_]:
         """Return which nodes there were before a moment. With timed edges, a node needs an edge or a known label."""
@@ -245,30 +296,26 @@ class Graph(Table):
             super().among(kept),
             arcs=self.arcs[kept][:, kept],
             edge_sets=tuple(edges for edges in sets if len(edges)),
-            links=tuple(link.among(kept) for link in self.links),
-            database=self.database and self.database.rows(kept),
         )
 
     def reordered(self, order: NDArray[np.intp]) -> Self:
         """Return the nodes in another order, with timed edges in order of time."""
-        graph = replace(
-            super().reordered(order),
-            links=tuple(replace(one, codes=one.codes[order]) for one in self.links),
-            database=self.database and self.database.rows(order),
-        )
+        graph = super().reordered(order)
         if not self.edge_sets:
             return replace(graph, arcs=self.arcs[order][:, order].sorted_indices())
         sets = tuple(_in_order(edges.renumbered(np.argsort(order))) for edges in self.edge_sets)
         return replace(graph, edge_sets=sets, arcs=EdgeSet.merged(sets).arcs(len(self), self.undirected))
 
     def side_by_side(self, moments: Sequence[Graph]) -> Graph:
-        """Return one graph that holds some earlier moments of this one as separate parts."""
         from dist_cs.data.moments import side_by_side  # which builds on this module
 
-        return side_by_side(moments)
+        joined = cast(MemoryGraph, side_by_side(moments))
+        if not joined.edge_sets:
+            return replace(joined, arcs=sparse.csr_array((len(joined),) * 2, dtype=np.float32))
+        return replace(joined, arcs=EdgeSet.merged(joined.edge_sets).arcs(len(joined), joined.undirected))
 
     def _cut(self) -> Self:
-        graph = self if self.database is None else replace(self, database=self.database.before(self.now))
+        graph = super()._cut()
         if self.timeline is None or not self.timeline.on_edges or (self.database and not self.edge_sets):
             return graph
         earlier = (edges.chosen(edges.times < self.now) for edges in self.edge_sets if edges.times is not None)

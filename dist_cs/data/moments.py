@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from dist_cs.data.graph import Graph
 from dist_cs.data.table import Table
@@ -75,7 +74,7 @@ def earlier_moments(graph: Graph, least: int, most: int) -> list[float]:
 
 
 def side_by_side(graphs: Sequence[Graph]) -> Graph:
-    """Return one graph that holds these as separate parts, each moved in time so that its moment is 0."""
+    """Join all that any kind of graph has, for `Graph.side_by_side`. Each part is moved so that its moment is 0."""
     starts = np.cumsum([0, *map(len, graphs)])
     typed: dict[str, list[EdgeSet]] = {}
     cases = []
@@ -104,7 +103,6 @@ def side_by_side(graphs: Sequence[Graph]) -> Graph:
             for link in database.keys
         }
         database = replace(database, keys=keys, moments=np.repeat([graph.now for graph in graphs], np.diff(starts)))
-    no_arcs = csr_array((starts[-1], starts[-1]), dtype=np.float32)
     return replace(
         last,
         database=database,
@@ -114,7 +112,6 @@ def side_by_side(graphs: Sequence[Graph]) -> Graph:
         split=None,
         other_kind=None,
         timeline=replace(last.line, now=0.0, verdicts=verdicts),
-        arcs=EdgeSet.merged(sets).arcs(starts[-1], last.undirected) if sets else no_arcs,
         edge_sets=sets,
         links=tuple(links),
     )

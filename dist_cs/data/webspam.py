@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dist_cs.data.graph import Graph
+from dist_cs.data.graph import MemoryGraph
 from dist_cs.data.splits import resolve_split
 from dist_cs.errors import InputError
 from dist_cs.messages import listed, shown
@@ -91,7 +91,7 @@ class Collection:
         features = {group: read_features(paths[group], len(hosts)) for group in GROUPS}
         return cls(name, (paths["hosts"].parent / GENERATED).exists(), hosts, labels, split, links, features)
 
-    def graph(self, features: str = "all", *, seed: int = 0, weighted: bool = False) -> Graph:
+    def graph(self, features: str = "all", *, seed: int = 0, weighted: bool = False) -> MemoryGraph:
         """Build the directed host graph with one of FEATURE_SETS, named by host.
 
         The split is the official one, with a quarter of SET1, drawn by `seed`, for validation. Gaps take their
@@ -104,7 +104,7 @@ class Collection:
             for group in FEATURE_SETS[features]
             for name, column in zip(self.features[group].column_names, self.features[group].columns, strict=True)
         }
-        graph = Graph(
+        graph = MemoryGraph(
             ids=self.hosts,
             features=pa.table(columns),
             labels=self.labels,

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 
 from dist_cs.data.digests import digest
 from dist_cs.data.graph import Graph
+from dist_cs.data.moments import side_by_side
 from dist_cs.data.saved_split import SavedSplit
 from dist_cs.data.split_rule import SplitRule
 from dist_cs.data.table import Table
@@ -188,10 +189,10 @@ class TableSample(Table):
         return replace(super().before(moment), identity=object())
 
     def among(self, kept: NDArray[np.bool_]) -> Self:
-        return self if kept.all() else replace(Table.among(self, kept), **self._of_places(np.flatnonzero(kept)))
+        return self if kept.all() else replace(super().among(kept), **self._of_places(np.flatnonzero(kept)))
 
     def reordered(self, order: Array) -> Self:
-        return replace(Table.reordered(self, order), **self._of_places(order))
+        return replace(super().reordered(order), **self._of_places(order))
 
     def _of_fetched(self, rows: pa.Table) -> dict[str, Any]:
         """Return the fields of a subclass for these rows."""
@@ -213,9 +214,8 @@ class TableSample(Table):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GraphSample(TableSample, Graph):
-    """Some nodes of a prepared graph, with no arcs between them. `edge_sets` only shows types and columns."""
+    """Some nodes of a prepared graph. Its arcs stay with the workers, and `edge_sets` only shows types and columns."""
 
-    arcs: csr_array = field(default_factory=lambda: csr_array((0, 0), dtype=np.float32))
     arc_counts: Array = field(default_factory=lambda: np.empty((2, 0), np.int64))  # of each node: out, and in
     sampled_weights: Array = field(default_factory=lambda: np.empty(0, np.float32))
     values: pa.Table = field(default_factory=lambda: pa.table({}))  # each node's value of each link
@@ -239,6 +239,9 @@ class GraphSample(TableSample, Graph):
         if self.undirected:
             return {"degree": self.arc_counts[0]}
         return dict(zip(("out-degree", "in-degree"), self.arc_counts, strict=True))
+
+    def held_arcs(self) -> csr_array:
+        return csr_array((len(self), len(self)), dtype=np.float32)
 
     def edges_at_rows(self) -> EdgeSet:
         """Return the edges of some blocks."""
@@ -277,7 +280,7 @@ class GraphSample(TableSample, Graph):
 
     def exists(self, moment: float) -> NDArray[np.bool_]:
         if self.timeline is None or not self.timeline.on_edges:
-            return Table.exists(self, moment)
+            return super().exists(moment)
         return self._source_at(moment).prepared.holds(self.positions)
 
     def side_by_side(self, moments: Sequence[Graph]) -> Graph:
@@ -290,11 +293,10 @@ class GraphSample(TableSample, Graph):
             line=replace(self.source.line, now=0.0),
             moment=0.0,
         )
-        joined = cast(GraphSample, super().side_by_side(moments))
+        joined = cast(GraphSample, side_by_side(moments))
         return replace(
             joined,
             source=source,
-            arcs=_no_arcs(len(joined)),
             positions=np.concatenate([part.positions + at * nodes for at, part in enumerate(parts)]),
             stands_for=np.concatenate([cast(Array, part.stands_for) for part in parts]),
             arc_counts=np.concatenate([part.arc_counts for part in parts], axis=1),
@@ -309,7 +311,7 @@ class GraphSample(TableSample, Graph):
 
     def _cut(self) -> Self:
         if self.timeline is None or not self.timeline.on_edges:
-            return replace(self, database=self.database and self.database.before(self.now))
+            return super()._cut()
         source = self._source_at(self.now)
         counts = self._of_fetched(source.prepared.rows_at(self.positions, ()))["arc_counts"]
         return replace(self, source=source, arc_counts=counts)._of_the_edges()
@@ -319,7 +321,6 @@ class GraphSample(TableSample, Graph):
         keys = dict(zip(values.column_names, values.columns, strict=True)) | {OWN: rows["id"]}
         no_values = np.full(len(rows), -1, np.int32), pa.array([], pa.string())
         return {
-            "arcs": _no_arcs(len(rows)),
             "links": tuple(Link(link.name, link.kind, *no_values) for link in self.prepared.links),
             "arc_counts": np.stack([rows[name].to_numpy() for name in ARC_COUNTS]),
             "values": values,
@@ -328,10 +329,7 @@ class GraphSample(TableSample, Graph):
 
     def _of_places(self, places: Array) -> dict[str, Any]:
         return super()._of_places(places) | {
-            "arcs": _no_arcs(len(places)),
-            "links": tuple(replace(link, codes=link.codes[places]) for link in self.links),
             "arc_counts": self.arc_counts[:, places],
-            "database": self.database and self.database.rows(places),
             "values": self.values.take(places) if self.values.num_columns else self.values,
         }
 
@@ -368,10 +366,6 @@ class GraphSample(TableSample, Graph):
 def _codes(column: pa.ChunkedArray, values: pa.Array) -> Array:
     """Return the place of each cell among some values, or else -1."""
     return np.asarray(pc.index_in(column, values).fill_null(-1))
-
-
-def _no_arcs(nodes: int) -> csr_array:
-    return csr_array((nodes, nodes), dtype=np.float32)
 
 
 def _some_edges(prepared: Prepared) -> Iterator[Ends]:

@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.model_selection import KFold
 
-from dist_cs.data.graph import Graph
+from dist_cs.data.graph import MemoryGraph
 from dist_cs.read.subsets import TRAIN
 from graph_peers import boosted_trees
 
 _WINDOWS = (0.1, 0.01, 0.001)  # as shares of the training period
 
 
-def on_columns(graph: Graph, seed: int, aggregates: pa.Table | None = None) -> np.ndarray:
+def on_columns(graph: MemoryGraph, seed: int, aggregates: pa.Table | None = None) -> np.ndarray:
     """Return the margins of XGBoost on the rows' own columns and on any aggregates."""
     columns = [*graph.features.columns, *(() if aggregates is None else aggregates.columns)]
     if not columns:
@@ -48,7 +48,7 @@ def earlier_rows(path: str, links: Sequence[str], amounts: Sequence[str], delay:
     return _query(f"select {named} from rows order by id", rows=rows)
 
 
-def other_rows(path: str, graph: Graph, links: Sequence[str], seed: int) -> pa.Table:
+def other_rows(path: str, graph: MemoryGraph, links: Sequence[str], seed: int) -> pa.Table:
     """Give each link's count, the mean and extremes of each column, and its out-of-fold share of costly labels."""
     rows = pq.read_table(path)
     summaries = [
@@ -70,7 +70,7 @@ def other_rows(path: str, graph: Graph, links: Sequence[str], seed: int) -> pa.T
     return found
 
 
-def own_edges(path: str, graph: Graph, columns: Sequence[str], typed: bool) -> pa.Table:
+def own_edges(path: str, graph: MemoryGraph, columns: Sequence[str], typed: bool) -> pa.Table:
     """Give the count of a node's edges, and the sum, mean, extremes and spread of their columns, by type and way."""
     edges, nodes = pq.read_table(path), pa.table({"id": graph.ids, "place": np.arange(len(graph))})
     types = sorted(edges["type"].unique().to_pylist()) if typed else []

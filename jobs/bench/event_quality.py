@@ -19,6 +19,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from dist_cs import CascadeGNN, Graph
+from dist_cs.data.graph import MemoryGraph
 from dist_cs.metrics import auprc, auroc
 from dist_cs.read.subsets import TEST, VALID
 from event_peers import earlier_rows, on_columns, other_rows, own_edges
@@ -26,7 +27,7 @@ from ledger import Ledger, markdown
 
 
 class Case(NamedTuple):
-    graph: Graph
+    graph: MemoryGraph
     by_hand: Callable[[], pa.Table]
 
 

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import quantile_transform
 
-from dist_cs.data.graph import Graph
+from dist_cs.data.graph import MemoryGraph
 from dist_cs.read.subsets import TRAIN, VALID
 
 _TREES = {
@@ -28,11 +28,11 @@ _TREES = {
 }
 
 
-def raw_features(graph: Graph) -> np.ndarray:
+def raw_features(graph: MemoryGraph) -> np.ndarray:
     return np.column_stack([column.to_numpy() for column in graph.features.columns]).astype(np.float32)
 
 
-def boosted_trees(graph: Graph, seed: int, *, neighbours: bool, labels: bool) -> np.ndarray:
+def boosted_trees(graph: MemoryGraph, seed: int, *, neighbours: bool, labels: bool) -> np.ndarray:
     """XGBoost, as the mean of five folds, each stopped on the valid nodes. The graph is taken as undirected.
 
     `neighbours` adds the degree and each feature's mean, max and min over one and two hops (T). `labels` adds the
@@ -85,7 +85,7 @@ def _label_shares(arcs: csr_array, labels: np.ndarray, shown: np.ndarray) -> np.
         return np.column_stack([hop[:, 0] / hop[:, 1] for hop in (first, _mean(arcs, first))])
 
 
-def sage_epochs(graph: Graph, seed: int) -> Iterator[tuple[float, float, np.ndarray]]:
+def sage_epochs(graph: MemoryGraph, seed: int) -> Iterator[tuple[float, float, np.ndarray]]:
     """PyG's GraphSAGE: two layers of 64 on a sparse adjacency, until 50 epochs bring no better validation AUROC.
 
     Yields the seconds so far, the validation AUROC and the margins. A directed graph's arcs count both ways.
@@ -121,11 +121,11 @@ def sage_epochs(graph: Graph, seed: int) -> Iterator[tuple[float, float, np.ndar
             return
 
 
-def graph_sage(graph: Graph, seed: int) -> np.ndarray:
+def graph_sage(graph: MemoryGraph, seed: int) -> np.ndarray:
     return max(sage_epochs(graph, seed), key=lambda epoch: epoch[1])[2]
 
 
-def graphspot_detector(name: str, graph: Graph, seed: int) -> np.ndarray:
+def graphspot_detector(name: str, graph: MemoryGraph, seed: int) -> np.ndarray:
     """Return the log odds of graphspot's XGBGraph or RFGraph, as it comes. It reads the train labels."""
     import graphspot
     from graphspot import detectors
@@ -135,12 +135,12 @@ def graphspot_detector(name: str, graph: Graph, seed: int) -> np.ndarray:
     return logit(np.clip(fitted.decision_scores_.astype(np.float64), 1e-7, 1 - 1e-7))
 
 
-def deep_gcn(graph: Graph, seed: int) -> np.ndarray:
+def deep_gcn(graph: MemoryGraph, seed: int) -> np.ndarray:
     """Return the margins of the residual GCN, of 4 or of 12 layers, that has the better validation AUROC."""
     return max((_residual_gcn(graph, seed, layers) for layers in (4, 12)), key=lambda found: found[0])[1]
 
 
-def _residual_gcn(graph: Graph, seed: int, layers: int) -> tuple[float, np.ndarray]:
+def _residual_gcn(graph: MemoryGraph, seed: int, layers: int) -> tuple[float, np.ndarray]:
     """Train PyG's GCN layers with skips, batch norm and dropout, after Luo et al. (2024), and known labels as inputs.
 
     Each step hides half of the labels and takes its loss on those. It stops after 100 epochs with no gain.

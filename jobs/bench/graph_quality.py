@@ -19,6 +19,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dist_cs import CascadeGNN, Graph
+from dist_cs.data.graph import MemoryGraph
 from dist_cs.decision.decider import Decider
 from dist_cs.metrics import auprc, auroc, calibration_error, row_costs
 from dist_cs.read.subsets import NONE, TEST, TRAIN, VALID
@@ -30,11 +31,11 @@ MISS = 10.0  # what a miss costs, in false alarms
 FEW = 300
 
 
-def ours(**options: Any) -> Callable[[Graph, int], np.ndarray]:
+def ours(**options: Any) -> Callable[[MemoryGraph, int], np.ndarray]:
     return lambda graph, seed: CascadeGNN(seed=seed, workers=1, threads=1, **options).fit(graph).margins_
 
 
-MODELS: dict[str, Callable[[Graph, int], np.ndarray]] = {
+MODELS: dict[str, Callable[[MemoryGraph, int], np.ndarray]] = {
     "default": ours(),
     "TL": partial(boosted_trees, neighbours=True, labels=True),
     "T": partial(boosted_trees, neighbours=True, labels=False),
@@ -54,7 +55,7 @@ MODELS: dict[str, Callable[[Graph, int], np.ndarray]] = {
 WITH_FEW_LABELS = ("default", "TL")
 
 
-def few_labels(graph: Graph, seed: int) -> Graph:
+def few_labels(graph: MemoryGraph, seed: int) -> MemoryGraph:
     """A stratified sample of FEW labels, two thirds from the train part and one from the valid. The test part stays."""
     assert graph.split is not None
     rng, split = np.random.default_rng([seed, FEW]), graph.split.copy()
@@ -65,7 +66,7 @@ def few_labels(graph: Graph, seed: int) -> Graph:
     return replace(graph, split=split, labels=np.where(split == NONE, -1, graph.labels).astype(np.int8))
 
 
-def measure(model: str, graph: Graph, seed: int) -> dict[str, Any]:
+def measure(model: str, graph: MemoryGraph, seed: int) -> dict[str, Any]:
     """Every model's margins get the same calibration on the valid nodes, and the same cut-off."""
     began = time.process_time()
     margins = MODELS[model](graph, seed)

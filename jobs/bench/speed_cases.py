@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from dist_cs.cascade.settings import DEFAULT
 from dist_cs.data.generate import web_graph
-from dist_cs.data.graph import Graph
+from dist_cs.data.graph import Graph, MemoryGraph
 from dist_cs.data.splits import resolve_split
 from dist_cs.engine.blocks import Blocks, cut_blocks
 from dist_cs.engine.group import Group, LocalGroup
@@ -32,7 +32,7 @@ SWEEPS = 4  # forward, and as many adjoint, in an epoch
 
 @dataclass(frozen=True)
 class Case:
-    graph: Graph
+    graph: MemoryGraph
 
     @cached_property
     def blocks(self) -> Blocks:
@@ -58,7 +58,7 @@ class Case:
         return nodes, self.graph.labels[nodes].astype(np.float32)
 
     @cached_property
-    def reordered(self) -> Graph:
+    def reordered(self) -> MemoryGraph:
         """The graph with its nodes in the order of the blocks, which the peers get too."""
         graph, order = self.graph, self.blocks.order
         assert graph.split is not None
@@ -106,7 +106,7 @@ def cnr_2000(graphs: str) -> Case:
     return with_split(replace(web_graph(nodes, 0, FEATURES, labelled=LABELLED), arcs=arcs))
 
 
-def with_split(graph: Graph) -> Case:
+def with_split(graph: MemoryGraph) -> Case:
     return Case(replace(graph, split=resolve_split(graph, 0)))
 
 

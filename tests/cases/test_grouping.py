@@ -16,6 +16,7 @@ from dist_cs.cases import grouping
 from dist_cs.cases.grouping import case_numbers
 from dist_cs.cases.in_memory import MemoryView
 from dist_cs.data.generate import graph_and_farms, web_graph
+from dist_cs.data.graph import MemoryGraph
 from dist_cs.run import demo
 from dist_cs.run.cases import view_of
 from dist_cs.run.jobs import fit_job
@@ -143,7 +144,9 @@ def test_any_queue_has_cases_from_one_on_and_a_row_without_edges_is_alone(drawn,
     (arcs, undirected), rng = drawn, np.random.default_rng(seed)
     count = arcs.shape[0]
     labels = rng.integers(-1, 2, count).astype(np.int8)
-    graph = Graph(ids=pa.array(range(count)), features=pa.table({}), labels=labels, arcs=arcs, undirected=undirected)
+    graph = MemoryGraph(
+        ids=pa.array(range(count)), features=pa.table({}), labels=labels, arcs=arcs, undirected=undirected
+    )
     queued = np.append(rng.permutation(count - 1)[: rng.integers(count)], count - 1)
     numbers = cases(graph, queued)
     sizes = np.bincount(numbers)[1:]

@@ -76,7 +76,7 @@ class ModelInput:
     @property
     def partitioned(self) -> tuple[object, object]:
         """An object, and terms that are equal, for as long as the workers' partitions stay the same."""
-        return self.graph.arcs if self.spec.plain else self.graph, None
+        return self.graph.held_arcs() if self.spec.plain else self.graph, None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -229,7 +229,7 @@ class FeatureSpec:
             nodes, by_link = entity_arcs(links, len(graph))
         matrices = []
         if self.edges:
-            everything = EdgeSet.merged(typed).arcs(len(graph), graph.undirected) if self.types else graph.arcs
+            everything = EdgeSet.merged(typed).arcs(len(graph), graph.undirected) if self.types else graph.held_arcs()
             matrices = [everything, *(edges.arcs(len(graph), graph.undirected) for edges in typed if self._own_types)]
         derived = [] if settings.directions == "none" else self._derived(graph, links, matrices, replayed)
         matrices = [_widened(arcs, nodes) for arcs in matrices] + list(by_link.values())

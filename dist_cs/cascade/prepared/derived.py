@@ -27,7 +27,7 @@ from dist_cs.cascade.prepared.holders import (
 )
 from dist_cs.cascade.prepared.related import Relating, of_links_alone
 from dist_cs.cascade.prepared.triangles import count_triangles
-from dist_cs.data.graph import Graph
+from dist_cs.data.graph import Graph, MemoryGraph
 from dist_cs.engine.group import Group, PerWorker
 from dist_cs.engine.worker import KEPT, Block, PartitionWorker
 from dist_cs.features.aggregates import describe
@@ -171,7 +171,7 @@ def _read_calendar(worker: PartitionWorker, graph: Prepared, clock: Clock) -> No
 
 def _bare_graph(rows: int, **fields: Any) -> Graph:
     arcs, labels = csr_array((rows, rows), dtype=np.float32), np.full(rows, -1, np.int8)
-    return Graph(ids=pa.nulls(rows), labels=labels, arcs=arcs, **{"features": pa.table({})} | fields)
+    return MemoryGraph(ids=pa.nulls(rows), labels=labels, arcs=arcs, **{"features": pa.table({})} | fields)
 
 
 def _summarise_edges(worker: PartitionWorker, graph: Prepared, spec: FeatureSpec, line: Timeline | None) -> None:
