@@ -32,12 +32,12 @@ def top_cases(view: GraphView, queue: pa.Table, saved: np.ndarray | None, reason
     if not view.edge_types:
         return []
     numbers, queued = np.asarray(queue["case"]), view.find(queue["id"])
-    cases = []
-    for number in np.unique(numbers)[:SHOWN].tolist():
-        mine = numbers == number
+    shown = {number: np.flatnonzero(numbers == number) for number in np.unique(numbers)[:SHOWN].tolist()}
+    listed = [place for mine in shown.values() for place in mine[:LISTED_ROWS].tolist()]
+    theirs = {int(queued[place]): reasons.get(queue["id"][place].as_py(), []) for place in listed}
+    cited, cases = cited_by(view, theirs, queue["id"].type), []
+    for number, mine in shown.items():
         saving = None if saved is None else float(saved[mine].sum())
-        rows, members = queue.filter(mine), queued[mine]
-        listed = zip(members.tolist(), rows["id"][:LISTED_ROWS].to_pylist(), strict=False)
-        cited = {row: cited_by(view, reasons.get(id, []), rows["id"].type) for row, id in listed}
-        cases.append(Case(number, rows, saving, ring_of(view, members, queued, cited)))
+        own = {row: cited[row] for row in queued[mine[:LISTED_ROWS]].tolist()}
+        cases.append(Case(number, queue.take(mine), saving, ring_of(view, queued[mine], queued, own)))
     return cases

@@ -31,10 +31,17 @@ class Cited(NamedTuple):
     """Those of all the reasons. They name each value of a link after the link, as in "card c17"."""
 
 
-def cited_by(view: GraphView, reasons: Sequence[Mapping[str, Any]], id_type: pa.DataType) -> Cited:
-    """Read some rows of the table that `explain` gives."""
-    named = pa.array([reason["name"] for reason in reasons if reason["kind"] == "neighbour"], pa.string())
-    return Cited(view.find(named.cast(id_type)).tolist(), "; ".join(reason["words"] for reason in reasons))
+def cited_by(
+    view: GraphView, reasons: Mapping[int, Sequence[Mapping[str, Any]]], id_type: pa.DataType
+) -> dict[int, Cited]:
+    """Read some nodes' rows of the table that `explain` gives. All their neighbours are found in one search."""
+    named = {node: [one["name"] for one in own if one["kind"] == "neighbour"] for node, own in reasons.items()}
+    names = [name for own in named.values() for name in own]
+    node_of = dict(zip(names, view.find(pa.array(names, pa.string()).cast(id_type)).tolist(), strict=True))
+    return {
+        node: Cited([node_of[name] for name in named[node]], "; ".join(one["words"] for one in own))
+        for node, own in reasons.items()
+    }
 
 
 class RingNode(NamedTuple):

@@ -86,9 +86,9 @@ class Evidence:
             events(view, node, float(np.nan_to_num(view.facts(node).time[0], nan=np.inf)), verdicts),
             self.table.timed,
         )
-        cited, ring = cited_by(view, reasons, id.type), None
-        if any(not (timed and kind.link) for kind in view.edge_types) or cited.neighbours:
-            ring = ring_of(view, node, queued, {int(node[0]): cited})
+        cited, ring = cited_by(view, {int(node[0]): reasons}, id.type), None
+        if any(not (timed and kind.link) for kind in view.edge_types) or cited[int(node[0])].neighbours:
+            ring = ring_of(view, node, queued, cited)
         past = list(histories(view, int(node[0]), verdicts)) if timed else []
         standing = self._standing(view, row, itself, case)
         return Explained(

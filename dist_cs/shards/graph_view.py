@@ -14,9 +14,11 @@ from dist_cs.data.table import Table
 from dist_cs.decision.reasons import feature_values
 from dist_cs.decision.scores import known_rows
 from dist_cs.shards.arcs import Ends, link_codes
-from dist_cs.shards.folder import EDGES, INCOMING, LINK_EDGES, NODE, OTHER
+from dist_cs.shards.folder import EDGES, INCOMING, LINK_EDGES, NODE, OTHER, POSITION
 from dist_cs.shards.labels import places_among
+from dist_cs.shards.plan import keys_of
 from dist_cs.shards.sample import GraphSample, TableSample
+from dist_cs.shards.scanning import Scanner
 
 _CACHED = 48  # files
 
@@ -38,11 +40,13 @@ class BlockView:
         ]
 
     def find(self, ids: pa.Array | pa.ChunkedArray) -> Nodes:
-        graph = self._graph
-        if (places := pc.index_in(ids, graph.ids)).null_count:
-            graph = graph.including(ids.to_pylist())
-            places = pc.index_in(ids, graph.ids)
-        return self._prepared.numbers(graph.positions[np.asarray(places, np.int64)])
+        """Ids that the driver's sample lacks cost one pass over the ids of all the blocks."""
+        held, positions = self._graph.ids, self._graph.positions
+        if len(missing := ids.filter(pc.invert(pc.is_in(ids, held))).unique()):
+            found = Scanner(self._prepared, here=True).find([keys_of(missing)])
+            held = pa.concat_arrays([held, found["id"].combine_chunks()])
+            positions = np.append(positions, found[POSITION].to_numpy())
+        return self._prepared.numbers(positions[np.asarray(pc.index_in(ids, held), np.int64)])
 
     def arcs(self, nodes: Nodes) -> ArcList:
         nodes, found = np.unique(nodes), [np.empty((3, 0), np.int64)]
