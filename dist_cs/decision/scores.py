@@ -47,15 +47,19 @@ def within_budget(rank: np.ndarray, known: np.ndarray, last: int) -> np.ndarray:
     return np.asarray(~known & (rank <= last))
 
 
-def ranks(margins: np.ndarray, savings: np.ndarray | None = None, ties: np.ndarray | None = None) -> np.ndarray:
-    """Rank from 1, by the largest saving, if there are any, and then by margin.
+def best_first(margins: np.ndarray, savings: np.ndarray | None, ties: np.ndarray | None) -> np.ndarray:
+    """List the rows by the largest saving, if there are any, and then by margin.
 
     Equals keep the order in which `ties` lists the rows, or else that of the input.
     """
     order = np.arange(len(margins)) if ties is None else ties
-    order = order[np.lexsort([-margins[order]] if savings is None else [-margins[order], -savings[order]])]
+    return order[np.lexsort([-margins[order]] if savings is None else [-margins[order], -savings[order]])]
+
+
+def ranks(margins: np.ndarray, savings: np.ndarray | None = None, ties: np.ndarray | None = None) -> np.ndarray:
+    """Return each row's place in `best_first`, from 1."""
     result = np.empty(len(margins), dtype=np.int64)
-    result[order] = np.arange(1, len(margins) + 1)
+    result[best_first(margins, savings, ties)] = np.arange(1, len(margins) + 1)
     return result
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dist_cs.decision.scores import best_first, ranks
 from dist_cs.engine.group import Group, PerWorker
 from dist_cs.engine.worker import PartitionWorker
 
@@ -20,7 +21,7 @@ _STEP = 2**10  # between the keys from which the stretches are chosen
 
 def hold_keys(worker: PartitionWorker, rows: Array, keys: Array) -> None:
     """Give a worker the keys of those of its own rows that are ranked."""
-    order = _order(keys)
+    order = best_first(*_terms(keys))
     worker.memory["keys"] = keys[order], rows[order]
     worker.table(RANKS, 1, np.int64)
 
@@ -29,21 +30,21 @@ def rank(group: Group) -> None:
     """Fill the workers' tables of ranks, which count from 1, from the keys that they hold."""
     pivots = np.concatenate(group.collect(group.submit(_pivots)))
     between = max(1, STRETCH // _STEP)
-    ends = pivots[_order(pivots)][between::between]
+    ends = pivots[best_first(*_terms(pivots))][between::between]
     cuts, before = group.collect(group.submit(_cuts, ends)), 0
     for stretch in range(len(ends) + 1):
         spans = PerWorker(slice(*own[stretch : stretch + 2]) for own in cuts)
         pieces = group.collect(group.submit(_keys, spans))
         keys = np.concatenate(pieces)
-        ranks = np.empty(len(keys), np.int64)
-        ranks[_order(keys)] = before + 1 + np.arange(len(keys))
-        group.submit(_take_ranks, spans, PerWorker(np.split(ranks, np.cumsum(list(map(len, pieces)))[:-1])))
+        places = before + ranks(*_terms(keys))
+        group.submit(_take_ranks, spans, PerWorker(np.split(places, np.cumsum(list(map(len, pieces)))[:-1])))
         before += len(keys)
     group.submit(_forget)
 
 
-def _order(keys: Array) -> Array:
-    return np.lexsort((keys["row"], keys["time"], keys["margin"], keys["saving"]))
+def _terms(keys: Array) -> tuple[Array, Array, Array]:
+    """Return the margins, the savings and the order of equals, from which a table in memory is ranked too."""
+    return -keys["margin"], -keys["saving"], np.lexsort((keys["row"], keys["time"]))
 
 
 def _pivots(worker: PartitionWorker) -> Array:
@@ -59,8 +60,8 @@ def _keys(worker: PartitionWorker, span: slice) -> Array:
     return worker.memory["keys"][0][span]
 
 
-def _take_ranks(worker: PartitionWorker, span: slice, ranks: Array) -> None:
-    worker.tables[RANKS][worker.memory["keys"][1][span], 0] = ranks
+def _take_ranks(worker: PartitionWorker, span: slice, places: Array) -> None:
+    worker.tables[RANKS][worker.memory["keys"][1][span], 0] = places
 
 
 def _forget(worker: PartitionWorker) -> None:
