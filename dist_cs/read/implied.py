@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,25 @@ FEW = 0.05  # the share of words among numbered ids up to which they are more li
 _TWINS, _FEW_TWINS = 0.02, 4  # the share, and the number, of ids that may have a twin by chance
 
 
+class Unlinked(NamedTuple):
+    """The labelled ids that are in no edge."""
+
+    labelled: int  # all the different ids of the labels
+    unlinked: int
+    example: str | int | None
+    linked_example: str | int | None  # an id of the edges
+
+    def checked(self, labels: str, edges: str, schema: Schema) -> str:
+        """Return a warning, or refuse the files of these names if they have no id in common."""
+        if self.unlinked == self.labelled:
+            raise InputError(
+                f"No id in {labels} is in an edge of {edges}: the labels have ids like {shown(self.example)}, and the "
+                f"edges like {shown(self.linked_example)}. Write them in the same way."
+            )
+        fate = "They are kept as isolated nodes" if schema.horizon is None else "No queue can reach them"
+        return f"{self.unlinked:,} of the labelled ids, such as {shown(self.example)}, are in no edge. {fate}."
+
+
 def without_node_file(reader: NodeReader, edges: Source) -> tuple[RawTable, EdgeFiles]:
     """Return a raw table of the ids that the edges and the labels name, and the edges."""
     refuse_links(reader.schema)
@@ -47,16 +67,9 @@ def without_node_file(reader: NodeReader, edges: Source) -> tuple[RawTable, Edge
     if is_text(ids):
         reader.warnings += check_ids(files.name, ids, reader.schema)
     if labelled is not None and len(ids) > len(linked):
-        if len(ids) - len(linked) == len(one_spelling(labelled.unique())):
-            raise InputError(
-                f"No id in {labels.name} is in an edge of {files.name}: the labels have ids like "
-                f"{shown(labelled[0])}, and the edges like {shown(linked[0])}. Write them in the same way."
-            )
-        fate = "They are kept as isolated nodes" if reader.schema.horizon is None else "No queue can reach them"
-        reader.warnings.append(
-            f"{len(ids) - len(linked):,} of the labelled ids, such as {shown(ids[len(linked)])}, are in no edge. "
-            f"{fate}."
-        )
+        counts = len(one_spelling(labelled.unique())), len(ids) - len(linked)
+        found = Unlinked(*counts, ids[len(linked)].as_py(), linked[0].as_py())
+        reader.warnings.append(found.checked(labels.name, files.name, reader.schema))
     ids = ids.sort()
     if reader.schema.time is not None and is_text(ids):
         # Shorter ids come first, so that numbers keep their order even if some later id is a word.

@@ -119,14 +119,14 @@ class Annotations:
         }
         self._check(LABELS)
 
-    def labelled_ids(self, plan: Plan) -> list[str]:
-        """Return the names of the spilled files that hold the ids of the labels, by bucket."""
-        if LABELS in self.large:
-            return [f"queries/labelled/{index}" for index in self.large[LABELS].spilled]
+    def labelled_ids(self, plan: Plan) -> tuple[str, list[str]]:
+        """Return the name of any file of labels, and those of the spilled files that hold its ids by bucket."""
+        if (file := self.large.get(LABELS)) is not None:
+            return file.classes.name, [f"queries/labelled/{index}" for index in file.spilled]
         if (raw := self.raw_tables.get(LABELS)) is None:
-            return []
+            return "", []
         plan.put_queries("labels", present_ids(raw, raw.require(self.schema.id or "id", "")))
-        return ["queries/labels"]
+        return raw.name, ["queries/labels"]
 
     def write(
         self,

@@ -15,7 +15,7 @@ from dist_cs.read.agreement import check_same_columns
 from dist_cs.read.columns import blank, decoded, is_text
 from dist_cs.read.formats.parts import Part
 from dist_cs.read.ids import INTEGER
-from dist_cs.read.implied import check_ids, plain_ids
+from dist_cs.read.implied import Unlinked, check_ids, plain_ids
 from dist_cs.read.labels import distinct_labels, read_subsets
 from dist_cs.read.nodes import NodeReader
 from dist_cs.read.options import ReadOptions, Schema
@@ -199,6 +199,20 @@ def implied_part(shared: tuple[Plan, Sequence[str], str], bucket: int) -> NodePa
     whole_numbers = pc.all(pc.match_substring_regex(ids, INTEGER), min_count=0).as_py()
     names = pa.table({"id": ids.cast(pa.int64()) if whole_numbers else ids})
     return _store(plan, bucket, name, names, pa.table({}), range(len(ids)))
+
+
+def unlinked_labels(phases: Phases, plan: Plan, edges: Sequence[str], labels: Sequence[str]) -> Unlinked:
+    """Compare the ids in these spilled files of the edges and of the labels."""
+    found = phases.tasks(_unlinked_in_bucket, (plan, edges, labels), range(plan.buckets))
+    labelled, unlinked, *examples = zip(*found, strict=True)
+    return Unlinked(sum(labelled), sum(unlinked), *(next(filter(None, some), None) for some in examples))
+
+
+def _unlinked_in_bucket(shared: tuple[Plan, Sequence[str], Sequence[str]], bucket: int) -> Unlinked:
+    plan, edges, labels = shared
+    linked, labelled = (gather(plan.spill, names, bucket)["key"].unique() for names in (edges, labels))
+    unlinked = labelled.filter(pc.invert(pc.is_in(labelled, linked)))
+    return Unlinked(len(labelled), len(unlinked), *(ids[0].as_py() if len(ids) else None for ids in (unlinked, linked)))
 
 
 def check_implied(phases: Phases, plan: Plan, name: str) -> list[str]:

@@ -147,11 +147,15 @@ class Preparation:
 
     def _implied_nodes(self, edge_parts: Sequence[EdgePart]) -> list[NodePart]:
         plan, files = self.plan, [f"queries/{index}" for index in range(len(edge_parts))]
-        files += self.annotations.labelled_ids(plan)
-        name = edge_parts[0]["name"]
+        name, warnings = edge_parts[0]["name"], []
+        labels, labelled = self.annotations.labelled_ids(plan)
+        if labelled and (found := nodes.unlinked_labels(self.phases, plan, files, labelled)).unlinked:
+            warnings.append(found.checked(labels, name, plan.schema))
+        files += labelled
         parts: list[NodePart] = list(self.phases.tasks(nodes.implied_part, (plan, files, name), range(plan.buckets)))
         if any(part["text_ids"] for part in parts):
-            parts[0]["warnings"] = nodes.check_implied(self.phases, plan, name)
+            warnings += nodes.check_implied(self.phases, plan, name)
+        parts[0]["warnings"] = warnings
         return parts
 
     def _join_links(self, parts: Sequence[NodePart]) -> list[links.ValueBucket]:

@@ -61,8 +61,17 @@ def test_a_blank_label_may_be_a_class_though_a_row_that_is_not_listed_is_none(bo
 
 def test_without_a_node_file_the_labels_name_nodes(both):
     whole, prepared = both(pa.concat_tables([LABELS, UNKNOWN]), nodes=None)
+    for table in (whole, prepared.sample):
+        assert any(message.startswith("2 of the labelled ids") for message in table.warnings)
     assert by_id(prepared.sample) == by_id(whole)
     assert by_id(whole)["gone"] == 1
+
+
+@pytest.mark.parametrize("large", [1, 2**21])
+def test_without_a_node_file_labels_that_match_no_edge_are_refused(both, monkeypatch, large):
+    monkeypatch.setattr(annotations, "LARGE_BYTES", large)
+    with pytest.raises(InputError, match=r"No id in .*labels is in an edge of"):
+        both(pa.concat_tables([UNKNOWN] * 3), nodes=None)
 
 
 def test_unknown_ids_are_skipped_on_request(both):
