@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -205,6 +205,17 @@ class Header:
         if self.skipped:
             raw.warnings.append(f"{name}: the text above the header was skipped ({listed(self.skipped, 2)}).")
         return raw
+
+
+def numbered_on(raws: Sequence[RawTable]) -> tuple[Rows, list[tuple[int, str]]]:
+    """Return the `rows` and the `parts` of a raw table that holds these, one after another."""
+    starts = list(accumulate((int(raw.rows[-1]) for raw in raws[:-1]), initial=0))
+    parts = [
+        (start + offset, name)
+        for start, raw in zip(starts, raws, strict=True)
+        for offset, name in raw.parts or [(0, raw.name)]
+    ]
+    return joined_rows([raw.rows for raw in raws], starts), parts
 
 
 def joined_rows(parts: Sequence[Rows], starts: Sequence[int] | None = None) -> Rows:

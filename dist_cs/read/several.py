@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +14,7 @@ from dist_cs.read.columns import decoded
 from dist_cs.read.ids import id_column
 from dist_cs.read.indexes import is_series
 from dist_cs.read.options import Several, Source
-from dist_cs.read.raw_table import RawTable, joined_rows
+from dist_cs.read.raw_table import RawTable, numbered_on
 from dist_cs.read.sources import DatabaseTable
 from dist_cs.store.location import Location
 
@@ -56,13 +55,7 @@ def joined_raw_tables(opened: Sequence[tuple[RawTable, str]], id: str, wanted: S
                 raise InputError(
                     f'The files beside {raw_tables[0].name} differ in the type of "{name}". Make them agree.'
                 ) from None
-    starts = list(accumulate((int(raw.rows[-1]) for raw in raw_tables[:-1]), initial=0))
-    parts = [
-        (start + offset, name)
-        for start, raw in zip(starts, raw_tables, strict=True)
-        for offset, name in raw.parts or [(0, raw.name)]
-    ]
-    rows = joined_rows([raw.rows for raw in raw_tables], starts)
+    rows, parts = numbered_on(raw_tables)
     return RawTable(" and ".join(raw.name for raw in raw_tables), columns, rows, parts=parts)
 
 

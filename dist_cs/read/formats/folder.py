@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -22,7 +21,7 @@ from dist_cs.read.agreement import check_same_columns
 from dist_cs.read.dates import is_dated
 from dist_cs.read.formats.spark import committed
 from dist_cs.read.ids import INTEGER
-from dist_cs.read.raw_table import Expected, RawTable, joined_rows
+from dist_cs.read.raw_table import Expected, RawTable, numbered_on
 from dist_cs.store.location import Location
 
 HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/))")  # but a partition's column may start with an underscore
@@ -107,13 +106,13 @@ def _joined(folder: Location, parts: list[RawTable]) -> RawTable:
         table = pa.concat_tables([pa.table(part.columns) for part in parts], promote_options="permissive")
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
         raise InputError(f"The files in {folder} differ in a column's type: {error}. Make them agree.") from error
-    starts = list(accumulate((int(part.rows[-1]) for part in parts[:-1]), initial=0))
+    rows, files = numbered_on(parts)
     return replace(
         first,
         name=str(folder),
         columns=dict(zip(table.column_names, table.columns, strict=True)),
-        rows=joined_rows([part.rows for part in parts], starts),
-        parts=[(start, part.name) for start, part in zip(starts, parts, strict=True)],
+        rows=rows,
+        parts=files,
         warnings=[warning for part in parts for warning in part.warnings][:5],
     )
 
