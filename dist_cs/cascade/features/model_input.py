@@ -3,7 +3,7 @@
 Plain edges, edge types, links and time all end here, so that one cascade serves them all.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from dist_cs.cascade.features.choosing import chosen_history
 from dist_cs.cascade.features.edge_columns import EdgeColumns, case_columns
@@ -88,11 +88,8 @@ class ModelInput:
         return launch.InMemory(self.wiring if linked else self.wiring.without_arcs(), kept)
 
     def degrees(self) -> Array:
-        """Return four rows for each set of arcs: the number of arcs out and in, and their weights."""
-        ones, degrees = np.ones(len(self)), []
-        for arcs, _ in self.wiring.sets:
-            degrees += [np.diff(arcs.indptr), np.bincount(arcs.indices, minlength=len(self)), arcs @ ones, ones @ arcs]
-        return np.array(degrees)
+        """Return the `degrees_of` all the nodes."""
+        return degrees_of([direction for arcs, _ in self.wiring.sets for direction in (arcs, arcs.T)])
 
     def locate(self, group: Group) -> None:
         """Tell a group where these nodes are. One that has cut the graph itself knows already."""
@@ -329,6 +326,18 @@ class FeatureSpec:
         if self.looks_ahead:
             derived += case_columns(graph)
         return derived
+
+
+def degrees_of(adjacencies: Sequence[csr_array | csc_array]) -> Array:
+    """Return four rows for each set, given its arcs out and then its arcs in: their numbers, and their weights."""
+    degrees = []
+    for pair in zip(adjacencies[::2], adjacencies[1::2], strict=True):
+        for one in pair:
+            degrees.append(
+                np.diff(one.indptr) if one.format == "csr" else np.bincount(one.indices, minlength=one.shape[0])
+            )
+        degrees += [one @ np.ones(one.shape[1]) for one in pair]
+    return np.array(degrees)
 
 
 def blank_inputs(worker: PartitionWorker, first: int) -> None:

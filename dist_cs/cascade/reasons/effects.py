@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from dist_cs.cascade.features.model_input import degrees_of
 from dist_cs.cascade.folds import NO_FOLD
-from dist_cs.cascade.reasons.fewer_arcs import degrees_of, each_once, without_neighbours, without_set, worth_trying
+from dist_cs.cascade.reasons.fewer_arcs import each_once, without_neighbours, without_set, worth_trying
 from dist_cs.cascade.reasons.inputs import derived_values
 from dist_cs.cascade.reasons.perturbed import Surroundings
 from dist_cs.cascade.scoring import Scorer

@@ -54,14 +54,6 @@ def without_set(adjacencies: Sequence[csr_array], index: int) -> list[csr_array]
     return each_once(lambda adjacency: adjacency - adjacency * ends, adjacencies)
 
 
-def degrees_of(adjacencies: Sequence[csr_array]) -> Array:
-    """Return four rows for each set, as `ModelInput.degrees` does."""
-    degrees = []
-    for pair in zip(adjacencies[::2], adjacencies[1::2], strict=True):
-        degrees += [np.diff(one.indptr) for one in pair] + [one @ np.ones(one.shape[1]) for one in pair]
-    return np.array(degrees)
-
-
 def _distinct(adjacencies: Sequence[csr_array]) -> list[csr_array]:
     """The two directions of an undirected set are one object."""
     return list({id(one): one for one in adjacencies}.values())
