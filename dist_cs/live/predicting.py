@@ -118,8 +118,6 @@ def predict_with_state(
         model, inputs = RowModel(estimator, inputs.options.get("trust")), inputs.keeping(estimator.cost_column)
         keeps_history = features and model.history is not None
         folder.check_model(saved)
-        if inputs.prepared:
-            raise InputError(f"{inputs.nodes} is prepared, but one process holds a state. Give it the files.")
         if inputs.has_edges or ("link" in inputs.options and not model.links):
             raise InputError("A state takes rows with the model's own links. Leave out --edges, and any other --link.")
         files = Files.read(inputs, model)
