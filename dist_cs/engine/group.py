@@ -18,7 +18,7 @@ Ticket = list[Any]
 """One entry per worker, to be handed to `Group.collect`."""
 
 _BATCH_ROWS = 32768
-_MESSAGE_CELLS = 2**21  # that a worker sends in one turn
+_MESSAGE_CELLS = 2**22  # that a worker sends in one turn
 _NARROW = 16  # columns, which most shared tables do not exceed
 
 
