@@ -1,7 +1,8 @@
 """The log of a state: every row, label and answer in the order of arrival, in one SQLite file.
 
-The rows of one call are kept together, as the columns of one *run*. So that an id can be found, it is either in the
-table `ids`, or between the `low` and the `high` of its run. The second spares an entry for each row where ids count up.
+The rows of one call are kept together, as the columns of one *run*. Where ids count up, one is found by the `low` and
+the `high` of its run. Any other has its hash in the table `ids`. Each such entry would dirty a page of its own, so they
+are written many at a time, and until then are held in memory.
 
 All else in a state's folder follows from it. To change what it holds after a release, raise `FORMAT_VERSION` and add
 the statements that bring the last format up to it to `_FORMATS`.
@@ -9,7 +10,8 @@ the statements that bring the last format up to it to `_FORMATS`.
 
 import sqlite3
 import uuid
-from bisect import bisect_left
+import zlib
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -34,6 +36,8 @@ FORMAT_VERSION = 1
 
 _APPLICATION = 0x64637331  # marks the file as one of ours
 _LONGEST = 1_000  # rows in a run, which is read whole to find one of them
+_UNINDEXED = 50_000  # arrivals, after which their ids are written to the index
+_INDEXED = "last arrival whose ids are indexed"
 _AT_ONCE = 10_000  # arrivals that are replayed at a time
 _PROBE = 2**18  # bytes, for which a disk that was full must have room again
 _SETTINGS = "page_size=8192", "journal_mode=WAL", "synchronous=FULL", "cache_size=-4000", "journal_size_limit=16000000"
@@ -44,14 +48,14 @@ _FORMATS = {
         "CREATE TABLE facts (name TEXT PRIMARY KEY, value)",
         "CREATE TABLE models (number INTEGER PRIMARY KEY, digest TEXT UNIQUE)",
         # All tables share one count of arrivals, and a run has that of its last row. `earliest` is its own first time,
-        # `labelled` that of its first row with a label, and `oldest` and `newest` are of all rows so far.
+        # `labelled` that of its first row with a label, and `oldest`, `newest` and `highest` are of all rows so far.
         """CREATE TABLE runs (
             arrival INTEGER PRIMARY KEY, count INTEGER, model INTEGER, earliest REAL, labelled REAL, oldest REAL,
-            newest REAL, low TEXT, high TEXT, ids BLOB, answers BLOB, cells BLOB, inputs BLOB
+            newest REAL, highest TEXT, low TEXT, high TEXT, ids BLOB, answers BLOB, cells BLOB, inputs BLOB
         )""",
         "CREATE INDEX runs_by_id ON runs (high, low) WHERE high IS NOT NULL",
         "CREATE INDEX labelled_runs ON runs (labelled) WHERE labelled IS NOT NULL",
-        "CREATE TABLE ids (key TEXT PRIMARY KEY, run INTEGER) WITHOUT ROWID",
+        "CREATE TABLE ids (hash INTEGER, run INTEGER, PRIMARY KEY (hash, run)) WITHOUT ROWID",
         # The labels of one call share an arrival, and those that came with a row have the row's.
         "CREATE TABLE labels (arrival INTEGER, id TEXT, time REAL, label INTEGER)",
         *(f"CREATE INDEX labels_by_{column} ON labels ({column})" for column in ("arrival", "id", "time")),
@@ -94,13 +98,16 @@ class _Ends:
     newest: float
     key: str
     """That of the highest id."""
+    indexed: int
+    unindexed: dict[str, int]
+    """The run of each later id that does not count up."""
 
 
 class Log:
     def __init__(self, folder: Path, *, writes: bool) -> None:
         uri = f"{(folder / NAME).absolute().as_uri()}?mode={'rwc' if writes else 'ro'}"
         self._db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
-        self.execute = self._db.execute
+        self.execute, self._changed = self._db.execute, False
         try:
             self._open(folder, writes)
         except BaseException:
@@ -136,9 +143,11 @@ class Log:
 
     def commit(self) -> None:
         self.execute("COMMIT")
+        self._changed = False
 
     def roll_back(self) -> None:
-        vars(self).pop("_ends", None)
+        if self._changed:
+            vars(self).pop("_ends", None)
         with suppress(sqlite3.Error):  # after some faults SQLite has done so itself
             self.execute("ROLLBACK")
 
@@ -194,8 +203,9 @@ class Log:
         if not ids or _bounds(ids)[0] > self._ends.key:
             return {}
         wanted, found = set(ids), dict[str | None, LoggedRow]()
-        for arrival, text in self.execute(_RUNS_OF_IDS, (_listed(list(map(_key, wanted))),)).fetchall():
-            if places := [place for place, id in enumerate(orjson.loads(text)) if id in wanted]:
+        for arrival in sorted(self._runs_of(wanted)):
+            held = orjson.loads(self._one("SELECT ids FROM runs WHERE arrival = ?", arrival))
+            if places := [place for place, id in enumerate(held) if id in wanted]:
                 (run,) = self._runs("arrival = ?", arrival)
                 found |= {row.id: row for row in run.take(places).rows()}
         return found
@@ -295,7 +305,8 @@ class Log:
         self.execute(f"DELETE FROM related WHERE time < ? AND name IN {_LIST}", (before, _listed(tables)))
         self.note("identity", uuid.uuid4().hex)
         self.execute("DELETE FROM ids")
-        self._ends, count, gone = _Ends(inf, -inf, ""), 0, set[str]()
+        self.note(_INDEXED, 0)
+        self._ends, self._changed, count, gone = _Ends(inf, -inf, "", 0, {}), True, 0, set[str]()
         for (arrival,) in self.execute("SELECT arrival FROM runs").fetchall():
             (run,) = self._runs("arrival = ?", arrival)
             inputs = np.frombuffer(self._one("SELECT inputs FROM runs WHERE arrival = ?", arrival), "<f4")
@@ -321,13 +332,14 @@ class Log:
 
     @cached_property
     def _ends(self) -> _Ends:
-        times = self.execute("SELECT oldest, newest FROM runs ORDER BY arrival DESC LIMIT 1").fetchall()
-        keys = self._one("SELECT max(key) FROM ids"), self._one("SELECT max(high) FROM runs WHERE high IS NOT NULL")
-        oldest, newest = times[0] if times else (inf, -inf)
-        return _Ends(oldest, newest, max(key or "" for key in keys))
+        last = self.execute("SELECT oldest, newest, highest FROM runs ORDER BY arrival DESC LIMIT 1").fetchall()
+        (oldest, newest, key), indexed = last[0] if last else (inf, -inf, ""), self.fact(_INDEXED) or 0
+        later = self.execute("SELECT arrival, ids FROM runs WHERE arrival > ? AND high IS NULL ORDER BY 1", (indexed,))
+        return _Ends(oldest, newest, key, indexed, {id: run for run, ids in later for id in orjson.loads(ids) if id})
 
     def _add_run(self, rows: LoggedRows) -> None:
         ends, arrival, earliest, low, high = self._ends, rows.arrival[-1], None, None, None
+        self._changed = True
         if rows.time[0] is not None:
             times = sorted(rows.time)
             earliest, ends.oldest, ends.newest = times[0], min(ends.oldest, times[0]), max(ends.newest, times[-1])
@@ -336,13 +348,38 @@ class Log:
             # The first ids may lie anywhere, and all later ones would then have to be looked for in their run.
             counts_up, ends.key = "" < ends.key < low, max(ends.key, high)
             if not counts_up:
-                keys, low, high = _listed(sorted(map(_key, ids))), None, None
-                self.execute("REPLACE INTO ids SELECT value, ? FROM json_each(?)", (arrival, keys))
+                ends.unindexed.update(dict.fromkeys(ids, arrival))
+                low = high = None
+        if arrival - ends.indexed >= _UNINDEXED:
+            self._index(arrival)
         labelled = None if rows.label.count(None) == len(rows.id) else min(_labelled(rows), default=None)
         answers = rows.time, rows.label, rows.margin, rows.probability, rows.flag, rows.late
-        about = arrival, len(rows.id), rows.model[0], earliest, labelled, ends.oldest, ends.newest, low, high
+        about = arrival, len(rows.id), rows.model[0], earliest, labelled, ends.oldest, ends.newest, ends.key, low, high
         inputs = np.ascontiguousarray(rows.inputs, "<f4")
         self.execute(_ADD_RUN, (*about, as_json(rows.id), as_json(answers), as_json(rows.cells), inputs))
+
+    def _index(self, arrival: int) -> None:
+        ends = self._ends
+        hashes, runs = np.array(_hashes(ends.unindexed), np.int64), np.array([*ends.unindexed.values()], np.int64)
+        order = np.argsort(hashes)
+        entries = zip(hashes[order].tolist(), runs[order].tolist(), strict=True)
+        self._db.executemany("INSERT OR IGNORE INTO ids VALUES (?, ?)", entries)
+        self.note(_INDEXED, arrival)
+        ends.indexed, ends.unindexed = arrival, {}
+
+    def _runs_of(self, ids: set[str]) -> set[int]:
+        """Return the runs that may hold any of these ids."""
+        unindexed = self._ends.unindexed
+        runs = {unindexed[id] for id in unindexed.keys() & ids}
+        runs.update(run for (run,) in self.execute(_RUNS_BY_HASH, (orjson.dumps(sorted(_hashes(ids))).decode(),)))
+        keys = sorted(map(_key, ids))
+        place = 0
+        while place < len(keys) and (found := self.execute(_RUN_BY_BOUNDS, (keys[place],)).fetchall()):
+            (run, low, high), first = found[0], place
+            place = bisect_right(keys, high, first)
+            if keys[place - 1] >= low:
+                runs.add(run)
+        return runs
 
     def _runs(self, where: str, *values: Any) -> Iterator[LoggedRows]:
         query = f"SELECT arrival, count, model, ids, answers, cells FROM runs WHERE {where}"
@@ -368,13 +405,9 @@ class Log:
 
 _LIST = "(SELECT value FROM json_each(?))"
 _NEXT_RUN = "FROM runs WHERE arrival >= ?1 ORDER BY arrival LIMIT 1"
-_ADD_RUN = f"INSERT INTO runs VALUES ({', '.join('?' * 13)})"
-_RUNS_OF_IDS = """SELECT arrival, ids FROM runs WHERE arrival IN (
-    SELECT coalesce(
-        (SELECT run FROM ids WHERE ids.key = value),
-        (SELECT iif(low <= value, arrival, NULL) FROM runs WHERE high >= value ORDER BY high LIMIT 1)
-    ) FROM json_each(?)
-) ORDER BY arrival"""
+_ADD_RUN = f"INSERT INTO runs VALUES ({', '.join('?' * 14)})"
+_RUNS_BY_HASH = "SELECT run FROM json_each(?) CROSS JOIN ids ON hash = value"
+_RUN_BY_BOUNDS = "SELECT arrival, low, high FROM runs WHERE high >= ? ORDER BY high LIMIT 1"
 
 
 def _key(id: str) -> str:
@@ -384,8 +417,15 @@ def _key(id: str) -> str:
 
 def _bounds(ids: Sequence[str]) -> tuple[str, str]:
     """Return the lowest and the highest key of some ids."""
+    if len(set(map(len, ids))) == 1:
+        return _key(min(ids)), _key(max(ids))
     ordered = sorted(sorted(ids), key=len)
     return _key(ordered[0]), _key(ordered[-1])
+
+
+def _hashes(ids: Iterable[str]) -> list[int]:
+    """Ids that share a hash only cost the reading of another run."""
+    return list(map(zlib.crc32, map(str.encode, ids)))
 
 
 def _listed(ids: Sequence[str | None]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dist_cs import DistCSWarning, Graph, InputError, Live, RunError, load
-from dist_cs.live import folder
+from dist_cs.live import folder, log
 from dist_cs.live.history import LiveHistory
 from tests.cli.support import dist_cs, succeed
 from tests.live.support import ROWS, TIMED, as_json, batch, cards, chances, fit, logged
@@ -160,7 +160,32 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
 
 
 def test_a_state_of_a_later_format_is_refused(state):
-    with closing(sqlite3.connect(state / "log.sqlite")) as log:
-        log.execute("PRAGMA user_version=99")
+    with closing(sqlite3.connect(state / "log.sqlite")) as database:
+        database.execute("PRAGMA user_version=99")
     with pytest.raises(InputError, match="Upgrade dist-cs"):
         Live(cards(), state)
+
+
+@pytest.mark.parametrize("order", ["counting", "mostly counting", "random", "one hash"])
+def test_every_id_is_found_again_however_ids_come_and_memory_holds_few(order, tmp_path, monkeypatch):
+    monkeypatch.setattr(log, "_UNINDEXED", 60)
+    if order == "one hash":
+        monkeypatch.setattr(log, "_hashes", lambda ids: [7] * len(ids))
+    rng = np.random.default_rng(0)
+    spread = {"counting": 0, "mostly counting": 5}.get(order, 1e6)
+    ids = np.argsort(np.arange(len(SENT)) + spread * rng.random(len(SENT))).tolist()
+    rows, answers = [row | {"id": 2 * id} for row, id in zip(SENT, ids, strict=True)], []
+    for _ in range(3):
+        with Live(cards(), tmp_path, trust="ts") as live:
+            for count in rng.integers(1, 20, 15).tolist():
+                answers += live.score(rows[len(answers) :][:count])
+                assert len(live.ledger.log._ends.unindexed) < 60
+            with pytest.raises(ZeroDivisionError), live.ledger.together():
+                live.score(rows[len(answers) :][:70]), 1 / 0
+            assert live.score(rows[: len(answers)]) == answers
+            assert live.label([{"id": 2 * id + 1, "label": 0} for id in ids])["taken"] == 0
+    assert len(logged(tmp_path)["rows"]) == len(answers)
+    with Live(cards(), tmp_path, trust="ts") as live, pytest.warns(DistCSWarning, match="less history"):
+        gone = live.forget("2024-02-01")
+    with Live(cards(), tmp_path) as live:
+        assert live.label([{"id": row["id"], "label": 0} for row in rows])["taken"] == len(answers) - gone
