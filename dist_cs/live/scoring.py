@@ -114,8 +114,14 @@ class Live:
         """
         if type(reasons) is not int or not 0 <= reasons <= MOST_REASONS:
             raise InputError(f"reasons must be a whole number from 0 to {MOST_REASONS}, not {shown(reasons)}.")
-        ledger, several = self.ledger, _several(rows)
-        typed = ledger.reader.read([rows] if several is None else several)
+        several = _several(rows)
+        if several is None:
+            return self._score([rows], reasons, remember)[0]
+        with _uncollected():
+            return self._score(several, reasons, remember)
+
+    def _score(self, rows: Sequence[Any], reasons: int, remember: bool) -> list[Answer]:
+        ledger, typed = self.ledger, self.ledger.reader.read(rows)
         with ledger.together():
             taken = ledger.take(typed, remember=remember)
             answers: list[Answer] = [
@@ -130,7 +136,7 @@ class Live:
         self._has_looked |= remember and bool(typed)
         for message in warnings:
             warn(message)
-        return answers[0] if several is None else answers
+        return answers
 
     def label(self, id: Any, label: Any = None, time: Any = None) -> Taken:
         """Take the label of an earlier row. It counts from its `time`, or else from the present, and may be overturned.

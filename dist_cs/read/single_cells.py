@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import orjson
 
 from dist_cs.read.labels import IMPLIED, UNLABELLED, label_key
 from dist_cs.read.links import BLANKS, WHOLE
@@ -65,9 +66,9 @@ def number(value: Any, schema: Schema) -> float | None:
 def plain_floats(values: list[Any]) -> list[float] | None:
     """Do as `number` for a whole column, if all its cells are numbers already."""
     kinds = set(map(type, values))
-    if kinds <= {float, int} and min(values) > -1e300 and max(values) < 1e300 and math.isfinite(sum(values)):
-        return values if kinds == {float} else list(map(float, values))
-    return None
+    if kinds <= {float, int} and int in kinds and min(values) > -1e300 and max(values) < 1e300:
+        values, kinds = list(map(float, values)), {float}
+    return values if kinds == {float} and math.isfinite(sum(values)) else None
 
 
 def _written_number(text: str, schema: Schema) -> float | None:
@@ -124,7 +125,10 @@ def plain_names(values: list[Any]) -> list[str] | None:
     """Do as `id_name` and `link_name` for a whole column, if its cells are whole numbers, or need no tidying."""
     kinds = set(map(type, values))
     if kinds == {int}:
-        return list(map(repr, values)) if min(values) > -1e99 and max(values) < 1e99 else None
+        try:
+            return orjson.dumps(values)[1:-1].decode().split(",")  # this is twice as fast as `str`
+        except TypeError:  # a number has over 64 bits
+            return None
     if kinds != {str} or not _PLAIN_NAMES.fullmatch(text := "\n".join(values)):
         return None
     words = text.upper().split("\n")
