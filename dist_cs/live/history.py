@@ -139,17 +139,21 @@ class LiveHistory:
         times = [time for time in (newest, *rows.times) if time is not None]
         self.related[table.name] = count + len(rows), max(times, default=None)
 
-    def relabel(self, labels: Sequence[LoggedLabel], log: Log) -> None:
-        """Take in the labels of one call, which are about rows that are in the log, and are there themselves."""
+    def relabel(
+        self, labels: Sequence[LoggedLabel], logged: Sequence[LoggedRow], before: Mapping[Any, list[Label]], log: Log
+    ) -> None:
+        """Take in the labels of one call, which are in the log. Their rows are `logged`, and had those `before`."""
         if not self._reads_labels:
             return
         arrival, gone, come, unsure = labels[0].arrival, [], [], dict[tuple[str, int | None, int], int]()
-        logged = list(log.find(list({label.id for label in labels})).values())
-        before, after = log.labels_of(logged, arrival), log.labels_of(logged, arrival + 1)
+        after = {row.id: list(before[row.id]) for row in logged}
+        for label in labels:
+            after[label.id].append(Label(label.label, label.time))
         rows = self.model.reader.reread(logged)
         keys = self._keys(rows, self.model.kinds)
         for place, row in enumerate(logged):
-            old, new = (self._changes(cast(float, row.time), some[row.id]) for some in (before, after))
+            moment = cast(float, row.time)
+            old, new = self._changes(moment, before[row.id]), self._changes(moment, after[row.id])
             gone += [Verdict.of(place, change) for change in old if change not in new]
             come += [Verdict.of(place, change) for change in new if change not in old]
             for change in old:
@@ -175,7 +179,8 @@ class LiveHistory:
                 self._replay_rows(run, faults[ROWS])
                 read[ROWS] += len(run.rows)
             elif run.labels:
-                self.relabel(run.labels, log)
+                logged = list(log.find(list({label.id for label in run.labels})).values())
+                self.relabel(run.labels, logged, log.labels_of(logged, run.labels[0].arrival), log)
             elif (table := self.model.tables.get(name := run.related[0].name)) is not None:
                 if table.streams and table.saved.schema.time and any(one.time is None for one in run.related):
                     raise InputError(f"The state holds no times of the table {shown(name)}. Start a new state.")
@@ -299,8 +304,10 @@ class LiveHistory:
     def _changes(self, time: float, labels: Sequence[Label]) -> list[Change]:
         """Return a row's verdicts in order, as `Timeline.known` gives them. Of two with one time, the last holds."""
         due = time + (self.delay or 0.0)
-        if len(labels) == 1 and labels[0].time is None:
-            return [Change(due, labels[0].code, None)]
+        if not labels and not self._innocent:
+            return []
+        if len(labels) == 1 and ((known_at := labels[0].time) is None or not self._innocent):
+            return [Change(due if known_at is None else known_at, labels[0].code, None)]
         known = {due if label.time is None else label.time: label.code for label in labels}
         if self._innocent and all(moment > due for moment in known):
             known[due] = 0

@@ -136,7 +136,8 @@ class Ledger:
     def take_labels(self, labels: Sequence[tuple[Any, str, Label]]) -> Taken:
         """Take labels on earlier rows, each with its id as it was given and as text. A repeated one does nothing."""
         rows, history = self.log.find([name for _, name, _ in labels]), self.folder.history
-        known, arrival, new = self.log.labels_of(list(rows.values())), self.folder.arrival + 1, []
+        before, arrival, new = self.log.labels_of(list(rows.values())), self.folder.arrival + 1, []
+        known = dict(before)
         self._label_times.look_at([], [label for _, name, label in labels if name in rows])
         for place, (_, name, label) in enumerate(labels):
             if name not in rows:
@@ -149,13 +150,15 @@ class Ledger:
                 ) from None
             alike = [one for one in known[name] if label.time in (None, one.time)]
             if not alike or alike[-1].code != label.code:
-                known[name].append(Label(label.code, history.present if history and label.time is None else label.time))
-                new.append(LoggedLabel(arrival, name, known[name][-1].time, label.code))
+                moment = history.present if history and label.time is None else label.time
+                known[name] = [*known[name], Label(label.code, moment)]
+                new.append(LoggedLabel(arrival, name, moment, label.code))
         if new:
             self._change(arrival, labels=len(new))
             self.log.add_labels(new)
             if history is not None:
-                history.relabel(new, self.log)
+                changed = [row for name, row in rows.items() if known[name] is not before[name]]
+                history.relabel(new, changed, before, self.log)
         unknown = [id for id, name, _ in labels if name not in rows]
         return Taken(taken=len(labels) - len(unknown), unknown=unknown)
 
