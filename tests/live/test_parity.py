@@ -62,7 +62,7 @@ class Driver:
         model.save(self.place / "model")
 
     def open(self):
-        self.live = self.live or Live(self.place / "model", self.place / "state", max_gap="1000d")
+        self.live = self.live or Live(self.place / "model", self.place / "state", max_gap="1000d", trust="ts")
         return self.live
 
     def stop(self, how):
