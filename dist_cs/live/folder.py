@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 SNAPSHOT = "snapshot"
 _KIND = "snapshot of a history"
+_HAS_HISTORY = "keeps a history"
 _BETWEEN = 50_000  # rows and labels between two snapshots, or as many as there are keys if that is more
 
 
@@ -80,6 +81,7 @@ class StateFolder:
         self.log = Log(self._path, writes=self._writes)
         stack.callback(self.log.close)
         self.log.begin()
+        self._check_kind()
         self._check_clock()
         self.load(snapshot)
         self.model_number = self.log.model_number(self._model.digest, add=self._writes)
@@ -147,6 +149,19 @@ class StateFolder:
 
     def _foreign(self) -> bool:
         return any(not entry.name.startswith(".") and entry.name != "lost+found" for entry in self._path.iterdir())
+
+    def _check_kind(self) -> None:
+        """A plain table's rows may lack ids and times, or repeat, and no history could be rebuilt past such a row."""
+        if not self._writes:
+            return
+        has_history = self.log.fact(_HAS_HISTORY)
+        if self._plan is None and has_history and self.log.last_arrival():
+            raise InputError(
+                f"The state {self.location} keeps the history of timed rows, and this is a model of a plain table, "
+                "whose rows would spoil that. Give the state's own model, or a new folder as --state."
+            )
+        if bool(has_history) != (self._plan is not None):
+            self.log.note(_HAS_HISTORY, self._plan is not None)
 
     def _check_clock(self) -> None:
         """The log holds times as the model of their day read them, which another must be able to share."""

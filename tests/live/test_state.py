@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from dist_cs import DistCSWarning, Graph, InputError, Live, RunError, load
+from dist_cs import CIHL, DistCSWarning, Graph, InputError, Live, RunError, Table, load
 from dist_cs.live import folder, log
 from dist_cs.live.history import LiveHistory
 from tests.cli.support import dist_cs, succeed
@@ -90,6 +90,14 @@ def test_a_new_model_gets_the_whole_history_and_earlier_answers_stand(tmp_path):
     assert_goes_on(tmp_path)
     with Live(cards(), tmp_path) as live:
         assert live.score(SENT[:300]) == first
+
+
+def test_a_plain_tables_model_cannot_spoil_a_history(state):
+    plain, before = CIHL(cost=5, trees=5).fit(Table.read(ROWS[["amount", "fraud"]], label="fraud")), logged(state)
+    with pytest.raises(InputError, match="model of a plain table"):
+        Live(plain, state)
+    assert logged(state) == before
+    Live(cards(), state).close()
 
 
 def test_forgetting_leaves_the_state_that_the_later_rows_alone_would(state, tmp_path):
