@@ -18,6 +18,7 @@ from dist_cs.live.model import RowModel
 from dist_cs.live.runs import TypedRows
 from dist_cs.messages import shown
 from dist_cs.read.database import OWN
+from dist_cs.read.zones import DAY
 
 
 class Admission:
@@ -27,7 +28,7 @@ class Admission:
         self._model, self._folder, self._profile = model, folder, model.decider.profile
         schema, span = model.reader.schema, self._profile.span
         reads_others = span is not None and model.estimator.reads_others_
-        self._rows_unsure = reads_others and not any(map(schema.trusts, schema.time_columns))
+        self._checks_times = self._rows_unsure = reads_others and not any(map(schema.trusts, schema.time_columns))
         self._tables_unsure = [
             name for name, table in model.tables.items() if span and table.streams and not schema.trusts(name)
         ]
@@ -42,6 +43,23 @@ class Admission:
             self._check_rows(scored_from)
         if self._tables_unsure:
             self._tables_unsure = [name for name in self._tables_unsure if not self._has_enough(name, scored_from)]
+
+    def check_strays(self, rows: TypedRows) -> None:
+        """Refuse a row from long before all others, which would age its links' values for good. `rows` are in order."""
+        span = self._profile.span
+        if span is None or not self._checks_times or rows.times[0] >= span.first:
+            return
+        start, reader = min(span.first, self._folder.log.first_time), self._model.reader
+        longest = max(span.last - span.first, 27 * DAY if span.dated else 0)
+        for name, time in zip(reversed(rows.names), reversed(rows.times), strict=True):
+            if start - time > longest:
+                raise InputError(
+                    f"The row {shown(name)} is of {reader.clock.words(time)}, which is "
+                    f"{reader.clock.span_words(start - time)} before all other rows of the fit and the state. "
+                    f"Correct its time. If it is true, give --trust {shown(reader.schema.time)}.",
+                    column=reader.schema.time,
+                )
+            start = min(start, time)
 
     def check_links(self, rows: TypedRows, keys: Keys) -> None:
         """Refuse new values of a link that are the state's, spelt in another way. `keys` are their `known_keys`."""

@@ -114,6 +114,7 @@ class Ledger:
         if fresh.times and source != "first file":
             if fresh.times[-1] - present >= self._max_gap:  # else no gap is that long
                 self._check_gaps(fresh, present)
+            self.admission.check_strays(fresh)
             if source == "call":
                 self.admission.check_history(max(fresh.times[0], present))
             self.admission.check_links(fresh, keys)

@@ -136,6 +136,19 @@ def test_a_typo_cannot_start_a_state_in_the_future(tmp_path):
         np.testing.assert_array_equal(chances(live.score(ROWS)), batch(cards(), ROWS))
 
 
+def test_a_stray_early_time_neither_starts_a_state_nor_joins_one(tmp_path):
+    stray = SENT[0] | {"id": "stray", "ts": "1970-01-01 00:00:00"}
+    with Live(cards(), tmp_path) as live:
+        answers = []
+        for rows in (ROWS[:300], ROWS[300:]):
+            with pytest.raises(InputError, match="before all other rows"):
+                live.score(stray)
+            answers += live.score(rows)
+    np.testing.assert_array_equal(chances(answers), batch(cards(), ROWS))
+    with Live(cards(), tmp_path, trust="ts") as live:
+        assert live.score(stray)["late"]
+
+
 def test_a_budget_flags_above_its_last_lead(tmp_path):
     graph = Graph.read(ROWS.assign(fraud=ROWS.fraud.where(ROWS.index < 420)), **TIMED)
     model = fit(graph, budget=5)
