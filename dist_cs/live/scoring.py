@@ -211,4 +211,7 @@ def _several(given: Any) -> Sequence[Any] | None:
         return None
     if isinstance(given, list | tuple):
         return given
-    return pa.table(given).to_pylist() if hasattr(type(given), "columns") else None
+    if not hasattr(type(given), "columns"):
+        return None
+    table = pa.table(given)  # a filtered pandas frame brings its unnamed index along
+    return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")]).to_pylist()

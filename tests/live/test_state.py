@@ -149,6 +149,11 @@ def test_a_stray_early_time_neither_starts_a_state_nor_joins_one(tmp_path):
         assert live.score(stray)["late"]
 
 
+def test_labels_may_come_as_a_filtered_frame(state):
+    with Live(cards(), state) as live:
+        assert live.label(ROWS.loc[[3, 20, 21], ["id", "fraud"]]) == {"taken": 3, "unknown": []}
+
+
 def test_a_budget_flags_above_its_last_lead(tmp_path):
     graph = Graph.read(ROWS.assign(fraud=ROWS.fraud.where(ROWS.index < 420)), **TIMED)
     model = fit(graph, budget=5)
