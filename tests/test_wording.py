@@ -18,7 +18,7 @@ from dist_cs.read.options import OPTIONS, flag
 from dist_cs.wording import with_flags, worded
 from tests.cli import support
 
-ONLY_IN_COMMANDS = {"--host", "--mirror", "--node", "--port", "--repeats", "--rows", "--set"}
+ONLY_IN_COMMANDS = {"--features", "--host", "--mirror", "--node", "--port", "--repeats", "--rows", "--set"}
 
 
 @pytest.fixture(autouse=True)
