@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 SPAN = 50
 """Warm starts are dropped every so many epochs, so that a run can be taken up there with the same result."""
 _VALIDATE_EVERY = 10
+_OVERFITTED = 1.01  # times the best validation loss
 _FINEST_FOR_HALF = 0.01  # half precision rounds by up to 0.4%, so a much finer solve would never settle
 
 
@@ -64,6 +65,14 @@ class Progress:
     memory: Memory = field(default_factory=dict)
 
 
+def out_of_patience(progress: Progress, loss: float, settings: TrainingSettings) -> bool:
+    """Whether training ends at this validation loss. A level loss gets the full patience, as it may yet fall far."""
+    waited = progress.epoch - progress.best_epoch
+    if waited >= settings.patience:
+        return True
+    return waited >= settings.first_patience + progress.best_epoch // 2 and loss > _OVERFITTED * progress.best_loss
+
+
 Show = Callable[[Array, str, float], None]
 """(which training labels are inputs, a name for the warm starts, tolerance): bring the workers' inputs up to date."""
 
@@ -98,9 +107,8 @@ class Trainer:
                 self._step(progress)
                 last = progress.epoch >= settings.epochs
                 if last or progress.epoch % _VALIDATE_EVERY == 0:
-                    self._validate(progress)
-                    patience = min(settings.patience, settings.first_patience + progress.best_epoch // 4)
-                    if last or progress.epoch - progress.best_epoch >= patience:
+                    loss = self._validate(progress)
+                    if last or out_of_patience(progress, loss, settings):
                         return
                 if progress.epoch % SPAN == 0:
                     self.runner.forget()
@@ -151,13 +159,15 @@ class Trainer:
         )
         return runner.gradient(selection, slopes, self._tol, penalised=penalised)
 
-    def _validate(self, progress: Progress) -> None:
+    def _validate(self, progress: Progress) -> float:
+        """Return the validation loss, and keep the weights if it is the best so far."""
         margins = self.valid_margins(progress.average)
         loss = LOSSES[self.settings.loss](margins, self.valid.targets, self.valid.weights)[0] / len(margins)
         if loss < progress.best_loss:
             progress.best, progress.best_loss, progress.best_epoch = progress.average.copy(), loss, progress.epoch
         level = logging.INFO if progress.epoch % SPAN == 0 else logging.DEBUG
         log.log(level, "  epoch %d: validation loss %.4f (best %.4f)", progress.epoch, loss, progress.best_loss)
+        return float(loss)
 
     def _constrain(self, weights: Array) -> None:
         if self.settings.contraction == "bound":

@@ -7,8 +7,9 @@ import pytest
 from scipy.sparse import csr_array
 
 from dist_cs import CascadeGNN
+from dist_cs.cascade.settings import DEFAULT
 from dist_cs.data.splits import resolve_split
-from dist_cs.gnn.training import Trainer
+from dist_cs.gnn.training import Progress, Trainer, out_of_patience
 from dist_cs.metrics import auroc
 from dist_cs.read.subsets import TEST
 from tests.graphs import real_graph, split_graph
@@ -41,6 +42,26 @@ def test_a_network_that_adds_nothing_stops_after_its_trial_unless_a_patience_is_
     graph, small = split_graph(300), {"epochs": 160, "stages": 1}
     assert CascadeGNN(**small).fit(graph).stages_[-1]["epochs"] == 100
     assert CascadeGNN(**small, patience=80).fit(graph).stages_[-1]["epochs"] == 160
+
+
+@pytest.mark.parametrize(
+    ("losses", "epochs"),
+    [
+        pytest.param([3015, 3011, 3014, 3019, 3019, 3015, 2973, 2884], None, id="level, and then falling"),
+        pytest.param([313, 312, 309, 305, 300, 298, 286, 299, 304, 301, 289, 269], None, id="a setback on the way"),
+        pytest.param([466, 482, 488, 507, 526, 522], 40, id="overfitting from the start"),
+        pytest.param([100] * 12, 90, id="level for good"),
+    ],
+)
+def test_only_a_network_that_overfits_is_stopped_early(losses, epochs):
+    progress, stopped = Progress(*[np.empty(0)] * 3), None
+    for loss in losses:
+        progress.epoch += 10
+        if loss < progress.best_loss:
+            progress.best_loss, progress.best_epoch = loss, progress.epoch
+        if stopped is None and out_of_patience(progress, loss, DEFAULT):
+            stopped = progress.epoch
+    assert stopped == epochs
 
 
 def test_links_add_to_features_on_a_directed_graph():
