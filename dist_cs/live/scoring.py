@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict, overload
 
-import pyarrow as pa
-
 from dist_cs.decision.costs import CostLike
 from dist_cs.decision.estimator import Estimator
 from dist_cs.decision.explainer import Reason
@@ -19,6 +17,7 @@ from dist_cs.live.ledger import Ledger, Taken
 from dist_cs.live.model import RowModel
 from dist_cs.live.monitor import lacks, watch
 from dist_cs.messages import shown
+from dist_cs.read.formats.frames import as_table
 from dist_cs.run.models import deciding, load_with_kind
 from dist_cs.store.location import Place
 
@@ -213,5 +212,5 @@ def _several(given: Any) -> Sequence[Any] | None:
         return given
     if not hasattr(type(given), "columns"):
         return None
-    table = pa.table(given)  # a filtered pandas frame brings its unnamed index along
+    table = as_table(given, "the rows")  # one that was made from a filtered pandas frame holds its unnamed index
     return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")]).to_pylist()

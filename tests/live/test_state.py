@@ -154,6 +154,12 @@ def test_labels_may_come_as_a_filtered_frame(state):
         assert live.label(ROWS.loc[[3, 20, 21], ["id", "fraud"]]) == {"taken": 3, "unknown": []}
 
 
+def test_a_word_among_a_frames_numbers_is_refused_by_its_column(state):
+    rows = ROWS.tail(2).drop(columns="fraud").assign(amount=[1.5, "x"])
+    with Live(cards(), state) as live, pytest.raises(InputError, match="amount"):
+        live.score(rows)
+
+
 def test_a_budget_flags_above_its_last_lead(tmp_path):
     graph = Graph.read(ROWS.assign(fraud=ROWS.fraud.where(ROWS.index < 420)), **TIMED)
     model = fit(graph, budget=5)

@@ -16,7 +16,7 @@ from dist_cs.read.raw_table import Expected, RawTable
 
 
 def read_frame(frame: Any, role: str, expected: Expected) -> RawTable:
-    return from_arrow(role, _table(frame, role), expected)
+    return from_arrow(role, as_table(frame, role), expected)
 
 
 def from_arrow(name: str, table: pa.Table, expected: Expected) -> RawTable:
@@ -53,7 +53,8 @@ def _vector_length(column: pa.ChunkedArray) -> int | None:
     return lengths[0].as_py() if numeric and len(lengths) == 1 else None
 
 
-def _table(frame: Any, role: str) -> pa.Table:
+def as_table(frame: Any, role: str) -> pa.Table:
+    """Return a frame or a dict of columns as an Arrow table. A pandas index comes along if it has a name."""
     if isinstance(frame, pa.Table):
         return frame
     if type(frame).__name__ == "DataFrame" and hasattr(frame, "iloc"):
