@@ -66,7 +66,7 @@ def mistakes(metrics: Metrics) -> str | None:
     price, count = metrics["review_cost"], found["rows"]
     start = f"On the {count:,} labelled test rows, mistakes cost"
     if not found["measured"]:
-        which = "a sample of" if metrics.get("prepared") else "the"
+        which = "about" if metrics.get("prepared") else "the"  # a folder's may be counted from a weighted sample
         start = f"On {which} {count:,} rows with no known label, mistakes are expected to cost"
     return (
         f"{start} {worth(found['these_flags'], price)}, against {amount(found['flagging_none'], price)} "
