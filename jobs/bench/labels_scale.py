@@ -3,7 +3,7 @@
     python jobs/bench/labels_scale.py HANDBOOK --work DIR --out DIR [--only PART...] [--copies N...]
 
 HANDBOOK holds payments.parquet. `memory` measures `prepare`, `fit` and a `backtest` of two periods on copies of the
-payments under new ids, with 4 workers; --work then needs 30 GB. `same` sets a generated graph of 270,000 labelled nodes
+payments under new ids, with 4 workers; --work then needs 35 GB. `same` sets a generated graph of 270,000 labelled nodes
 beside its prepared folder. Each finished measurement is kept in --out, so a second run goes on where the first stopped.
 """
 
