@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 import pytest
 
 from dist_cs import DistCSWarning, Graph, InputError, load
+from dist_cs.cascade.stages import boosting
 from dist_cs.engine import checkpoints
 from dist_cs.read.subsets import TEST, TRAIN, VALID
 from tests.events import DAY, MOMENT, READERS, TIMED, brief_fits, cascade, changed, event_tables  # noqa: F401
@@ -24,13 +25,14 @@ def models():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-def test_two_ray_actors_give_the_bits_of_one_process(models, kind):
+def test_two_ray_actors_give_the_bits_of_one_process(kind, monkeypatch):
+    monkeypatch.setattr(boosting, "_MOST_ROUNDS", 1_000)  # as the workers have it
     graph = READERS[kind](GIVEN)
-    model = cascade(workers=2).fit(graph)
+    alone, model = cascade().fit(graph), cascade(workers=2).fit(graph)
     assert model.run_["workers"] == 2
-    assert model.scores_ == models[kind].scores_
+    assert model.scores_ == alone.scores_
     ids = graph.ids[-3:].to_pylist()
-    assert model.explain(graph, ids) == models[kind].explain(graph, ids)
+    assert model.explain(graph, ids) == alone.explain(graph, ids)
 
 
 @pytest.mark.parametrize("kind", KINDS)
