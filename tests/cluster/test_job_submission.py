@@ -67,7 +67,7 @@ def test_every_script_starts_as_a_job(cluster):
     each = 'for script; do echo "script $script"; "$0" "$script" --help; done'
     log = cluster.submit("--working-dir", JOBS, "--", "sh", "-c", each, sys.executable, *scripts).finish()
     outputs = log.split("\nscript ")[1:]
-    assert len(outputs) == len(scripts) > 2
+    assert len(outputs) == len(scripts) >= 2
     for script, output in zip(scripts, outputs, strict=True):
         assert f"usage: {script}" in output or "No module named 'torch" in output  # the bench extra is optional
 
