@@ -39,6 +39,7 @@ from dist_cs.errors import InputError
 from dist_cs.read.columns import no_columns
 from dist_cs.read.links import LinkFacts
 from dist_cs.read.options import Schema
+from dist_cs.read.sources import is_server
 from dist_cs.store.archive import is_archive, read_state, write_state
 from dist_cs.store.location import PARTIAL_NAME, Location, Place, reading, writing
 from dist_cs.store.records import from_state, to_state
@@ -280,7 +281,7 @@ def write_table(folder: Location, name: str, table: pa.Table) -> dict[str, str]:
 
 def is_prepared(place: object) -> bool:
     """Say whether a source is a prepared folder. One whose preparation was cut short is refused."""
-    if not isinstance(place, str | os.PathLike | Location) or not str(place):
+    if not isinstance(place, str | os.PathLike | Location) or not str(place) or is_server(place):
         return False
     folder = Location.of(place)
     with suppress(OSError):  # whoever reads the source says why it cannot be read

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from dist_cs.engine import blocks, propagation
 from dist_cs.read.links import RECENT, recent_holders
-from dist_cs.shards.folder import Prepared
+from dist_cs.shards.folder import Prepared, is_prepared
 
 QUICK = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 
@@ -56,3 +56,7 @@ def test_label_propagation_finds_communities_evenly_in_any_number_of_shards(monk
 
     assert crossing(whole) <= 1.15 * crossing(by_metis)
     assert np.diff(whole.starts) == pytest.approx(nodes / 8, rel=0.12)
+
+
+def test_a_servers_address_is_no_prepared_folder():
+    assert not is_prepared("postgresql://reader@127.0.0.1/bank")
