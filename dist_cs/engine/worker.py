@@ -109,8 +109,7 @@ class PartitionWorker:
         own = [(range(len(reached_by)), block.low, block.high) for block in self.blocks]
         boundary = [
             ([index], low, min(low + _BOUNDARY_CHUNK, last))
-            for index, relation in enumerate(reached_by)
-            for first, last in [self.partition.reach(relation)]
+            for index, (first, last) in enumerate(map(self.partition.reach, reached_by))
             for low in range(first, last, _BOUNDARY_CHUNK)
         ]
         self._spread(cover, [*own, *boundary])

@@ -112,16 +112,8 @@ class TableSample(Table):
         )
         sample = empty.holding(rows)
         sample = replace(sample, stands_for=drawn.stands_for[drawn.positions.searchsorted(sample.positions)])
-        unheld = digest(
-            [
-                pa.array(
-                    [
-                        maker.labelling.digest,
-                        *(v for k, v in whole.checksums.items() if k.endswith((LABELS, f".{SPLITS}"))),
-                    ]
-                )
-            ]
-        )
+        in_blocks = [one for name, one in whole.checksums.items() if name.endswith((LABELS, f".{SPLITS}"))]
+        unheld = digest([pa.array([maker.labelling.digest, *in_blocks])])
         return replace(
             sample, unheld_labels="" if sample.weights_of(sample.labels >= 0) is None else unheld
         )._of_the_edges()
