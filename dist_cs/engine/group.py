@@ -57,7 +57,8 @@ class Group(ABC):
     def __init__(self, blocks: Blocks, size: int) -> None:
         self.blocks = blocks
         self.size = size
-        self._bounds = blocks.starts[blocks.runs(size)]
+        self.bounds = blocks.starts[blocks.runs(size)]
+        """The first position of each worker, then the node count."""
         self.memo: dict[str, Any] = {}
         """What the caller wants to remember of the tables that the workers keep between two pieces of work."""
         self._inboxes: list[dict[int, Any]] = [{} for _ in range(size)]
@@ -96,11 +97,11 @@ class Group(ABC):
         return self.at(self.blocks.positions if nodes is None else self.blocks.positions[nodes])
 
     def at(self, positions: NDArray[np.int64]) -> Selection:
-        return Selection(positions, self._bounds)
+        return Selection(positions, self.bounds)
 
     def write(self, table: str, column: int, values_of: Callable[[NDArray[np.int64]], NDArray[Any]]) -> None:
         """Fill a table from `column` on with `values_of(nodes)`, asking for one batch of nodes at a time."""
-        owned = np.split(self.blocks.order, self._bounds[1:-1])
+        owned = np.split(self.blocks.order, self.bounds[1:-1])
         for row in range(0, max(map(len, owned)), _BATCH_ROWS):
             batches = [nodes[row : row + _BATCH_ROWS] for nodes in owned]
             values = PerWorker(values_of(nodes) if len(nodes) else None for nodes in batches)

@@ -69,7 +69,7 @@ class RowMaker:
         return replace(self, labelling=self.labelling.within(low, high))
 
     def per_worker(self, group: Group) -> PerWorker:
-        return PerWorker(self.within(*pair) for pair in pairwise(group.blocks.starts[group.blocks.runs(group.size)]))
+        return PerWorker(self.within(*pair) for pair in pairwise(group.bounds))
 
     def tables(self, worker: PartitionWorker, *kinds: str) -> Iterator[tuple[Array, Table]]:
         """Yield a worker's rows in runs: their places in its tables, and a table with these `kinds` of file too."""

@@ -86,10 +86,9 @@ class Gathering:
     """The derived columns of an earlier round that travel with the rows, as features."""
 
     def run(self, group: Group) -> None:
-        bounds = group.blocks.starts[group.blocks.runs(group.size)]
         group.submit(_address_holders, self, group.size, PerWorker(range(group.size)))
         for turn in range(self.turns):
-            group.shuffle(_send_holders, _describe_holders, self, bounds, turn)
+            group.shuffle(_send_holders, _describe_holders, self, group.bounds, turn)
             group.shuffle(_send_replies, _take_replies)
             group.collect(group.submit(_release))  # so that the messages of only one turn are held at a time
 

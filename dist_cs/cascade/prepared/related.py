@@ -70,7 +70,7 @@ class Relating:
             return
         group.submit(_read_rows, makers, database)
         if own := [name for name, one in wanted.items() if one.table != ROWS]:
-            group.submit(_describe_own, self._among(own), PerWorker(group.blocks.starts[group.blocks.runs(group.size)]))
+            group.submit(_describe_own, self._among(own), PerWorker(group.bounds))
         for path in dict.fromkeys(one.keys[0] for one in wanted.values() if one.table == ROWS):
             how = self._among([name for name, one in wanted.items() if one.table == ROWS and one.keys[0] == path])
             paths = list(dict.fromkeys([path, *(one.held[0] for one in how.history.features.values())]))

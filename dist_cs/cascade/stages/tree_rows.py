@@ -65,7 +65,7 @@ class TreeRows:
         """The driver holds these `nodes` among them. Any others have their hashes on the workers already."""
         self._group, self._held = group, group.blocks.positions[nodes]
         chosen = group.select(nodes)
-        firsts = PerWorker(group.blocks.starts[group.blocks.runs(group.size)][:-1].tolist())
+        firsts = PerWorker(group.bounds[:-1].tolist())
         counts = np.sum(group.collect(group.submit(_begin, chosen.rows, chosen.split(hashes), firsts)), axis=0)
         self.sampling = Sampling.of(float(counts[1]), float(counts[0]), seed)
         self._trained: int | None = None
